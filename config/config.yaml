@@ -1,0 +1,42 @@
+# The demo: generated images with exact masks, scored by the real SAM ViT-B.
+results_dir: results/demo
+resamples: 200
+
+models:
+  vit_b: {weights: facebook/sam-vit-base}
+  resnet18: {weights: timm/resnet18.a1_in1k}
+
+datasets:
+  vessels: {kind: demo_masks, count: 6, shapes: [vessels]}
+  roads: {kind: demo_masks, count: 6, shapes: [roads]}
+  textures: {kind: demo_textures, count: 12}
+  synthetic: {kind: synthetic_trees, masks: [vessels, roads], textures: textures, texture_pairs: 3}
+
+  filigree: &filigree
+    kind: demo_scenes
+    count: 5
+    shapes: [blob, ring, roads, vessels]
+    contrast: [0.8, 1]
+    box_points: [5, 10]
+  filigree_train: {<<: *filigree, count: 4}
+  clutter:
+    kind: demo_scenes
+    count: 5
+    shapes: [blob, ring, roads, vessels]
+    contrast: [0.1, 1]
+    box_points: [5, 5]
+  camouflage:
+    kind: demo_scenes
+    count: 5
+    shapes: [blob]
+    contrast: [0.03, 0.5]
+    box_points: [0, 2]
+
+limits:
+  models: [vit_b]
+  texture_network: resnet18
+  synthetic: synthetic
+  detailed: [filigree]
+  instances: [clutter]
+  low_contrast: [camouflage]
+  search: filigree_train

@@ -1,0 +1,37 @@
+# Real images on a laptop. Pass `--config data_dir=FOLDER`, laid out as docs/data.md shows.
+# Each data set has a `path`, so nothing is downloaded.
+results_dir: results/sample
+shards: 2
+
+models:
+  vit_b: {weights: facebook/sam-vit-base}
+  resnet18: {weights: timm/resnet18.a1_in1k}
+
+datasets:
+  retina: {kind: retina, path: retina_blood_vessel, limit: 24}
+  massachusetts: {kind: massachusetts, path: massachusetts_roads, limit: 24}
+  brodatz: {kind: brodatz, path: colored_brodatz}
+  synthetic: {kind: synthetic_trees, masks: [retina, massachusetts], textures: brodatz}
+
+  voc: {kind: voc, path: voc2012, split: trainval, box_points: [5, 10]}
+  coco:
+    kind: coco
+    path: coco
+    splits: [{annotations: annotations/instances_val2017.json, images: val2017}]
+    box_points: [5, 5]
+  coco_train:
+    kind: coco
+    path: coco
+    splits: [{annotations: annotations/instances_train2017.json, images: train2017}]
+    box_points: [5, 10]
+  kvasir: {kind: folder, path: kvasir_seg/Kvasir-SEG, box_points: [0, 2]}
+  busi: {kind: folder, path: busi/Dataset_BUSI_with_GT, images: ., masks: ., box_points: [0, 2]}
+
+limits:
+  models: [vit_b]
+  texture_network: resnet18
+  synthetic: synthetic
+  detailed: [voc]
+  instances: [coco]
+  low_contrast: [kvasir, busi]
+  search: coco_train

@@ -1,0 +1,19 @@
+# Reading, measuring, statistics and plots: everything that needs no network's weights.
+# Versions come from pyproject.toml, through pin.py.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - matplotlib==3.11.2
+      - numpy==2.4.6
+      - opencv-python-headless==5.1.0.95
+      - pandas==3.1.2
+      - pillow==13.0.0
+      - pooch==1.9.0
+      - pyarrow==27.0.0
+      - pycocotools==2.0.11
+      - scikit-image==0.26.0
+      - scipy==1.17.1
+      - tqdm==4.70.2

@@ -1,0 +1,23 @@
+# Rules that load a network. Through pip, since conda's CUDA builds of these don't solve.
+# Versions come from pyproject.toml, through pin.py.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - huggingface-hub==2.8.0
+      - numpy==2.4.6
+      - opencv-python-headless==5.1.0.95
+      - pandas==3.1.2
+      - pillow==13.0.0
+      - pyarrow==27.0.0
+      - pycocotools==2.0.11
+      - safetensors==0.8.0
+      - scikit-image==0.26.0
+      - scikit-learn==1.9.1
+      - scipy==1.17.1
+      - segment-anything==1.0
+      - torch==2.14.1
+      - torchvision==0.29.1
+      - tqdm==4.70.2

@@ -1,0 +1,18 @@
+"""Copy the versions that pyproject.toml pins into the conda envs beside this file."""
+
+import re
+import tomllib
+from pathlib import Path
+
+ENVS = Path(__file__).parent
+
+
+def pinned(env: Path) -> str:
+    project = tomllib.loads((ENVS.parent / "pyproject.toml").read_text())
+    pins = {pin.split("==")[0]: pin for pin in project["tool"]["uv"]["constraint-dependencies"]}
+    return re.sub(r"([\w-]+)==\S*", lambda match: pins[match[1]], env.read_text())
+
+
+if __name__ == "__main__":
+    for env in ENVS.glob("*.yaml"):
+        env.write_text(pinned(env))

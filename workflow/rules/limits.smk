@@ -1,0 +1,93 @@
+rule tabulate_limits:
+    input:
+        unpack(lambda wildcards: LIMITS.inputs(wildcards.name, rules)),
+        published=LIMITS.published,
+    output:
+        multiext(str(RESULTS / "tables/limits_{name}"), csv=".csv", md=".md", tex=".tex"),
+    log:
+        RESULTS / "logs/tabulate_limits/{name}.log",
+    wildcard_constraints:
+        name=one_of(LIMITS.names("table")),
+    conda:
+        conda_env("data")
+    threads: 1
+    resources:
+        mem_mb=4000,
+        runtime=60,
+    params:
+        code=code_hash("tabulate_limits"),
+        settings=settings(
+            name=lambda wildcards: wildcards.name,
+            cast=LIMITS.cast,
+            resamples=CONFIG["resamples"],
+            seed=CONFIG["seed"],
+        ),
+    shell:
+        "step tabulate_limits --log {log:q} --settings {params.settings:q}"
+        " --shapes {input.shapes:q} --textures {input.textures:q} --scores {input.scores:q}"
+        " --votes {input.votes:q} --published {input.published:q} --out {output.csv:q}"
+
+
+rule plot_limits:
+    input:
+        unpack(lambda wildcards: LIMITS.inputs(wildcards.name, rules)),
+    output:
+        multiext(str(RESULTS / "figures/limits_{name}"), png=".png", pdf=".pdf"),
+        numbers=RESULTS / "tables/limits_{name}.csv",
+    log:
+        RESULTS / "logs/plot_limits/{name}.log",
+    wildcard_constraints:
+        name=one_of(LIMITS.names("plot")),
+    conda:
+        conda_env("data")
+    threads: 1
+    resources:
+        mem_mb=4000,
+        runtime=10,
+    params:
+        code=code_hash("plot_limits"),
+        settings=settings(name=lambda wildcards: wildcards.name, cast=LIMITS.cast),
+    shell:
+        "step plot_limits --log {log:q} --settings {params.settings:q}"
+        " --shapes {input.shapes:q} --textures {input.textures:q} --scores {input.scores:q}"
+        " --votes {input.votes:q} --figure {output.png:q} --numbers {output.numbers:q}"
+
+
+rule draw_limits:
+    input:
+        unpack(lambda wildcards: LIMITS.inputs(wildcards.name, rules)),
+        object_sets=lambda wildcards: PLAN.shard_files(OBJECT_SET, LIMITS.datasets(wildcards.name)),
+    output:
+        multiext(str(RESULTS / "figures/limits_{name}"), png=".png", pdf=".pdf"),
+    log:
+        RESULTS / "logs/draw_limits/{name}.log",
+    wildcard_constraints:
+        name=one_of(LIMITS.names("gallery")),
+    conda:
+        conda_env("data")
+    threads: 1
+    resources:
+        mem_mb=4000,
+        runtime=10,
+    params:
+        code=code_hash("draw_limits"),
+        settings=settings(name=lambda wildcards: wildcards.name, cast=LIMITS.cast),
+    shell:
+        "step draw_limits --log {log:q} --settings {params.settings:q}"
+        " --object-sets {input.object_sets:q} --shapes {input.shapes:q}"
+        " --textures {input.textures:q} --scores {input.scores:q} --votes {input.votes:q}"
+        " --figure {output.png:q}"
+
+
+for artifact in ARTIFACTS:
+
+    rule:
+        name:
+            f"limits_{artifact}"
+        input:
+            lambda wildcards, name=artifact: LIMITS.files(name),
+
+
+rule limits:
+    input:
+        [LIMITS.files(name) for name in LIMITS.available()],

@@ -1,0 +1,43 @@
+rule measure_shapes:
+    input:
+        object_set=OBJECT_SET,
+    output:
+        RESULTS / "objects/{dataset}/{shard}.shapes.parquet",
+    log:
+        RESULTS / "logs/measure_shapes/{dataset}/{shard}.log",
+    conda:
+        conda_env("data")
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=60,
+    params:
+        code=code_hash("measure_shapes"),
+        settings=settings(**CONFIG["tree_likeness"]),
+    shell:
+        "step measure_shapes --log {log:q} --settings {params.settings:q}"
+        " --object-set {input.object_set:q} --out {output:q}"
+
+
+rule measure_textures:
+    input:
+        object_set=OBJECT_SET,
+        weights=lambda wildcards: expand(
+            rules.fetch_weights.output, model=CONFIG["limits"]["texture_network"]
+        ),
+    output:
+        RESULTS / "objects/{dataset}/{shard}.textures.parquet",
+    log:
+        RESULTS / "logs/measure_textures/{dataset}/{shard}.log",
+    conda:
+        conda_env("models")
+    threads: 1
+    resources:
+        mem_mb=3000,
+        runtime=180,
+    params:
+        code=code_hash("measure_textures"),
+        settings=settings(**CONFIG["separability"], seed=CONFIG["seed"]),
+    shell:
+        "step measure_textures --log {log:q} --settings {params.settings:q}"
+        " --object-set {input.object_set:q} --weights {input.weights:q} --out {output:q}"

@@ -1,0 +1,91 @@
+"""Statistics with 95% bootstrap intervals that resample whole groups."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from samscope.seeds import stable_hash
+
+# Below this many points a correlation is NaN, and below this many groups any interval is.
+MIN_N = 5
+_MIN_N_FOR_MEAN = 2
+
+Rows: TypeAlias = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float = math.nan
+    ci_low: float = math.nan
+    ci_high: float = math.nan
+    n: int = 0
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    resamples: int = 1000
+    seed: int = 0
+
+    def estimate(
+        self, statistics: Callable[[Rows], Sequence[float]], frame: pd.DataFrame
+    ) -> list[Estimate]:
+        """Estimate each of the values that `statistics` gives for row positions in `frame`.
+
+        Rows of one `group` are drawn together, and each `dataset` keeps its number of groups.
+        """
+        n = len(frame)
+        values = statistics(np.arange(n))
+        groups = frame.groupby(["dataset", "group"]).ngroups
+        if groups < MIN_N:
+            note = f"no interval from fewer than {MIN_N} independent groups"
+            return [_checked(Estimate(value, n=n, note=note)) for value in values]
+        replicates = np.array([statistics(rows) for rows in self._resample(frame)])
+        return [
+            _checked(_with_interval(value, column, n))
+            for value, column in zip(values, replicates.T, strict=True)
+        ]
+
+    def mean(self, values: ArrayLike, frame: pd.DataFrame) -> Estimate:
+        numbers = np.asarray(values, float)
+        return self.estimate(lambda rows: [mean_of_enough(numbers[rows])], frame)[0]
+
+    def _resample(self, frame: pd.DataFrame) -> Iterator[Rows]:
+        # The same draws for every statistic, so that a cell is the same in every table.
+        rng = np.random.default_rng(stable_hash(self.seed, "bootstrap"))
+        strata = [
+            (rows, pd.factorize(frame["group"].iloc[rows], sort=True)[0])
+            for rows in frame.groupby("dataset").indices.values()
+        ]
+        for _ in range(self.resamples):
+            yield np.concatenate([np.repeat(rows, _draws(codes, rng)) for rows, codes in strata])
+
+
+def mean_of_enough(values: NDArray[Any]) -> float:
+    return float(values.mean()) if len(values) >= _MIN_N_FOR_MEAN else math.nan
+
+
+def _draws(group_codes: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+    """How often each row's group is drawn."""
+    count = group_codes.max() + 1
+    return np.asarray(np.bincount(rng.integers(count, size=count), minlength=count)[group_codes])
+
+
+def _with_interval(value: float, replicates: NDArray[Any], n: int) -> Estimate:
+    defined = replicates[np.isfinite(replicates)]
+    if 2 * len(defined) < len(replicates):
+        return Estimate(value, n=n, note="no interval: it is undefined in most resamples")
+    low, high = np.percentile(defined, [2.5, 97.5])
+    return Estimate(value, float(low), float(high), n)
+
+
+def _checked(estimate: Estimate) -> Estimate:
+    if not math.isnan(estimate.value):
+        return estimate
+    note = f"a mean needs {_MIN_N_FOR_MEAN} objects, and a correlation {MIN_N} whose values vary"
+    return Estimate(n=estimate.n, note=note)

@@ -1,0 +1,1 @@
+"""Hot stages, each timed beside its baseline in the same run."""

@@ -1,0 +1,1 @@
+"""Readers that turn raw folders into object sets."""

@@ -1,0 +1,105 @@
+"""Readers for COCO-style JSON."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pycocotools import mask as coco_mask
+
+from samscope.datasets.entries import Annotation, Entry, LeftOut, Settings, require
+from samscope.datasets.pixels import MAX_OBJECTS, MAX_PIXELS
+from samscope.errors import InputError, UnusableFileError
+from samscope.masks import Shape, decode_rle
+
+
+def read_coco(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
+    for split in settings["splits"]:
+        file, folder = require(root, split["annotations"]), require(root, split["images"])
+        # Two splits may number their images alike.
+        prefix = f"{split['images']}/" if len(settings["splits"]) > 1 else ""
+        yield from _read_file(file, folder, prefix, settings.get("categories"))
+
+
+def read_plittersdorf(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
+    folder = require(root, "plittersdorf_instance_segmentation_coco")
+    for file in sorted(folder.glob("[!.]*.json")):
+        for item in _read_file(file, require(folder, "images")):
+            # Frames are named <video>_<frame>, and those of one video are much alike.
+            video = item.image.rpartition("_")[0] or item.image
+            yield replace(item, group=video) if isinstance(item, Entry) else item
+
+
+def _read_file(
+    file: Path, folder: Path, prefix: str = "", categories: Sequence[str] | None = None
+) -> Iterator[Entry | LeftOut]:
+    try:
+        content = json.loads(file.read_bytes())
+        images = {
+            image["id"]: (image["file_name"], (int(image["height"]), int(image["width"])))
+            for image in content["images"]
+        }
+        wanted = None if categories is None else _category_ids(content, categories, file)
+        records = defaultdict(list)
+        for record in content["annotations"]:
+            if wanted is None or record["category_id"] in wanted:
+                records[record["image_id"]].append(record)
+    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
+        raise InputError(f"{file} isn't a COCO annotation file: {error!r}") from error
+
+    for image_id in records.keys() - images.keys():
+        yield LeftOut(f"image id {image_id}", f"{file.name} annotates it, but doesn't list it")
+    for image_id, (file_name, shape) in images.items():
+        name, photo = prefix + file_name, folder / file_name.replace("\\", "/")
+        if not photo.is_file():
+            yield LeftOut(name, f"{file.name} names it, but the image is missing")
+        elif not records[image_id]:
+            yield LeftOut(name, "it has no object")
+        else:
+            yield Entry(name, name, photo, partial(_annotate, file, shape, records[image_id]))
+
+
+def _category_ids(content: dict[str, Any], categories: Sequence[str], file: Path) -> set[int]:
+    ids = {category["name"]: category["id"] for category in content["categories"]}
+    if unknown := [name for name in categories if name not in ids]:
+        raise InputError(f"`categories` names {unknown[0]!r}, which {file} doesn't have.")
+    return {ids[name] for name in categories}
+
+
+def _annotate(file: Path, shape: Shape, records: list[dict[str, Any]]) -> Annotation:
+    if len(records) > MAX_OBJECTS or shape[0] * shape[1] > MAX_PIXELS:
+        raise UnusableFileError(
+            f"{file} gives it {len(records):,} objects on {shape[1]}x{shape[0]} pixels. "
+            f"The limits are {MAX_OBJECTS:,} objects and {MAX_PIXELS:,} pixels."
+        )
+    rles: dict[str, Any] = {}
+    left_out = []
+    for position, record in enumerate(records, start=1):
+        name = str(record.get("id", position))
+        name = f"{name}.{position}" if name in rles else name
+        try:
+            rles[name] = _run_lengths(record, shape)
+        except (ValueError, TypeError, KeyError) as error:
+            left_out.append((name, str(error)))
+    objects = ((name, decode_rle(counts, shape)) for name, counts in rles.items())
+    return Annotation(file, shape, objects, left_out=left_out)
+
+
+def _run_lengths(record: dict[str, Any], shape: Shape) -> Any:
+    if record.get("iscrowd"):
+        raise ValueError("it is a crowd, not one object")
+    outline = record.get("segmentation") or []
+    if isinstance(outline, list):
+        polygons = [polygon for polygon in outline if len(polygon) >= 6]
+        if not polygons:
+            raise ValueError("it has no polygon of three points or more")
+        return coco_mask.merge(coco_mask.frPyObjects(polygons, *shape))["counts"]
+    if tuple(outline["size"]) != shape:
+        raise ValueError(f"its mask has size {outline['size']}, unlike its image")
+    if isinstance(outline["counts"], list):
+        outline = coco_mask.frPyObjects(outline, *shape)
+    decode_rle(outline["counts"], shape)  # Raises if the runs overflow the image.
+    return outline["counts"]

@@ -1,0 +1,1 @@
+"""Properties of an object that predict how well SAM segments it."""

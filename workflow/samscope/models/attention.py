@@ -1,0 +1,81 @@
+"""SAM's attention, without ever building its whole relative-position bias.
+
+The bias of query q for key k is `by_row[q, row(k)] + by_column[q, column(k)]`. In every
+function, queries (already scaled), keys and values are (B, heads, side * side, width), and
+`by_row` and `by_column` are (B, heads, side * side, side).
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_TILE_ROWS = 1024
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, by_row: Tensor, by_column: Tensor) -> Tensor:
+    if query.is_cuda:
+        return attend_folded_fused(query, key, value, by_row, by_column)
+    if query.dtype == torch.float32:
+        return attend_biased_tiles(query, key, value, by_row, by_column)
+    return attend_folded_tiles(query, key, value, by_row, by_column)
+
+
+def attend_folded_fused(
+    query: Tensor, key: Tensor, value: Tensor, by_row: Tensor, by_column: Tensor
+) -> Tensor:
+    """For a GPU, whose fused kernels are fastest with no bias at all."""
+    query, key = _fold(query, key, by_row, by_column)
+    # Those kernels want a width that is a multiple of 8.
+    padding = (0, -query.shape[-1] % 8)
+    return functional.scaled_dot_product_attention(
+        functional.pad(query, padding), functional.pad(key, padding), value, scale=1.0
+    )
+
+
+def attend_folded_tiles(
+    query: Tensor, key: Tensor, value: Tensor, by_row: Tensor, by_column: Tensor
+) -> Tensor:
+    """For bf16 on a CPU, where matrix products are cheap and the fused kernel is slow."""
+    query, key = _fold(query, key, by_row, by_column)
+
+    def attend_tile(head: slice, rows: slice) -> Tensor:
+        return (query[:, head, rows] @ key[:, head].mT).softmax(dim=-1) @ value[:, head]
+
+    return _by_tiles(attend_tile, value)
+
+
+def attend_biased_tiles(
+    query: Tensor, key: Tensor, value: Tensor, by_row: Tensor, by_column: Tensor
+) -> Tensor:
+    """For fp32 on a CPU, where folding's wider product costs more than a tile of bias."""
+
+    def attend_tile(head: slice, rows: slice) -> Tensor:
+        bias = by_row[:, head, rows, :, None] + by_column[:, head, rows, None, :]
+        return functional.scaled_dot_product_attention(
+            query[:, head, rows], key[:, head], value[:, head], bias.flatten(-2), scale=1.0
+        )
+
+    return _by_tiles(attend_tile, value)
+
+
+def _fold(query: Tensor, key: Tensor, by_row: Tensor, by_column: Tensor) -> tuple[Tensor, Tensor]:
+    """Widen queries and keys so that their dot product includes the bias."""
+    side = by_row.shape[-1]
+    one_hot = torch.eye(side, dtype=key.dtype, device=key.device)
+    position = torch.cat([one_hot.repeat_interleave(side, dim=0), one_hot.repeat(side, 1)], dim=1)
+    return (
+        torch.cat([query, by_row, by_column], dim=-1),
+        torch.cat([key, position.expand(*key.shape[:2], -1, -1)], dim=-1),
+    )
+
+
+def _by_tiles(attend_tile: Callable[[slice, slice], Tensor], value: Tensor) -> Tensor:
+    """Work through one head and a band of queries at a time, so that scores stay in cache."""
+    result = torch.empty_like(value)
+    for index in range(value.shape[1]):
+        for start in range(0, value.shape[2], _TILE_ROWS):
+            head, rows = slice(index, index + 1), slice(start, start + _TILE_ROWS)
+            result[:, head, rows] = attend_tile(head, rows)
+    return result

@@ -1,0 +1,30 @@
+"""Where, and in what precision, a network runs."""
+
+import torch
+
+from samscope.errors import InputError
+
+
+def resolve_device(device: str) -> torch.device:
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if device not in ("cpu", "cuda"):
+        raise InputError(f"device is {device!r}, but must be auto, cpu or cuda.")
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("device is cuda, but PyTorch finds no CUDA device on this machine.")
+    return torch.device(device)
+
+
+def resolve_precision(precision: str, device: torch.device) -> str:
+    if precision == "auto":
+        return "bf16" if _has_native_bf16(device) else "fp32"
+    if precision not in ("fp32", "bf16"):
+        raise InputError(f"precision is {precision!r}, but must be auto, fp32 or bf16.")
+    return precision
+
+
+def _has_native_bf16(device: torch.device) -> bool:
+    # Emulated bf16 is several times slower than fp32.
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu._is_avx512_bf16_supported())

@@ -1,0 +1,48 @@
+"""Decoding prompts on stored features, and counting how each mask meets the truth."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from samscope.datasets.object_set import Picture
+from samscope.masks import Mask, encode_rle
+from samscope.models.checkpoint import load_sam
+from samscope.models.decoder import Decoder, Features
+from samscope.models.feature_store import FeatureStore
+from samscope.models.hardware import resolve_device
+from samscope.models.weights import Weights
+from samscope.prompts.prompt import Prompt
+from samscope.scores import OUTPUT_COLUMNS, chosen_output, count_pixels, iou_of
+from samscope.storage import read_json
+
+
+class Scorer:
+    """One model's decoder, with the features that an `embed_images` job stored for it."""
+
+    def __init__(self, weights: Path, embedded: Path, device: str) -> None:
+        self.weights = Weights(**read_json(weights))
+        self.decoder = Decoder(load_sam(self.weights), resolve_device(device))
+        self._store = FeatureStore(embedded.parent / read_json(embedded)["store"])
+
+    def features(self, picture: Picture) -> Features:
+        return Features(self._store.load(picture.digest).to(self.decoder.device), picture.shape)
+
+    def score(
+        self,
+        features: Features,
+        prompts: Sequence[Prompt],
+        truth: Mask,
+        void: Mask | None = None,
+        keep: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """A row of output columns for each prompt, with the `mask` of the selection to `keep`."""
+        rows: list[dict[str, Any]] = [{} for _ in prompts]
+        for index, outputs, confidence in self.decoder.decode(features, prompts):
+            masks, predicted_iou = outputs.cpu().numpy(), confidence.cpu().numpy()
+            counts = count_pixels(masks, truth, void)
+            values = [*counts.ravel().tolist(), *predicted_iou.tolist()]
+            rows[index].update(zip(OUTPUT_COLUMNS, values, strict=True))
+            if keep:
+                chosen = chosen_output(keep, iou_of(*counts), predicted_iou)
+                rows[index]["mask"] = encode_rle(masks[chosen])
+        return rows

@@ -1,0 +1,48 @@
+"""The first layer of a ResNet, as a map of texture features."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch.nn import functional
+
+from samscope.errors import InputError
+from samscope.masks import RGB, fit_longest_side
+from samscope.models.weights import Weights
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+_INPUT_SIDE = 1024
+
+
+class TextureStem:
+    """Loads torchvision's and timm's weights alike, since they name this layer alike."""
+
+    def __init__(self, weights: Weights) -> None:
+        state = weights.load()
+        try:
+            self._filters, self._gain, self._offset = (
+                state[key].float() for key in ("conv1.weight", "bn1.weight", "bn1.bias")
+            )
+        except KeyError as error:
+            raise InputError(f"{weights.source} isn't a ResNet: it has no {error}.") from error
+
+    @torch.no_grad()
+    def __call__(self, image: RGB, rectify: bool = True) -> NDArray[Any]:
+        """(h, w, 64) features, at half the size of the image brought to 1024 px.
+
+        With `rectify`, the convolution is followed by normalisation and ReLU. The statistics
+        are the image's own, as in the authors' code, which leaves batch norm in training mode.
+        """
+        height, width = fit_longest_side(image.shape, _INPUT_SIDE)
+        resized = Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR)
+        scaled = torch.from_numpy(np.array(resized)) / 255
+        pixels = (scaled - torch.tensor(IMAGENET_MEAN)) / torch.tensor(IMAGENET_STD)
+        features = functional.conv2d(pixels[None].permute(0, 3, 1, 2), self._filters, None, 2, 3)
+        if rectify:
+            features = functional.batch_norm(
+                features, None, None, self._gain, self._offset, training=True
+            ).relu_()
+        return features[0].permute(1, 2, 0).numpy()

@@ -1,0 +1,143 @@
+"""What each artifact of the Limits paper is made from, so that a target plans nothing more."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from samscope.errors import InputError
+from samscope.planning.plan import Plan, as_list
+from samscope.planning.project import PROJECT
+
+# The kind of data set that plays each role in the paper.
+_PAPER_KINDS = {
+    "synthetic": "synthetic_trees",
+    "detailed": "dis",
+    "instances": "ishape",
+    "low_contrast": "plittersdorf",
+    "search": "dis",
+}
+_SUFFIXES = {
+    "table": ("tables/{}.csv", "tables/{}.md", "tables/{}.tex"),
+    "plot": ("figures/{}.png", "figures/{}.pdf", "tables/{}.csv"),
+    "gallery": ("figures/{}.png", "figures/{}.pdf"),
+}
+
+
+@dataclass(frozen=True)
+class Artifact:
+    form: Literal["table", "plot", "gallery"]
+    roles: str
+    models: Literal["all", "first", "none"] = "all"
+    textures: bool = False
+    votes: bool = True
+    needs_every_role: bool = False
+
+
+ARTIFACTS = {
+    "table1": Artifact("table", "synthetic"),
+    "table2": Artifact("table", "detailed instances"),
+    "table3": Artifact("table", "instances low_contrast", textures=True),
+    "table4": Artifact("table", "synthetic"),
+    "table5": Artifact("table", "synthetic"),
+    "table6": Artifact("table", "detailed"),
+    "table7": Artifact("table", "instances"),
+    "table8": Artifact("table", "detailed"),
+    "table9": Artifact("table", "instances"),
+    "table10": Artifact("table", "instances low_contrast", textures=True),
+    "table11": Artifact("table", "synthetic detailed instances", models="none"),
+    "search": Artifact("table", "search", models="first"),
+    "retina_roads": Artifact("table", "synthetic"),
+    "oversegmentation": Artifact("table", "synthetic detailed instances"),
+    "mask_choice": Artifact("table", "synthetic detailed instances low_contrast", votes=False),
+    "figure1": Artifact("gallery", "detailed instances", "first", True, needs_every_role=True),
+    "figure2": Artifact("gallery", "sources", models="none"),
+    "figure3": Artifact("gallery", "synthetic", models="first"),
+    "figure4": Artifact("plot", "synthetic"),
+    "figure5": Artifact("plot", "detailed instances"),
+    "figure9": Artifact("gallery", "low_contrast instances", models="none", textures=True),
+    "figure10": Artifact("plot", "instances low_contrast", textures=True),
+    "figure12": Artifact("gallery", "synthetic", models="none"),
+    "figure13": Artifact("plot", "synthetic detailed instances", models="none"),
+}
+
+
+class LimitsPlan:
+    """Its methods take an artifact's name, which is its target without `limits_`."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._config = plan.config["limits"]
+        self._roles = {role: as_list(self._config.get(role, [])) for role in _PAPER_KINDS}
+        for name in self._roles["synthetic"]:
+            if plan.datasets[name]["kind"] != _PAPER_KINDS["synthetic"]:
+                raise InputError(f"limits.synthetic: {name!r} isn't of kind synthetic_trees.")
+        self._roles["sources"] = [
+            source for name in self._roles["synthetic"] for source in plan.parents(name, "masks")
+        ]
+
+    @staticmethod
+    def names(form: str) -> list[str]:
+        return [name for name, artifact in ARTIFACTS.items() if artifact.form == form]
+
+    def available(self) -> list[str]:
+        """The artifacts that the config has the data sets and networks for."""
+        return [name for name in ARTIFACTS if not self._missing_keys(name)]
+
+    def files(self, name: str) -> list[str]:
+        """The artifact's files, and the lists of what its data sets left out."""
+        files = [pattern.format(f"limits_{name}") for pattern in _SUFFIXES[ARTIFACTS[name].form]]
+        files += [f"skipped/{d}.csv" for d in self._plan.with_ancestors(self.datasets(name))]
+        return [str(self._plan.results / file) for file in files]
+
+    def roles(self, name: str) -> dict[str, list[str]]:
+        if missing := self._missing_keys(name):
+            raise InputError(f"limits_{name} needs {' and '.join(missing)} in the config.")
+        return {
+            role: self._roles[role] for role in ARTIFACTS[name].roles.split() if self._roles[role]
+        }
+
+    def datasets(self, name: str) -> list[str]:
+        return list(dict.fromkeys(d for datasets in self.roles(name).values() for d in datasets))
+
+    def models(self, name: str) -> list[str]:
+        count = {"all": None, "first": 1, "none": 0}[ARTIFACTS[name].models]
+        return list(self._config["models"][:count])
+
+    def cast(self, wildcards: Any) -> dict[str, Any]:
+        """The settings of a `Results`."""
+        roles = self.roles(wildcards.name)
+        miscast = [
+            dataset
+            for role in roles.keys() & _PAPER_KINDS.keys()
+            for dataset in roles[role]
+            if self._plan.datasets[dataset]["kind"] != _PAPER_KINDS[role]
+        ]
+        return {"roles": roles, "models": self.models(wildcards.name), "miscast": sorted(miscast)}
+
+    def inputs(self, name: str, rules: Any) -> dict[str, list[str]]:
+        """The tidy tables of a `Results`."""
+        artifact, datasets, models = ARTIFACTS[name], self.datasets(name), self.models(name)
+        voted = self.roles(name).get("synthetic", []) if artifact.votes else []
+        unvoted = [dataset for dataset in datasets if dataset not in voted]
+        files = self._plan.shard_files
+        return {
+            "shapes": files(rules.measure_shapes.output, datasets),
+            "textures": files(rules.measure_textures.output, datasets if artifact.textures else []),
+            "scores": files(rules.score_prompts.output, unvoted, models),
+            "votes": files(rules.vote_masks.output, voted, models),
+        }
+
+    @staticmethod
+    def published(wildcards: Any) -> list[str]:
+        if not (number := wildcards.name.removeprefix("table")).isdecimal():
+            return []
+        return [str(PROJECT / f"resources/published/limits_table{number:0>2}.csv")]
+
+    def _missing_keys(self, name: str) -> list[str]:
+        artifact = ARTIFACTS[name]
+        roles = artifact.roles.split()
+        missing = [role.replace("sources", "synthetic") for role in roles if not self._roles[role]]
+        if len(missing) < len(roles) and not artifact.needs_every_role:
+            missing = []
+        if artifact.textures and "texture_network" not in self._config:
+            missing.append("texture_network")
+        return [f"limits.{key}" for key in missing]

@@ -1,0 +1,109 @@
+"""The files and settings that the rules of every experiment are written in terms of."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from samscope.errors import InputError
+from samscope.files import fingerprint
+from samscope.planning.config import check_config
+from samscope.planning.project import PROJECT
+from samscope.planning.sources import Source, source_of
+
+_DEMO_KINDS = ("demo_masks", "demo_scenes", "demo_textures")
+# For each kind that is made from other data sets, the keys that name them.
+_MADE_FROM = {"synthetic_trees": ("masks", "textures")}
+# Keys of a data set that don't change its images or masks.
+_LATER_KEYS = ("box_points", "shards", "path", "source")
+
+
+class Plan:
+    def __init__(self, raw_config: Mapping[str, Any]) -> None:
+        self.config = check_config(raw_config)
+        self.results = Path(self.config["results_dir"]).expanduser()
+        self.datasets: dict[str, dict[str, Any]] = self.config["datasets"]
+        self.demo_datasets = self.of_kind(*_DEMO_KINDS)
+        generated = self.of_kind(*_DEMO_KINDS, *_MADE_FROM)
+        self.raw_datasets = [name for name in self.datasets if name not in generated]
+        self.sources = {source.name: source for source in map(self.source, self.raw_datasets)}
+        self.with_ancestors(self.datasets)  # Refuses a data set that is made from itself.
+
+    def of_kind(self, *kinds: str) -> list[str]:
+        return [name for name, settings in self.datasets.items() if settings["kind"] in kinds]
+
+    def source(self, dataset: str) -> Source:
+        return source_of(dataset, self.datasets[dataset], self.config["data_dir"])
+
+    def parents(self, dataset: str, *keys: str) -> list[str]:
+        """The data sets that this one is made from: those under `keys`, or all of them."""
+        settings = self.datasets[dataset]
+        values = [settings[key] for key in keys or _MADE_FROM.get(settings["kind"], ())]
+        return [name for value in values for name in as_list(value)]
+
+    def with_ancestors(self, datasets: Iterable[str], below: tuple[str, ...] = ()) -> list[str]:
+        found = []
+        for name in datasets:
+            if name in below:
+                raise InputError(f"datasets.{name} is made from itself.")
+            found += [name, *self.with_ancestors(self.parents(name), (*below, name))]
+        return list(dict.fromkeys(found))
+
+    def shard_count(self, dataset: str) -> int:
+        return int(self.datasets[dataset].get("shards", self.config["shards"]))
+
+    def shard_files(
+        self, pattern: Any, datasets: Iterable[str], models: Iterable[str] = ("",)
+    ) -> list[str]:
+        """Fill in a rule's output for every shard of the data sets, and every model."""
+        return [
+            str(pattern).format(dataset=dataset, shard=shard, model=model)
+            for model in models
+            for dataset in datasets
+            for shard in range(self.shard_count(dataset))
+        ]
+
+    def object_set_settings(self, wildcards: Any) -> str:
+        """What every step that writes an object set is given."""
+        name = wildcards.dataset
+        return as_json(
+            shard={"dataset": name, "index": int(wildcards.shard), "count": self.shard_count(name)},
+            dataset={k: v for k, v in sorted(self.datasets[name].items()) if k not in _LATER_KEYS},
+            seed=self.config["seed"],
+        )
+
+    def weights_state(self, wildcards: Any) -> str:
+        """A text that changes when local weights do."""
+        path = Path(self.config["models"][wildcards.model]["weights"]).expanduser()
+        if path.is_file():
+            return f"{path.stat().st_size} {path.stat().st_mtime_ns}"
+        return fingerprint(path) if path.is_dir() else "remote"
+
+    @property
+    def gpus_per_job(self) -> int:
+        return int(self.config["device"] != "cpu")
+
+
+def as_list(value: str | Iterable[str]) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)
+
+
+def as_json(**values: Any) -> str:
+    return json.dumps(values, default=str)
+
+
+def settings(**values: Any) -> Callable[[Any], str]:
+    """A step's `--settings`, for a rule's params. A value may be a function of the wildcards."""
+    return lambda wildcards: as_json(
+        **{key: value(wildcards) if callable(value) else value for key, value in values.items()}
+    )
+
+
+def one_of(names: Iterable[str]) -> str:
+    """A wildcard constraint that matches these names, or nothing if there are none."""
+    return "|".join(map(re.escape, names)) or "(?!)"
+
+
+def conda_env(name: str) -> str:
+    return str(PROJECT / "envs" / f"{name}.yaml")

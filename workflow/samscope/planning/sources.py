@@ -1,0 +1,62 @@
+"""Where each raw data set lies, and how to get one that is missing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from samscope.errors import InputError
+from samscope.files import DOWNLOAD_STAMP, fingerprint
+from samscope.planning.project import PROJECT
+
+_AS_DOWNLOADED = "as downloaded"
+
+
+@cache
+def manifest() -> dict[str, dict[str, Any]]:
+    return dict(yaml.safe_load((PROJECT / "resources/datasets.yaml").read_bytes()))
+
+
+@dataclass(frozen=True)
+class Source:
+    """A raw folder, which several data sets may read. `listing` is its entry in the manifest."""
+
+    name: str
+    folder: Path
+    dataset: str
+    listing: Mapping[str, Any]
+
+    @property
+    def archives(self) -> list[dict[str, str]]:
+        return list(self.listing.get("archives", []))
+
+    @cached_property
+    def state(self) -> str:
+        """A text that changes when the files do. Downloading them doesn't change it."""
+        if self.folder.is_dir():
+            current, stamp = fingerprint(self.folder), self.folder / DOWNLOAD_STAMP
+            return _AS_DOWNLOADED if stamp.exists() and stamp.read_text() == current else current
+        if self.archives:
+            return _AS_DOWNLOADED
+        if not self.listing:
+            raise InputError(f"datasets.{self.dataset}.path: {self.folder} is not a folder.")
+        raise InputError(
+            f"datasets.{self.dataset} needs {self.listing['title']}, which can't be downloaded "
+            f"for you: {self.listing['manual']}.\n"
+            f"Get it from {self.listing['page']}\n"
+            f"and unpack it so that {self.folder / self.listing['holds']} exists."
+        )
+
+
+def source_of(dataset: str, settings: Mapping[str, Any], data_dir: str) -> Source:
+    root = Path(data_dir).expanduser().absolute()
+    if "path" in settings:
+        return Source(f"own_{dataset}", root / Path(settings["path"]).expanduser(), dataset, {})
+    if (name := settings.get("source")) not in manifest():
+        raise InputError(
+            f"datasets.{dataset} needs a `path`, or a `source` out of {', '.join(manifest())}."
+        )
+    return Source(str(name), root / str(name), dataset, manifest()[str(name)])

@@ -1,0 +1,23 @@
+"""Progress bars that reach the terminal while a step's other output goes to its log."""
+
+import sys
+from collections.abc import Iterable
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+
+def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
+    terminal = sys.__stderr__
+    is_live = terminal is not None and terminal.isatty()
+    return tqdm(
+        items,
+        desc=label,
+        total=total,
+        file=terminal,
+        delay=5,
+        # A redirected bar can't overwrite itself, so it reports seldom.
+        mininterval=0.5 if is_live else 60,
+    )

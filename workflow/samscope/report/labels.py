@@ -1,0 +1,46 @@
+"""How keys and their values are printed. Anything not listed is printed as it is."""
+
+_LABELS = {
+    "average": "Average",
+    "classifier": "Classifier",
+    "confident": "Most confident",
+    "cpr": "CPR",
+    "dataset": "Data set",
+    "deepglobe": "DeepGlobe",
+    "dis": "DIS",
+    "dogd": "DoGD",
+    "first": "First",
+    "kendall_tau": "τ",
+    "kendall_tau_ungrouped": "τ",
+    "logistic": "Logistic",
+    "metric": "Metric",
+    "miou": "Mean IoU",
+    "model": "Model",
+    "n_estimators": "Trees",
+    "objects": "Objects",
+    "oracle": "Oracle",
+    "other": "Other",
+    "oversegmented_share": "Share over-segmented",
+    "p_value": "p",
+    "pearson_r": "r",
+    "plittersdorf": "Plittersdorf",
+    "precision": "Precision",
+    "random_forest": "Random forest",
+    "rank": "Rank",
+    "recall": "Recall",
+    "separability": "Separability",
+    "single": "Single",
+    "spearman_rho": "ρ",
+    "spearman_rho_given_area": "ρ given area",
+    "spearman_rho_ungrouped": "ρ",
+    "statistic": "Statistic",
+    "synthetic": "Synthetic",
+    "tree_like": "Tree-like",
+    "vit_b": "ViT-B",
+    "vit_h": "ViT-H",
+    "vit_l": "ViT-L",
+}
+
+
+def label(key: str) -> str:
+    return _LABELS.get(key, key.replace("ishape_", "iShape "))

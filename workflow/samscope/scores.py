@@ -1,0 +1,46 @@
+"""The `scores` table, which counts pixels for all four of SAM's outputs, and choices among them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from samscope.masks import Mask
+
+OUTPUTS = range(4)
+COUNTS = ("tp", "fp", "fn")
+SELECTIONS = ("oracle", "confident", "first", "single")
+OUTPUT_COLUMNS = [f"{name}_{index}" for name in (*COUNTS, "predicted_iou") for index in OUTPUTS]
+
+
+def count_pixels(masks: Mask, truth: Mask, void: Mask | None = None) -> NDArray[Any]:
+    """True positives, false positives and false negatives: (3, n) for (n, H, W) masks."""
+    background = ~truth if void is None else ~(truth | void)
+    hits = np.array([np.count_nonzero(mask & truth) for mask in masks])
+    spills = [np.count_nonzero(mask & background) for mask in masks]
+    return np.array([hits, spills, np.count_nonzero(truth) - hits])
+
+
+def iou_of(tp: Any, fp: Any, fn: Any) -> Any:
+    """An object is never empty, so neither is the union."""
+    return tp / (tp + fp + fn)
+
+
+def chosen_output(selection: str, iou: NDArray[Any], predicted_iou: NDArray[Any]) -> NDArray[Any]:
+    """The output that a selection takes, for arrays whose last axis is the four outputs."""
+    if selection in ("single", "first"):
+        return np.full(iou.shape[:-1], int(selection == "first"))
+    ranking = {"oracle": iou, "confident": predicted_iou}[selection]
+    return np.asarray(1 + ranking[..., 1:].argmax(axis=-1))
+
+
+def select(scores: pd.DataFrame, selection: str) -> pd.DataFrame:
+    """Replace the four outputs' columns with the chosen one's `tp`, `fp`, `fn` and `iou`."""
+    by_output = scores[OUTPUT_COLUMNS].to_numpy(float).reshape(-1, 4, len(OUTPUTS))
+    tp, fp, fn, predicted_iou = by_output.transpose(1, 0, 2)
+    iou = iou_of(tp, fp, fn)
+    chosen = np.arange(len(scores)), chosen_output(selection, iou, predicted_iou)
+    return scores.drop(columns=OUTPUT_COLUMNS).assign(
+        tp=tp[chosen], fp=fp[chosen], fn=fn[chosen], iou=iou[chosen]
+    )

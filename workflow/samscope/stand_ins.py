@@ -1,0 +1,11 @@
+"""Labels for data and models that aren't the papers'. They travel with every row."""
+
+from collections.abc import Iterable
+
+_SEPARATOR = "; "
+
+
+def merge_stand_ins(labels: Iterable[str]) -> str:
+    """Join labels, which may themselves be joined or empty, into one sorted list."""
+    parts = {part for label in set(labels) for part in label.split(_SEPARATOR) if part}
+    return _SEPARATOR.join(sorted(parts))

@@ -1,0 +1,12 @@
+"""Download a raw data set unless its folder exists, and record where it is."""
+
+from pathlib import Path
+
+from samscope.datasets.download import download_archives
+from samscope.storage import write_json
+
+
+def run(out: Path, *, folder: str, archives: list[dict[str, str]]) -> None:
+    if not Path(folder).exists():
+        download_archives(archives, Path(folder))
+    write_json(out, {"folder": folder})

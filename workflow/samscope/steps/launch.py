@@ -1,0 +1,63 @@
+"""Runs one step: `python -P launch.py STEP --log FILE --settings JSON [--NAME PATH ...]`.
+
+The flags and the keys of the JSON are the arguments of the step's `run` function.
+"""
+
+import argparse
+import importlib.util
+import inspect
+import json
+import sys
+import traceback
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+
+def expose_package() -> None:
+    """Make this one package importable. Its parent folder may be all of site-packages."""
+    spec = importlib.util.spec_from_file_location(
+        "samscope", Path(__file__).parents[1] / "__init__.py"
+    )
+    assert spec is not None and spec.loader is not None
+    sys.modules["samscope"] = package = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(package)
+
+
+def run_step(name: str, settings: dict[str, Any], flags: list[str]) -> None:
+    run = importlib.import_module(f"samscope.steps.{name}").run
+    parser = argparse.ArgumentParser(prog=name)
+    for parameter in inspect.signature(run).parameters.values():
+        if parameter.name not in settings:
+            parser.add_argument(
+                f"--{parameter.name.replace('_', '-')}",
+                type=Path,
+                nargs="*" if parameter.annotation == list[Path] else None,
+                required=True,
+            )
+    run(**vars(parser.parse_args(flags)), **settings)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("step")
+    parser.add_argument("--log", type=Path, required=True)
+    parser.add_argument("--settings", type=json.loads, default={})
+    arguments, flags = parser.parse_known_args()
+
+    expose_package()
+    from samscope.errors import InputError
+
+    with arguments.log.open("w", buffering=1, encoding="utf-8") as log:
+        try:
+            with redirect_stdout(log), redirect_stderr(log):
+                run_step(arguments.step, arguments.settings, flags)
+        except Exception as error:
+            is_expected = isinstance(error, InputError)
+            message = f"samscope: {error}" if is_expected else traceback.format_exc()
+            print(message, file=log)
+            sys.exit(message)
+
+
+if __name__ == "__main__":
+    main()

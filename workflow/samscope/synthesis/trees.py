@@ -1,0 +1,98 @@
+"""The synthetic tree-like images: one shape, painted with several pairs of textures."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image
+
+from samscope.datasets.object_set import ObjectSetWriter, Picture
+from samscope.errors import InputError
+from samscope.masks import RGB, Mask, crop_to_object, label_components, resize_mask
+from samscope.progress import track
+from samscope.seeds import derive_rng
+from samscope.shards import Shard
+from samscope.stand_ins import merge_stand_ins
+
+CANVAS_SIDE = 1024
+OBJECT_SIDE = 512
+_PAPER_TEXTURE_PAIRS = 7
+
+
+def place_component(mask: Mask, min_area: int, rng: np.random.Generator) -> Mask | None:
+    """Stretch one random component to 512 px square, somewhere on the canvas."""
+    labels, areas = label_components(mask)
+    candidates = np.flatnonzero(areas >= min_area) + 1
+    if not len(candidates):
+        return None
+    component = crop_to_object(labels == rng.choice(candidates))
+    top, left = rng.integers(CANVAS_SIDE - OBJECT_SIDE + 1, size=2)
+    canvas = np.zeros((CANVAS_SIDE, CANVAS_SIDE), bool)
+    canvas[top : top + OBJECT_SIDE, left : left + OBJECT_SIDE] = resize_mask(
+        component, (OBJECT_SIDE, OBJECT_SIDE)
+    )
+    return canvas
+
+
+def compose_trees(
+    sources: Sequence[Picture],
+    textures: Sequence[Picture],
+    shard: Shard,
+    writer: ObjectSetWriter,
+    *,
+    seed: int,
+    texture_pairs: int,
+    min_component: int,
+) -> None:
+    if len(textures) * (len(textures) - 1) < texture_pairs:
+        raise InputError(
+            f"datasets.{shard.dataset}.texture_pairs is {texture_pairs}, "
+            f"but {len(textures)} textures don't make that many different pairs."
+        )
+    texture = _texture_loader(textures)
+    labels = [picture.stand_ins for picture in textures]
+    if texture_pairs != _PAPER_TEXTURE_PAIRS:
+        labels.append(f"{texture_pairs} texture pairs for the paper's {_PAPER_TEXTURE_PAIRS}")
+
+    held = [source for source in sources if shard.holds(f"{source.dataset}/{source.group}")]
+    for source in track(held, f"compose {shard.dataset}"):
+        for source_name, source_mask in source.masks():
+            name = f"{source.dataset}/{source.image}:{source_name}"
+            rng = derive_rng(seed, source.dataset, source.image, source_name, "tree")
+            mask = place_component(source_mask, min_component, rng)
+            if mask is None:
+                writer.skip(name, f"no component has {min_component} pixels")
+                continue
+            tree = Picture(
+                shard.dataset,
+                name,
+                f"{source.dataset}/{source.group}",
+                CANVAS_SIDE,
+                CANVAS_SIDE,
+                origin=source.dataset,
+                stand_ins=merge_stand_ins([source.stand_ins, *labels]),
+            )
+            pairs = _distinct_pairs(len(textures), texture_pairs, rng)
+            for variant, (inside, outside) in enumerate(pairs):
+                pixels = np.where(mask[..., None], texture(inside), texture(outside))
+                painted = replace(tree, image=f"{name}#{variant}", variant=str(variant))
+                writer.add(painted, pixels, [(name, mask)])
+
+
+def _distinct_pairs(choices: int, count: int, rng: np.random.Generator) -> list[list[int]]:
+    pairs: list[list[int]] = []
+    while len(pairs) < count:
+        if (pair := rng.choice(choices, size=2, replace=False).tolist()) not in pairs:
+            pairs.append(pair)
+    return pairs
+
+
+def _texture_loader(textures: Sequence[Picture]) -> Callable[[int], RGB]:
+    @lru_cache(maxsize=32)
+    def load(index: int) -> RGB:
+        # Resized rather than tiled, because seams would be edges that SAM could follow.
+        image = Image.fromarray(textures[index].pixels())
+        return np.asarray(image.resize((CANVAS_SIDE, CANVAS_SIDE), Image.Resampling.BICUBIC))
+
+    return load

@@ -1,0 +1,327 @@
+$schema: https://json-schema.org/draft/2020-12/schema
+description: >-
+  A samscope config. `x-names` marks a value that must name an entry of another section.
+type: object
+additionalProperties: false
+required: [results_dir, models, datasets, limits]
+
+properties:
+  results_dir:
+    description: Where everything is written.
+    type: string
+    minLength: 1
+    pattern: ^[^{}]*$
+  data_dir:
+    description: Holds one folder for each raw data set. Missing open ones are downloaded here.
+    type: string
+    default: resources/data
+  seed:
+    description: Every random choice derives from it.
+    type: integer
+    default: 0
+  shards:
+    description: Jobs for each data set and step. Results don't depend on it.
+    type: integer
+    minimum: 1
+    default: 1
+  device:
+    description: auto takes CUDA where there is one.
+    enum: [auto, cpu, cuda]
+    default: auto
+  precision:
+    description: The image encoder's precision. auto takes bf16 where the hardware has it.
+    enum: [auto, fp32, bf16]
+    default: auto
+  resamples:
+    description: Bootstrap resamples for each interval.
+    type: integer
+    minimum: 20
+    default: 1000
+
+  models:
+    description: Every network, under the name that tables print.
+    type: object
+    propertyNames: {$ref: "#/$defs/name"}
+    additionalProperties:
+      type: object
+      additionalProperties: false
+      required: [weights]
+      properties:
+        weights:
+          description: A Hugging Face name, a local file or folder, or torchvision:NAME.
+          type: string
+          minLength: 1
+        revision:
+          description: The hub's commit, branch or tag.
+          type: string
+
+  datasets:
+    description: Every data set, under the name that tables print.
+    type: object
+    propertyNames: {$ref: "#/$defs/name"}
+    additionalProperties: {$ref: "#/$defs/dataset"}
+
+  tree_likeness:
+    type: object
+    additionalProperties: false
+    default: {}
+    properties:
+      longest_side:
+        description: The size, in pixels, that masks are brought to for CPR and DoGD.
+        anyOf: [{type: integer, minimum: 1}, {const: native}]
+        default: 1024
+      dogd_region:
+        description: Whether DoGD's windows cover the whole frame or the object's box.
+        enum: [frame, box]
+        default: frame
+
+  separability:
+    type: object
+    additionalProperties: false
+    default: {}
+    properties:
+      recipe:
+        description: Follow the authors' code or the paper's text.
+        enum: [code, paper]
+        default: code
+
+  limits:
+    description: The models and data sets that play each role in the Limits paper.
+    type: object
+    additionalProperties: false
+    required: [models]
+    properties:
+      models:
+        description: The SAMs to score. The search and the galleries use the first.
+        type: array
+        minItems: 1
+        uniqueItems: true
+        items: {$ref: "#/$defs/model_name"}
+      texture_network:
+        description: The ResNet whose first layer gives texture features.
+        $ref: "#/$defs/model_name"
+      synthetic:
+        description: A data set of kind synthetic_trees.
+        $ref: "#/$defs/dataset_name"
+      detailed:
+        description: In the place of DIS5K.
+        $ref: "#/$defs/dataset_names"
+      instances:
+        description: In the place of iShape's six subsets.
+        $ref: "#/$defs/dataset_names"
+      low_contrast:
+        description: In the place of Plittersdorf.
+        $ref: "#/$defs/dataset_names"
+      search:
+        description: The training split on which R, a and b are searched.
+        $ref: "#/$defs/dataset_name"
+
+$defs:
+  name: {type: string, pattern: "^[A-Za-z][A-Za-z0-9_]*$"}
+  model_name: {type: string, x-names: models}
+  dataset_name: {type: string, x-names: datasets}
+  dataset_names: {type: array, uniqueItems: true, items: {$ref: "#/$defs/dataset_name"}}
+
+  shared_keys:
+    any:
+      properties: &any_keys
+        kind: {}
+        shards:
+          description: Overrides the top-level setting.
+          type: integer
+          minimum: 1
+        box_points:
+          description: Positive and negative points that go with the box prompt.
+          type: array
+          items: {type: integer, minimum: 0}
+          minItems: 2
+          maxItems: 2
+          default: [0, 0]
+    raw:
+      properties: &raw_keys
+        <<: *any_keys
+        source:
+          description: An entry of resources/datasets.yaml, which is also its folder in data_dir.
+          type: string
+        path:
+          description: Any other folder, absolute or within data_dir. It is never downloaded.
+          type: string
+        limit:
+          description: Use only this many images, drawn at random.
+          type: integer
+          minimum: 1
+        split_components:
+          description: Make each connected component an object of its own.
+          type: boolean
+          default: false
+    grey:
+      properties: &grey_keys
+        <<: *raw_keys
+        threshold:
+          description: In a grey binary mask, the object is what lies above this.
+          type: integer
+          minimum: 0
+          maximum: 254
+          default: 127
+    demo:
+      properties: &demo_keys
+        <<: *any_keys
+        count:
+          description: The number of images.
+          type: integer
+          minimum: 1
+    shapes: &shapes
+      description: Each object is drawn from these.
+      type: array
+      minItems: 1
+      items: {enum: [blob, ring, roads, vessels]}
+
+  dataset:
+    type: object
+    required: [kind]
+    properties:
+      kind:
+        enum:
+          - brodatz
+          - coco
+          - deepglobe
+          - demo_masks
+          - demo_scenes
+          - demo_textures
+          - dis
+          - folder
+          - ishape
+          - massachusetts
+          - plittersdorf
+          - retina
+          - synthetic_trees
+          - voc
+    allOf:
+      - if: {required: [kind], properties: {kind: {const: retina}}}
+        then:
+          additionalProperties: false
+          properties: {<<: *grey_keys, source: {type: string, default: retina_blood_vessel}}
+      - if: {required: [kind], properties: {kind: {const: deepglobe}}}
+        then:
+          additionalProperties: false
+          properties: {<<: *grey_keys, source: {type: string, default: deepglobe_roads}}
+      - if: {required: [kind], properties: {kind: {const: massachusetts}}}
+        then:
+          additionalProperties: false
+          properties: {<<: *grey_keys, source: {type: string, default: massachusetts_roads}}
+      - if: {required: [kind], properties: {kind: {const: brodatz}}}
+        then:
+          additionalProperties: false
+          properties: {<<: *raw_keys, source: {type: string, default: colored_brodatz}}
+      - if: {required: [kind], properties: {kind: {const: plittersdorf}}}
+        then:
+          additionalProperties: false
+          properties: {<<: *raw_keys, source: {type: string, default: plittersdorf}}
+      - if: {required: [kind], properties: {kind: {const: dis}}}
+        then:
+          additionalProperties: false
+          properties:
+            <<: *grey_keys
+            source: {type: string, default: dis5k}
+            split: {enum: [DIS-TR, DIS-VD, DIS-TE1, DIS-TE2, DIS-TE3, DIS-TE4], default: DIS-VD}
+      - if: {required: [kind], properties: {kind: {const: ishape}}}
+        then:
+          additionalProperties: false
+          required: [subset]
+          properties:
+            <<: *raw_keys
+            source: {type: string, default: ishape}
+            subset: {enum: [antenna, branch, fence, hanger, log, wire]}
+            split: {enum: [train, val], default: val}
+      - if: {required: [kind], properties: {kind: {const: voc}}}
+        then:
+          additionalProperties: false
+          properties:
+            <<: *raw_keys
+            source: {type: string, default: voc2012}
+            split: {enum: [train, val, trainval], default: val}
+      - if: {required: [kind], properties: {kind: {const: coco}}}
+        then:
+          additionalProperties: false
+          required: [splits]
+          properties:
+            <<: *raw_keys
+            splits:
+              description: Each JSON file with its folder of images, within the data set's folder.
+              type: array
+              minItems: 1
+              items:
+                type: object
+                additionalProperties: false
+                required: [annotations, images]
+                properties: {annotations: {type: string}, images: {type: string}}
+            categories:
+              description: Keep only objects of these categories.
+              type: array
+              minItems: 1
+              items: {type: string}
+      - if: {required: [kind], properties: {kind: {const: folder}}}
+        then:
+          additionalProperties: false
+          properties:
+            <<: *grey_keys
+            images:
+              description: The images' folder, within the data set's.
+              type: string
+              default: images
+            masks:
+              description: The masks' folder, which may be the images'.
+              type: string
+              default: masks
+            masks_are:
+              description: Whether a mask file holds one object, or one for each value.
+              enum: [auto, binary, instances]
+              default: auto
+            void:
+              description: The mask value that scoring ignores.
+              type: integer
+              minimum: 1
+      - if: {required: [kind], properties: {kind: {const: synthetic_trees}}}
+        then:
+          additionalProperties: false
+          required: [masks, textures]
+          properties:
+            <<: *any_keys
+            masks:
+              description: The data sets whose masks give the shapes.
+              $ref: "#/$defs/dataset_names"
+              minItems: 1
+            textures: {$ref: "#/$defs/dataset_name"}
+            texture_pairs:
+              description: Images of each shape. An odd number, so that no vote is tied.
+              enum: [1, 3, 5, 7, 9, 11, 13, 15]
+              default: 7
+            min_component:
+              description: The area, in pixels, of the smallest component that may be drawn.
+              type: integer
+              minimum: 0
+              default: 50
+      - if: {required: [kind], properties: {kind: {const: demo_textures}}}
+        then:
+          additionalProperties: false
+          required: [count]
+          properties: *demo_keys
+      - if: {required: [kind], properties: {kind: {const: demo_masks}}}
+        then:
+          additionalProperties: false
+          required: [count, shapes]
+          properties: {<<: *demo_keys, shapes: *shapes}
+      - if: {required: [kind], properties: {kind: {const: demo_scenes}}}
+        then:
+          additionalProperties: false
+          required: [count, shapes]
+          properties:
+            <<: *demo_keys
+            shapes: *shapes
+            contrast:
+              description: The range of an object's opacity over the photo behind it.
+              type: array
+              items: {type: number, minimum: 0, maximum: 1}
+              minItems: 2
+              maxItems: 2
+              default: [0.5, 1]
