@@ -7,8 +7,8 @@ models:
   resnet18: {weights: timm/resnet18.a1_in1k}
 
 datasets:
-  vessels: {kind: demo_masks, count: 6, shapes: [vessels]}
-  roads: {kind: demo_masks, count: 6, shapes: [roads]}
+  vessels: {kind: demo_masks, count: 5, shapes: [vessels]}
+  roads: {kind: demo_masks, count: 5, shapes: [roads]}
   textures: {kind: demo_textures, count: 12}
   synthetic: {kind: synthetic_trees, masks: [vessels, roads], textures: textures, texture_pairs: 3}
 
@@ -18,7 +18,7 @@ datasets:
     shapes: [blob, ring, roads, vessels]
     contrast: [0.8, 1]
     box_points: [5, 10]
-  filigree_train: {<<: *filigree, count: 4}
+  filigree_train: {<<: *filigree, count: 2, grid: [3, 4]}
   clutter:
     kind: demo_scenes
     count: 5
@@ -32,6 +32,19 @@ datasets:
     contrast: [0.03, 0.5]
     box_points: [0, 2]
 
+  portraits: {kind: demo_scenes, count: 2, shapes: [blob], grid: [1, 1], contrast: [0.9, 1]}
+  styled:
+    kind: styled_objects
+    objects: [portraits]
+    textures: textures
+    count: 2
+    side: 192
+    inpainting: biharmonic
+    style_network: resnet18
+    style_scale: 0.04
+    evaluations: 30
+    box_points: [0, 2]
+
 limits:
   models: [vit_b]
   texture_network: resnet18
@@ -40,3 +53,4 @@ limits:
   instances: [clutter]
   low_contrast: [camouflage]
   search: filigree_train
+  styled: styled

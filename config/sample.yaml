@@ -27,6 +27,19 @@ datasets:
   kvasir: {kind: folder, path: kvasir_seg/Kvasir-SEG, box_points: [0, 2]}
   busi: {kind: folder, path: busi/Dataset_BUSI_with_GT, images: ., masks: ., box_points: [0, 2]}
 
+  styled:
+    kind: styled_objects
+    objects: [voc, coco]
+    textures: brodatz
+    count: 6
+    side: 256
+    inpainting: biharmonic
+    style_network: resnet18
+    style_scale: 0.04
+    intensities: 4
+    evaluations: 40
+    box_points: [0, 2]
+
 limits:
   models: [vit_b]
   texture_network: resnet18
@@ -35,3 +48,4 @@ limits:
   instances: [coco]
   low_contrast: [kvasir, busi]
   search: coco_train
+  styled: styled

@@ -6,6 +6,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - albumentations==2.0.8
       - matplotlib==3.11.2
       - numpy==2.4.6
       - opencv-python-headless==5.1.0.95

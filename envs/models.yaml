@@ -6,6 +6,8 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - accelerate==1.16.0
+      - diffusers==0.43.0
       - huggingface-hub==2.8.0
       - numpy==2.4.6
       - opencv-python-headless==5.1.0.95
@@ -21,3 +23,4 @@ dependencies:
       - torch==2.14.1
       - torchvision==0.29.1
       - tqdm==4.70.2
+      - transformers==5.27.1

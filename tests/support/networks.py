@@ -40,3 +40,54 @@ def save_random_resnet(path):
     torch.manual_seed(0)
     torch.save(torchvision.models.resnet18().state_dict(), path)
     return path
+
+
+def save_small_inpainter(folder, flags_everything=False):
+    """A whole Stable Diffusion inpainting pipeline, safety filter included, as an fp16 variant."""
+    import diffusers
+    import transformers
+    from diffusers.pipelines.stable_diffusion import StableDiffusionSafetyChecker
+
+    torch.manual_seed(0)
+    tower = {
+        "hidden_size": 8,
+        "intermediate_size": 8,
+        "num_attention_heads": 2,
+        "num_hidden_layers": 1,
+    }
+    text = {**tower, "vocab_size": 2, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
+    vision = {**tower, "image_size": 32, "patch_size": 16}
+    checker = StableDiffusionSafetyChecker(
+        transformers.CLIPConfig(text_config=text, vision_config=vision, projection_dim=8)
+    )
+    # An image is flagged when a cosine exceeds this.
+    checker.concept_embeds_weights.data.fill_(-2 if flags_everything else 2)
+    pipeline = diffusers.StableDiffusionInpaintPipeline(
+        vae=diffusers.AutoencoderKL(
+            down_block_types=["DownEncoderBlock2D"] * 4,
+            up_block_types=["UpDecoderBlock2D"] * 4,
+            block_out_channels=[4] * 4,
+            norm_num_groups=2,
+        ),
+        unet=diffusers.UNet2DConditionModel(
+            sample_size=64,
+            in_channels=9,
+            down_block_types=["CrossAttnDownBlock2D"],
+            up_block_types=["CrossAttnUpBlock2D"],
+            mid_block_type=None,
+            block_out_channels=[8],
+            layers_per_block=1,
+            norm_num_groups=2,
+            attention_head_dim=2,
+            cross_attention_dim=8,
+        ),
+        text_encoder=transformers.CLIPTextModel(transformers.CLIPTextConfig(**text)),
+        tokenizer=transformers.CLIPTokenizer(
+            vocab={"<|startoftext|>": 0, "<|endoftext|>": 1}, merges=[], model_max_length=77
+        ),
+        scheduler=diffusers.PNDMScheduler(skip_prk_steps=True, steps_offset=1),
+        safety_checker=checker,
+        feature_extractor=transformers.CLIPImageProcessor(size=32, crop_size=32),
+    )
+    pipeline.to(dtype=torch.float16).save_pretrained(folder, variant="fp16")
+    return folder

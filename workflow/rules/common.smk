@@ -27,7 +27,9 @@ RESULTS = PLAN.results
 # commands that Snakemake compares, so moving the installation re-runs nothing.
 PYTHON = "python" if workflow.deployment_settings.deployment_method else sys.executable
 LAUNCH = shlex.join([PYTHON, "-P", str(PACKAGE / "steps/launch.py")])
-shell.prefix(f'set -euo pipefail; step() ({LAUNCH} "$@"); ')
+# Otherwise glibc hands each large tensor back to the system, and faults in the next one.
+KEEP_HEAP = "MALLOC_MMAP_THRESHOLD_=2000000000 MALLOC_TRIM_THRESHOLD_=2000000000"
+shell.prefix(f'set -euo pipefail; step() ({KEEP_HEAP} {LAUNCH} "$@"); ')
 
 
 wildcard_constraints:

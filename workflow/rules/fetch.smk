@@ -46,8 +46,7 @@ rule fetch_weights:
         files=PLAN.weights_state,
         settings=settings(
             model=lambda wildcards: wildcards.model,
-            weights=lambda wildcards: CONFIG["models"][wildcards.model]["weights"],
-            revision=lambda wildcards: CONFIG["models"][wildcards.model].get("revision"),
+            entry=lambda wildcards: CONFIG["models"][wildcards.model],
         ),
     shell:
         "step fetch_weights --log {log:q} --settings {params.settings:q} --out {output:q}"

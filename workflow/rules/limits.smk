@@ -56,7 +56,7 @@ rule plot_limits:
 rule draw_limits:
     input:
         unpack(lambda wildcards: LIMITS.inputs(wildcards.name, rules)),
-        object_sets=lambda wildcards: PLAN.shard_files(OBJECT_SET, LIMITS.datasets(wildcards.name)),
+        object_sets=LIMITS.shards_of(OBJECT_SET),
     output:
         multiext(str(RESULTS / "figures/limits_{name}"), png=".png", pdf=".pdf"),
     log:
@@ -77,6 +77,56 @@ rule draw_limits:
         " --object-sets {input.object_sets:q} --shapes {input.shapes:q}"
         " --textures {input.textures:q} --scores {input.scores:q} --votes {input.votes:q}"
         " --figure {output.png:q}"
+
+
+rule plot_intensity:
+    input:
+        unpack(lambda wildcards: LIMITS.inputs(wildcards.name, rules)),
+        transfers=LIMITS.shards_of(rules.transfer_style.output.transfers),
+    output:
+        multiext(str(RESULTS / "figures/limits_{name}"), png=".png", pdf=".pdf"),
+        numbers=RESULTS / "tables/limits_{name}.csv",
+    log:
+        RESULTS / "logs/plot_intensity/{name}.log",
+    wildcard_constraints:
+        name=one_of(LIMITS.names("plot", styled=True)),
+    conda:
+        conda_env("data")
+    threads: 1
+    resources:
+        mem_mb=4000,
+        runtime=20,
+    params:
+        code=code_hash("plot_intensity"),
+        settings=settings(cast=LIMITS.cast, resamples=CONFIG["resamples"], seed=CONFIG["seed"]),
+    shell:
+        "step plot_intensity --log {log:q} --settings {params.settings:q}"
+        " --shapes {input.shapes:q} --textures {input.textures:q} --scores {input.scores:q}"
+        " --transfers {input.transfers:q} --figure {output.png:q} --numbers {output.numbers:q}"
+
+
+rule draw_styling:
+    input:
+        composites=LIMITS.shards_of(rules.compose_images.output),
+        styled=LIMITS.shards_of(OBJECT_SET),
+    output:
+        multiext(str(RESULTS / "figures/limits_{name}"), png=".png", pdf=".pdf"),
+    log:
+        RESULTS / "logs/draw_styling/{name}.log",
+    wildcard_constraints:
+        name=one_of(LIMITS.names("gallery", styled=True)),
+    conda:
+        conda_env("data")
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=10,
+    params:
+        code=code_hash("draw_styling"),
+        settings=settings(name=lambda wildcards: wildcards.name),
+    shell:
+        "step draw_styling --log {log:q} --settings {params.settings:q}"
+        " --composites {input.composites:q} --styled {input.styled:q} --figure {output.png:q}"
 
 
 for artifact in ARTIFACTS:

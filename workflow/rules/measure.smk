@@ -37,7 +37,12 @@ rule measure_textures:
         runtime=180,
     params:
         code=code_hash("measure_textures"),
-        settings=settings(**CONFIG["separability"], seed=CONFIG["seed"]),
+        settings=settings(
+            **CONFIG["separability"],
+            # No table compares classifiers on the many styled images.
+            sweep=lambda wildcards: wildcards.dataset not in PLAN.of_kind("styled_objects"),
+            seed=CONFIG["seed"],
+        ),
     shell:
         "step measure_textures --log {log:q} --settings {params.settings:q}"
         " --object-set {input.object_set:q} --weights {input.weights:q} --out {output:q}"

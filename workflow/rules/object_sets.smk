@@ -21,7 +21,7 @@ rule import_dataset:
         runtime=120,
     params:
         code=code_hash("import_dataset"),
-        settings=PLAN.object_set_settings,
+        settings=PLAN.object_set_settings(),
     shell:
         "step import_dataset --log {log:q} --settings {params.settings:q}"
         " --source {input.source:q} --out {output:q}"
@@ -42,19 +42,15 @@ rule generate_demo:
         runtime=10,
     params:
         code=code_hash("generate_demo"),
-        settings=PLAN.object_set_settings,
+        settings=PLAN.object_set_settings(),
     shell:
         "step generate_demo --log {log:q} --settings {params.settings:q} --out {output:q}"
 
 
 rule compose_trees:
     input:
-        masks=lambda wildcards: PLAN.shard_files(
-            OBJECT_SET, PLAN.parents(wildcards.dataset, "masks")
-        ),
-        textures=lambda wildcards: PLAN.shard_files(
-            OBJECT_SET, PLAN.parents(wildcards.dataset, "textures")
-        ),
+        masks=PLAN.parent_shards(OBJECT_SET, "masks"),
+        textures=PLAN.parent_shards(OBJECT_SET, "textures"),
     output:
         directory(OBJECT_SET),
     log:
@@ -69,7 +65,7 @@ rule compose_trees:
         runtime=30,
     params:
         code=code_hash("compose_trees"),
-        settings=PLAN.object_set_settings,
+        settings=PLAN.object_set_settings(),
     shell:
         "step compose_trees --log {log:q} --settings {params.settings:q}"
         " --masks {input.masks:q} --textures {input.textures:q} --out {output:q}"

@@ -46,9 +46,7 @@ rule embed_images:
             precision=CONFIG["precision"],
         ),
     shell:
-        # glibc would hand each large tensor back to the system, and fault in the next one.
-        "MALLOC_MMAP_THRESHOLD_=2000000000 MALLOC_TRIM_THRESHOLD_=2000000000"
-        " step embed_images --log {log:q} --settings {params.settings:q}"
+        "step embed_images --log {log:q} --settings {params.settings:q}"
         " --object-set {input.object_set:q} --weights {input.weights:q} --out {output:q}"
 
 

@@ -2,11 +2,17 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, redirect_stderr
 from typing import TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
+
+
+def on_terminal() -> AbstractContextManager[object]:
+    """For libraries that draw their own bars."""
+    return redirect_stderr(sys.__stderr__)
 
 
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:

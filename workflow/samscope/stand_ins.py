@@ -9,3 +9,8 @@ def merge_stand_ins(labels: Iterable[str]) -> str:
     """Join labels, which may themselves be joined or empty, into one sorted list."""
     parts = {part for label in set(labels) for part in label.split(_SEPARATOR) if part}
     return _SEPARATOR.join(sorted(parts))
+
+
+def departure(what: str, ours: int, paper: int) -> str:
+    """A stand-in label for a setting that isn't the paper's."""
+    return "" if ours == paper else f"{ours} {what} for the paper's {paper}"

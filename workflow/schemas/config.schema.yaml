@@ -54,6 +54,12 @@ properties:
         revision:
           description: The hub's commit, branch or tag.
           type: string
+        pipeline:
+          description: Whether this is a diffusers pipeline rather than one file of weights.
+          type: boolean
+        variant:
+          description: Which of a pipeline's sets of files to take, such as fp16.
+          type: string
 
   datasets:
     description: Every data set, under the name that tables print.
@@ -114,6 +120,9 @@ properties:
         $ref: "#/$defs/dataset_names"
       search:
         description: The training split on which R, a and b are searched.
+        $ref: "#/$defs/dataset_name"
+      styled:
+        description: A data set of kind styled_objects.
         $ref: "#/$defs/dataset_name"
 
 $defs:
@@ -194,6 +203,7 @@ $defs:
           - massachusetts
           - plittersdorf
           - retina
+          - styled_objects
           - synthetic_trees
           - voc
     allOf:
@@ -301,6 +311,51 @@ $defs:
               type: integer
               minimum: 0
               default: 50
+      - if: {required: [kind], properties: {kind: {const: styled_objects}}}
+        then:
+          additionalProperties: false
+          required: [objects, textures, inpainting, style_network]
+          properties:
+            <<: *any_keys
+            objects:
+              description: The data sets to take objects from.
+              $ref: "#/$defs/dataset_names"
+              minItems: 1
+            textures: {$ref: "#/$defs/dataset_name"}
+            count:
+              description: The number of objects, or all that qualify if there are fewer.
+              type: integer
+              minimum: 1
+              default: 484
+            side:
+              description: The size of the square images, in pixels.
+              type: integer
+              minimum: 64
+              multipleOf: 8
+              default: 512
+            inpainting:
+              description: A pipeline in `models`, or biharmonic for the stand-in.
+              if: {not: {const: biharmonic}}
+              then: {$ref: "#/$defs/model_name"}
+            style_network:
+              description: A VGG19 in `models`, or a ResNet-18 as a stand-in.
+              $ref: "#/$defs/model_name"
+            style_scale:
+              description: A factor on the style loss, for a network other than VGG19.
+              type: number
+              exclusiveMinimum: 0
+              default: 1
+            intensities:
+              description: The number of alphas, spaced evenly from 1 to 4000.
+              type: integer
+              minimum: 2
+              maximum: 8
+              default: 8
+            evaluations:
+              description: Evaluations of the loss for each image.
+              type: integer
+              minimum: 2
+              default: 320
       - if: {required: [kind], properties: {kind: {const: demo_textures}}}
         then:
           additionalProperties: false
@@ -318,6 +373,13 @@ $defs:
           properties:
             <<: *demo_keys
             shapes: *shapes
+            grid:
+              description: Rows and columns of objects.
+              type: array
+              items: {type: integer, minimum: 1, maximum: 8}
+              minItems: 2
+              maxItems: 2
+              default: [2, 3]
             contrast:
               description: The range of an object's opacity over the photo behind it.
               type: array

@@ -31,7 +31,7 @@ def to_table(
     paper = pd.read_csv(published, dtype=str, keep_default_na=False)
     paper["published"] = paper.pop("value").astype(float)
     keys = list(paper.columns.drop("published"))
-    table = table.assign(**{key: "" for key in keys if key not in table})
+    table[[key for key in keys if key not in table]] = ""
     joined = table.merge(paper.drop(columns=list(ignored)), how="left", validate="many_to_one")
     return joined[[*keys, *VALUE_COLUMNS]]
 

@@ -79,7 +79,9 @@ def correlate_with_iou(
         return [*ranked, partial_spearman(x, y, area[rows])]
 
     names = [*RANK_STATISTICS, *(UNGROUPED_STATISTICS if grouped else ()), PARTIAL_STATISTIC]
-    estimates = dict(zip(names, bootstrap.estimate(statistics, frame), strict=True))
+    # A resample's repeated objects sort side by side, so its fives average out less noise.
+    biased = len(RANK_STATISTICS) if grouped else 0
+    estimates = dict(zip(names, bootstrap.estimate(statistics, frame, biased), strict=True))
     if grouped and math.ceil(len(frame) / GROUP_SIZE) < MIN_N:
         for name in RANK_STATISTICS:
             note = f"needs at least {MIN_N} groups of five objects"

@@ -33,11 +33,13 @@ class Bootstrap:
     seed: int = 0
 
     def estimate(
-        self, statistics: Callable[[Rows], Sequence[float]], frame: pd.DataFrame
+        self, statistics: Callable[[Rows], Sequence[float]], frame: pd.DataFrame, biased: int = 0
     ) -> list[Estimate]:
         """Estimate each of the values that `statistics` gives for row positions in `frame`.
 
         Rows of one `group` are drawn together, and each `dataset` keeps its number of groups.
+        The first `biased` values are correlations that resampling itself weakens. Their
+        intervals are stretched by the gap between the value and its resamples' median.
         """
         n = len(frame)
         values = statistics(np.arange(n))
@@ -47,8 +49,8 @@ class Bootstrap:
             return [_checked(Estimate(value, n=n, note=note)) for value in values]
         replicates = np.array([statistics(rows) for rows in self._resample(frame)])
         return [
-            _checked(_with_interval(value, column, n))
-            for value, column in zip(values, replicates.T, strict=True)
+            _checked(_with_interval(value, replicates[:, index], n, stretch=index < biased))
+            for index, value in enumerate(values)
         ]
 
     def mean(self, values: ArrayLike, frame: pd.DataFrame) -> Estimate:
@@ -76,11 +78,14 @@ def _draws(group_codes: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
     return np.asarray(np.bincount(rng.integers(count, size=count), minlength=count)[group_codes])
 
 
-def _with_interval(value: float, replicates: NDArray[Any], n: int) -> Estimate:
+def _with_interval(value: float, replicates: NDArray[Any], n: int, stretch: bool) -> Estimate:
     defined = replicates[np.isfinite(replicates)]
     if 2 * len(defined) < len(replicates):
         return Estimate(value, n=n, note="no interval: it is undefined in most resamples")
-    low, high = np.percentile(defined, [2.5, 97.5])
+    low, median, high = np.percentile(defined, [2.5, 50, 97.5])
+    if stretch:
+        gap = value - median
+        low, high = np.clip([low + min(gap, 0), high + max(gap, 0)], -1, 1)
     return Estimate(value, float(low), float(high), n)
 
 

@@ -8,6 +8,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields, replace
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from PIL import Image
 from samscope.datasets.pixels import read_photo
 from samscope.errors import InputError
 from samscope.masks import RGB, Mask, Shape, decode_rle, encode_rle
+from samscope.stand_ins import merge_stand_ins
 from samscope.storage import atomic, read_shards, read_table, write_table
 
 OBJECT_KEY = ["dataset", "image", "object"]
@@ -64,6 +66,12 @@ class Picture:
     def void(self) -> Mask | None:
         return decode_rle(self.void_rle, self.shape) if self.void_rle else None
 
+    def derive(self, variant: str, *stand_ins: str) -> "Picture":
+        """The description of an image that is generated from this one."""
+        labels = merge_stand_ins([self.stand_ins, *stand_ins])
+        name = f"{self.image}#{variant}"
+        return replace(self, image=name, variant=variant, stand_ins=labels, photo="")
+
     def key(self, name: str) -> dict[str, str]:
         return dict(zip(OBJECT_KEY, (self.dataset, self.image, name), strict=True))
 
@@ -104,6 +112,9 @@ class ObjectSetWriter:
     def skip(self, image: str, reason: str, object_name: str = "") -> None:
         self._skipped.append((self._dataset, image, object_name, reason))
 
+    def carry_skipped(self, *earlier_stages: Path) -> None:
+        self._skipped += read_skipped(*earlier_stages).itertuples(index=False, name=None)
+
     def finish(self) -> None:
         columns = [field.name for field in fields(Picture)]
         images = pd.DataFrame(map(asdict, self._pictures), columns=columns)
@@ -132,11 +143,21 @@ def write_object_set(folder: Path, dataset: str) -> Iterator[ObjectSetWriter]:
 
 def read_object_set(*shards: Path) -> list[Picture]:
     pictures = [
-        Picture(**{**row, "photo": row["photo"] and str(shard / row["photo"])})
+        replace(picture, photo=picture.photo and str(shard / picture.photo))
         for shard in shards
-        for row in read_table(shard / "images.parquet").to_dict("records")
+        for picture in starmap(
+            Picture, read_table(shard / "images.parquet").itertuples(index=False)
+        )
     ]
     return sorted(pictures, key=lambda picture: (picture.dataset, picture.image))
+
+
+def read_variants(*shards: Path) -> dict[str, dict[str, Picture]]:
+    """The images of a generated set, each of which shows one object, by object and variant."""
+    by_object: dict[str, dict[str, Picture]] = {}
+    for picture in read_object_set(*shards):
+        by_object.setdefault(picture.objects[0], {})[picture.variant] = picture
+    return by_object
 
 
 def read_skipped(*shards: Path) -> pd.DataFrame:

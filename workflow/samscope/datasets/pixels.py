@@ -67,23 +67,25 @@ def to_rgb(values: NDArray[Any]) -> RGB:
 def read_labels(path: Path, rules: MaskRules) -> Labels:
     image = _decode(path)
     levels, ids = _levels_and_ids(image, path)
-    has_ids_in_palette = image.mode == "P" and ids is not levels
-    void = _PALETTE_VOID if rules.void is None and has_ids_in_palette else rules.void
-    is_lossy = image.format in ("JPEG", "MPO")
+    if image.format in ("JPEG", "MPO") and rules.masks_are != "instances":
+        return Labels((levels > rules.threshold).view(np.uint8))  # Too lossy to hold ids.
+
+    values = np.unique(ids[ids != 0])
+    void_id = rules.void
+    if void_id is None and image.mode == "P" and ids is not levels and len(values) > 1:
+        void_id = _PALETTE_VOID
+    void = ids == void_id if void_id in values else None
 
     kind = rules.masks_are
     if kind == "auto":
-        kind = "binary" if is_lossy else _guess_kind(levels, ids, void, path)
+        kind = "instances" if void is not None else _guess_kind(levels, ids, values, path)
     if kind == "binary":
-        objects = _binarise(levels, rules.threshold, is_lossy)
-        if rules.void is None:
-            return Labels(objects.view(np.uint8))
-        return Labels(objects.view(np.uint8), ids == rules.void)
-
-    labels = Labels(ids, None if void is None else ids == void)
-    if (count := len(labels.object_ids)) > MAX_OBJECTS:
-        raise UnusableFileError(f"{path} has {count:,} objects. The limit is {MAX_OBJECTS:,}.")
-    return labels
+        return Labels(_binarise(levels, ids, void, rules.threshold).view(np.uint8), void)
+    if len(values) > MAX_OBJECTS:
+        raise UnusableFileError(
+            f"{path} has {len(values):,} objects. The limit is {MAX_OBJECTS:,}."
+        )
+    return Labels(ids, void)
 
 
 def _decode(path: Path) -> Image.Image:
@@ -139,12 +141,9 @@ def _levels_and_ids(image: Image.Image, path: Path) -> tuple[NDArray[Any], NDArr
     return levels, red.astype(np.uint32) << 16 | green.astype(np.uint32) << 8 | blue
 
 
-def _guess_kind(levels: NDArray[Any], ids: NDArray[Any], void: int | None, path: Path) -> str:
-    values = np.unique(ids[ids != 0])
+def _guess_kind(levels: NDArray[Any], ids: NDArray[Any], values: NDArray[Any], path: Path) -> str:
     if len(values) <= 1:
         return "binary"
-    if void in values:
-        return "instances"
     top = int(levels.max())
     is_full_scale = 240 <= top <= 255 or top == 2**16 - 1
     if is_full_scale and _has_only_soft_edges(levels, ids):
@@ -166,11 +165,14 @@ def _has_only_soft_edges(levels: NDArray[Any], ids: NDArray[Any]) -> bool:
     return bool(flat[between].mean() < 0.1)
 
 
-def _binarise(levels: NDArray[Any], threshold: int, is_lossy: bool) -> Mask:
-    top = int(levels.max())
+def _binarise(levels: NDArray[Any], ids: NDArray[Any], void: Mask | None, threshold: int) -> Mask:
+    marked = ids != 0 if void is None else (ids != 0) & ~void
+    top = int(levels.max(where=marked, initial=0))
     if top == 2**16 - 1:
         threshold *= 257
-    is_two_valued = ((levels == 0) | (levels == top)).all()
-    # A 0/1 mask, a dark colour or small ids would all vanish under the threshold.
-    keep_all = not is_lossy and (is_two_valued or top <= threshold)
-    return levels > (0 if keep_all else threshold)
+    # A 0/1 mask, small ids or a dark colour beside a bright one would vanish under the threshold.
+    if top <= threshold or (levels[marked] == top).all():
+        return marked
+    if ids is not levels and not _has_only_soft_edges(levels, ids):
+        return marked
+    return marked & (levels > threshold)

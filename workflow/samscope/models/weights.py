@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 
 from samscope.errors import InputError
+from samscope.files import is_hidden, walk_files
 
 _HUB_FILE = "model.safetensors"
 _TORCHVISION = "torchvision:"
@@ -18,7 +19,9 @@ _PAPER_WEIGHTS = {
     "vit_b": ("892c410e496344e5", "ec2df62732614e57"),
     "vit_h": ("edfb0462392541fc", "a7bf3b02f3ebf126"),
     "resnet18": ("f37072fd",),
+    "vgg19": ("dcbb9e9d",),
 }
+_PAPER_PIPELINE = "stable-diffusion-v1-5/stable-diffusion-inpainting"
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,12 @@ class Weights:
     revision: str | None
     path: str
     sha256: str
+    variant: str | None = None
 
     @property
     def stand_in(self) -> str:
-        if self.sha256.startswith(_PAPER_WEIGHTS.get(self.name, ())):
+        digests = _PAPER_WEIGHTS.get(self.name, ())
+        if self.sha256.startswith(digests) or self.source == _PAPER_PIPELINE:
             return ""
         origin = Path(self.source).name if Path(self.source).is_absolute() else self.source
         return f"{self.name} (weights from {origin})"
@@ -51,18 +56,44 @@ class Weights:
             raise InputError(f"{path} is not a readable file of weights: {error}") from error
 
 
-def find_weights(name: str, source: str, revision: str | None = None) -> Weights:
-    """Download the weights if need be. Both hubs keep a cache that runs can share."""
+def find_weights(
+    name: str,
+    source: str,
+    revision: str | None = None,
+    pipeline: bool = False,
+    variant: str | None = None,
+) -> Weights:
+    """Download the weights if need be. Both hubs keep a cache that runs can share.
+
+    A `pipeline` is a diffusers folder, of which `variant` picks one set of files.
+    """
     try:
-        path = _locate(source, revision)
-        with path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        path = (
+            _locate_pipeline(source, revision, variant) if pipeline else _locate(source, revision)
+        )
+        sha256 = _sha256(path)
     except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
+        cause = str(error).strip().partition("\n")[0]
         raise InputError(
             f"{source!r} is neither local weights nor a model that could be downloaded. {cause}"
         ) from error
-    return Weights(name, source, revision, str(path.absolute()), sha256)
+    return Weights(name, source, revision, str(path.absolute()), sha256, variant)
+
+
+def _sha256(path: Path) -> str:
+    if path.is_dir():
+        files = sorted(file for file in walk_files(path) if not is_hidden(file.relative_to(path)))
+        return hashlib.sha256(" ".join(map(_sha256, files)).encode()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _locate_pipeline(source: str, revision: str | None, variant: str | None) -> Path:
+    if (local := Path(source).expanduser()).is_dir():
+        return local
+    from diffusers import DiffusionPipeline  # Slow to import, and seldom needed.
+
+    return Path(DiffusionPipeline.download(source, revision=revision, variant=variant))
 
 
 def _locate(source: str, revision: str | None) -> Path:

@@ -1,5 +1,6 @@
 """What each artifact of the Limits paper is made from, so that a target plans nothing more."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ _PAPER_KINDS = {
     "instances": "ishape",
     "low_contrast": "plittersdorf",
     "search": "dis",
+    "styled": "styled_objects",
 }
 _SUFFIXES = {
     "table": ("tables/{}.csv", "tables/{}.md", "tables/{}.tex"),
@@ -53,8 +55,12 @@ ARTIFACTS = {
     "figure3": Artifact("gallery", "synthetic", models="first"),
     "figure4": Artifact("plot", "synthetic"),
     "figure5": Artifact("plot", "detailed instances"),
+    "figure6": Artifact("gallery", "styled", models="none"),
+    "figure7": Artifact("gallery", "styled", models="none"),
+    "figure8": Artifact("plot", "styled", textures=True),
     "figure9": Artifact("gallery", "low_contrast instances", models="none", textures=True),
     "figure10": Artifact("plot", "instances low_contrast", textures=True),
+    "figure11": Artifact("gallery", "styled", models="none"),
     "figure12": Artifact("gallery", "synthetic", models="none"),
     "figure13": Artifact("plot", "synthetic detailed instances", models="none"),
 }
@@ -67,16 +73,20 @@ class LimitsPlan:
         self._plan = plan
         self._config = plan.config["limits"]
         self._roles = {role: as_list(self._config.get(role, [])) for role in _PAPER_KINDS}
-        for name in self._roles["synthetic"]:
-            if plan.datasets[name]["kind"] != _PAPER_KINDS["synthetic"]:
-                raise InputError(f"limits.synthetic: {name!r} isn't of kind synthetic_trees.")
+        for role in ("synthetic", "styled"):
+            for name in set(self._roles[role]) - set(plan.of_kind(_PAPER_KINDS[role])):
+                raise InputError(f"limits.{role}: {name!r} isn't of kind {_PAPER_KINDS[role]}.")
         self._roles["sources"] = [
             source for name in self._roles["synthetic"] for source in plan.parents(name, "masks")
         ]
 
     @staticmethod
-    def names(form: str) -> list[str]:
-        return [name for name, artifact in ARTIFACTS.items() if artifact.form == form]
+    def names(form: str, styled: bool = False) -> list[str]:
+        return [
+            name
+            for name, artifact in ARTIFACTS.items()
+            if artifact.form == form and (artifact.roles == "styled") == styled
+        ]
 
     def available(self) -> list[str]:
         """The artifacts that the config has the data sets and networks for."""
@@ -97,6 +107,10 @@ class LimitsPlan:
 
     def datasets(self, name: str) -> list[str]:
         return list(dict.fromkeys(d for datasets in self.roles(name).values() for d in datasets))
+
+    def shards_of(self, pattern: Any) -> Callable[[Any], list[str]]:
+        """An input: a rule's output for every shard of the artifact's data sets."""
+        return lambda wildcards: self._plan.shard_files(pattern, self.datasets(wildcards.name))
 
     def models(self, name: str) -> list[str]:
         count = {"all": None, "first": 1, "none": 0}[ARTIFACTS[name].models]

@@ -14,7 +14,7 @@ from samscope.planning.sources import Source, source_of
 
 _DEMO_KINDS = ("demo_masks", "demo_scenes", "demo_textures")
 # For each kind that is made from other data sets, the keys that name them.
-_MADE_FROM = {"synthetic_trees": ("masks", "textures")}
+_MADE_FROM = {"synthetic_trees": ("masks", "textures"), "styled_objects": ("objects", "textures")}
 # Keys of a data set that don't change its images or masks.
 _LATER_KEYS = ("box_points", "shards", "path", "source")
 
@@ -51,7 +51,7 @@ class Plan:
         return list(dict.fromkeys(found))
 
     def shard_count(self, dataset: str) -> int:
-        return int(self.datasets[dataset].get("shards", self.config["shards"]))
+        return int(self.datasets[dataset].get("shards") or self.config["shards"])
 
     def shard_files(
         self, pattern: Any, datasets: Iterable[str], models: Iterable[str] = ("",)
@@ -64,14 +64,36 @@ class Plan:
             for shard in range(self.shard_count(dataset))
         ]
 
-    def object_set_settings(self, wildcards: Any) -> str:
-        """What every step that writes an object set is given."""
+    def shard(self, wildcards: Any) -> dict[str, Any]:
+        """The fields of a `Shard`."""
         name = wildcards.dataset
-        return as_json(
-            shard={"dataset": name, "index": int(wildcards.shard), "count": self.shard_count(name)},
-            dataset={k: v for k, v in sorted(self.datasets[name].items()) if k not in _LATER_KEYS},
-            seed=self.config["seed"],
+        return {"dataset": name, "index": int(wildcards.shard), "count": self.shard_count(name)}
+
+    def object_set_settings(self, *keys: str) -> Callable[[Any], str]:
+        """For a step that writes an object set, with these of its keys or all that shape it."""
+        return settings(
+            shard=self.shard, dataset=self.keys_of_dataset(*keys), seed=self.config["seed"]
         )
+
+    def keys_of_dataset(self, *keys: str) -> Callable[[Any], dict[str, Any]]:
+        return lambda wildcards: {
+            key: value
+            for key, value in sorted(self.datasets[wildcards.dataset].items())
+            if (key in keys if keys else key not in _LATER_KEYS)
+        }
+
+    def parent_shards(self, pattern: Any, key: str) -> Callable[[Any], list[str]]:
+        """An input: every shard of the data sets that the job's own names under `key`."""
+        return lambda wildcards: self.shard_files(pattern, self.parents(wildcards.dataset, key))
+
+    def model_files(self, pattern: Any, key: str) -> Callable[[Any], list[str]]:
+        """An input: the weights that the job's data set names under `key`, if it names any."""
+
+        def files(wildcards: Any) -> list[str]:
+            name = self.datasets[wildcards.dataset][key]
+            return [str(pattern).format(model=name)] if name in self.config["models"] else []
+
+        return files
 
     def weights_state(self, wildcards: Any) -> str:
         """A text that changes when local weights do."""
@@ -89,14 +111,11 @@ def as_list(value: str | Iterable[str]) -> list[str]:
     return [value] if isinstance(value, str) else list(value)
 
 
-def as_json(**values: Any) -> str:
-    return json.dumps(values, default=str)
-
-
 def settings(**values: Any) -> Callable[[Any], str]:
     """A step's `--settings`, for a rule's params. A value may be a function of the wildcards."""
-    return lambda wildcards: as_json(
-        **{key: value(wildcards) if callable(value) else value for key, value in values.items()}
+    return lambda wildcards: json.dumps(
+        {key: value(wildcards) if callable(value) else value for key, value in values.items()},
+        default=str,
     )
 
 

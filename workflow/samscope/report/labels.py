@@ -1,9 +1,12 @@
 """How keys and their values are printed. Anything not listed is printed as it is."""
 
 _LABELS = {
+    "altered": "Altered",
     "average": "Average",
+    "background": "Background",
     "classifier": "Classifier",
     "confident": "Most confident",
+    "controlled": "Controlled",
     "cpr": "CPR",
     "dataset": "Data set",
     "deepglobe": "DeepGlobe",
@@ -15,10 +18,12 @@ _LABELS = {
     "logistic": "Logistic",
     "metric": "Metric",
     "miou": "Mean IoU",
+    "mixed": "Mixed",
     "model": "Model",
     "n_estimators": "Trees",
     "objects": "Objects",
     "oracle": "Oracle",
+    "original": "Original",
     "other": "Other",
     "oversegmented_share": "Share over-segmented",
     "p_value": "p",
@@ -35,6 +40,7 @@ _LABELS = {
     "spearman_rho_ungrouped": "ρ",
     "statistic": "Statistic",
     "synthetic": "Synthetic",
+    "texture": "Texture",
     "tree_like": "Tree-like",
     "vit_b": "ViT-B",
     "vit_h": "ViT-H",

@@ -3,10 +3,12 @@
 from pathlib import Path
 
 from samscope.datasets.download import download_archives
+from samscope.progress import on_terminal
 from samscope.storage import write_json
 
 
 def run(out: Path, *, folder: str, archives: list[dict[str, str]]) -> None:
     if not Path(folder).exists():
-        download_archives(archives, Path(folder))
+        with on_terminal():
+            download_archives(archives, Path(folder))
     write_json(out, {"folder": folder})

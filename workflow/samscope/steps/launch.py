@@ -7,6 +7,7 @@ import argparse
 import importlib.util
 import inspect
 import json
+import resource
 import sys
 import traceback
 from contextlib import redirect_stderr, redirect_stdout
@@ -38,6 +39,11 @@ def run_step(name: str, settings: dict[str, Any], flags: list[str]) -> None:
     run(**vars(parser.parse_args(flags)), **settings)
 
 
+def peak_megabytes() -> int:
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit // 10**6
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("step")
@@ -57,6 +63,7 @@ def main() -> None:
             message = f"samscope: {error}" if is_expected else traceback.format_exc()
             print(message, file=log)
             sys.exit(message)
+        print(f"Peak memory: {peak_megabytes()} MB", file=log)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,9 @@ def run(object_set: Path, out: Path, *, points: list[int], seed: int) -> None:
     for picture in read_object_set(object_set):
         void = picture.void()
         for name, mask in picture.masks():
-            rng = derive_rng(seed, picture.dataset, picture.image, name, "box points")
+            # Variants of an object share their points, so that only the variant differs.
+            image = picture.group if picture.variant else picture.image
+            rng = derive_rng(seed, picture.dataset, image, name, "box points")
             prompt = box_with_points(mask, void, positive, negative, rng)
             rows.append({**picture.key(name), "prompt": source, **prompt.to_row()})
     write_table(out, pd.DataFrame(rows, columns=[*OBJECT_KEY, "prompt", *PROMPT_COLUMNS]))

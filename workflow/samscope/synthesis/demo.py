@@ -18,8 +18,7 @@ from samscope.synthesis.shapes import SHAPES
 _PHOTOS = ("chelsea", "coffee", "immunohistochemistry", "rocket", "astronaut")
 _TEXTURES = ("brick", "grass", "gravel")
 _MASK_SIDE = 512
-_CELL_SIDE = 160
-_CELL_ROWS, _CELL_COLUMNS = 2, 3
+_SCENE_SHAPE = 320, 480
 
 _Drawing: TypeAlias = tuple[RGB | None, list[tuple[str, Mask]] | None]
 
@@ -48,12 +47,13 @@ def _draw_texture(settings: Mapping[str, Any], rng: Generator) -> _Drawing:
 
 def _draw_scene(settings: Mapping[str, Any], rng: Generator) -> _Drawing:
     """One object in each cell of a grid. Low contrast lets the photo behind show through."""
-    shape = _CELL_ROWS * _CELL_SIDE, _CELL_COLUMNS * _CELL_SIDE
+    shape = _SCENE_SHAPE
+    cell = np.floor_divide(shape, settings["grid"])
     scene = _random_crop(rng.choice(_PHOTOS), shape, rng).astype(float)
     masks = []
-    for number, (row, column) in enumerate(np.ndindex(_CELL_ROWS, _CELL_COLUMNS), start=1):
-        side = int(rng.integers(_CELL_SIDE * 7 // 10, _CELL_SIDE))
-        top, left = np.multiply((row, column), _CELL_SIDE) + rng.integers(_CELL_SIDE - side, size=2)
+    for number, position in enumerate(np.ndindex(*settings["grid"]), start=1):
+        side = int(rng.uniform(0.7, 0.95) * cell.min())
+        top, left = position * cell + (rng.uniform(0.3, 0.7, 2) * (cell - side)).astype(int)
         mask = np.zeros(shape, bool)
         draw = SHAPES[rng.choice(settings["shapes"])]
         turned = np.rot90(draw(side, rng), int(rng.integers(4)))

@@ -1,7 +1,6 @@
 """The synthetic tree-like images: one shape, painted with several pairs of textures."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -13,7 +12,7 @@ from samscope.masks import RGB, Mask, crop_to_object, label_components, resize_m
 from samscope.progress import track
 from samscope.seeds import derive_rng
 from samscope.shards import Shard
-from samscope.stand_ins import merge_stand_ins
+from samscope.stand_ins import departure, merge_stand_ins
 
 CANVAS_SIDE = 1024
 OBJECT_SIDE = 512
@@ -52,8 +51,7 @@ def compose_trees(
         )
     texture = _texture_loader(textures)
     labels = [picture.stand_ins for picture in textures]
-    if texture_pairs != _PAPER_TEXTURE_PAIRS:
-        labels.append(f"{texture_pairs} texture pairs for the paper's {_PAPER_TEXTURE_PAIRS}")
+    labels.append(departure("texture pairs", texture_pairs, _PAPER_TEXTURE_PAIRS))
 
     held = [source for source in sources if shard.holds(f"{source.dataset}/{source.group}")]
     for source in track(held, f"compose {shard.dataset}"):
@@ -76,8 +74,7 @@ def compose_trees(
             pairs = _distinct_pairs(len(textures), texture_pairs, rng)
             for variant, (inside, outside) in enumerate(pairs):
                 pixels = np.where(mask[..., None], texture(inside), texture(outside))
-                painted = replace(tree, image=f"{name}#{variant}", variant=str(variant))
-                writer.add(painted, pixels, [(name, mask)])
+                writer.add(tree.derive(str(variant)), pixels, [(name, mask)])
 
 
 def _distinct_pairs(choices: int, count: int, rng: np.random.Generator) -> list[list[int]]:

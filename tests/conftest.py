@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from support.networks import save_random_resnet, save_small_sam
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """Real data, laid out as docs/data.md shows."""
+    if not os.environ.get("SAMSCOPE_SAMPLES"):
+        pytest.skip("SAMSCOPE_SAMPLES doesn't name a folder of real samples")
+    return Path(os.environ["SAMSCOPE_SAMPLES"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def small_sam_path(tmp_path_factory):
+    return save_small_sam(tmp_path_factory.mktemp("weights") / "small_sam.pth")
+
+
+@pytest.fixture(scope="session")
+def random_resnet_path(tmp_path_factory):
+    return save_random_resnet(tmp_path_factory.mktemp("weights") / "resnet18.pth")

@@ -1,0 +1,44 @@
+"""Running the workflow as a user would."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def shipped_config(name):
+    return yaml.safe_load((CHECKOUT / "config" / name).read_text())
+
+
+def copy_checkout(folder):
+    """A copy whose code a test may edit."""
+    for name in ("workflow", "config", "envs", "resources/published"):
+        shutil.copytree(CHECKOUT / name, folder / name)
+    for name in ("Snakefile", "resources/datasets.yaml"):
+        shutil.copy(CHECKOUT / name, folder / name)
+    return folder
+
+
+def snakemake(folder, config, *arguments, checkout=CHECKOUT, succeeds=True):
+    """Run in `folder`, and give all that was printed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    command = [sys.executable, "-m", "snakemake", *arguments, "--cores", "2"]
+    command += ["--snakefile", checkout / "Snakefile", "--configfile", "config.yaml"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    output = done.stdout + done.stderr
+    assert (done.returncode == 0) == succeeds, output
+    return output
+
+
+def planned_rules(output):
+    return set(re.findall(r"^(?:local)?rule (\w+):", output, re.MULTILINE))
+
+
+def planned_values(output, wildcard):
+    return set(re.findall(rf"wildcards: .*\b{wildcard}=(\w+)", output))

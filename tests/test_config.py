@@ -1,0 +1,61 @@
+import runpy
+from functools import reduce
+
+import pytest
+
+from samscope.errors import InputError
+from samscope.planning.limits import ARTIFACTS, LimitsPlan
+from samscope.planning.plan import Plan
+from support.workflow import CHECKOUT, shipped_config
+
+
+def demo_with(key, value):
+    config = shipped_config("config.yaml")
+    *parents, last = key.split(".")
+    reduce(dict.__getitem__, parents, config)[last] = value
+    return config
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "sample.yaml", "paper.yaml"])
+def test_each_shipped_config_can_make_every_artifact(name):
+    assert LimitsPlan(Plan(shipped_config(name))).available() == list(ARTIFACTS)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("precison", "fp32", "precison: unknown key (did you mean 'precision'?)"),
+        ("precision", "fp16", "precision: 'fp16' is not one of"),
+        ("shards", 0, "shards: 0 is less than"),
+        ("shards", 2.0, "shards: 2.0 is not of type 'integer'"),
+        ("datasets.synthetic.texture_pair", 3, "datasets.synthetic.texture_pair: unknown key"),
+        ("datasets.synthetic.masks", ["vesels"], "datasets.synthetic.masks.0: 'vesels' is not in"),
+        ("datasets.synthetic.masks", ["synthetic"], "datasets.synthetic is made from itself"),
+        ("datasets.styled.inpainting", "sd", "datasets.styled.inpainting: 'sd' is not in `models`"),
+        ("datasets.mine", {"kind": "ishape"}, "datasets.mine.subset: missing"),
+        ("datasets.mine", {"kind": "folder"}, "datasets.mine needs a `path`"),
+        ("datasets.mine", {"kind": "folders"}, "datasets.mine.kind: 'folders' is not one of"),
+        ("limits.models", ["vit_h"], "limits.models.0: 'vit_h' is not in `models`"),
+        ("limits.synthetic", "clutter", "limits.synthetic: 'clutter' isn't of kind"),
+        ("tree_likeness", {"longest_side": "big"}, "tree_likeness.longest_side: 'big'"),
+    ],
+)
+def test_a_mistake_is_reported_with_its_key(key, value, message):
+    with pytest.raises(InputError) as raised:
+        LimitsPlan(Plan(demo_with(key, value)))
+    assert message in str(raised.value)
+
+
+def test_a_config_with_one_role_makes_what_that_role_allows():
+    limits = LimitsPlan(Plan(demo_with("limits", {"models": ["vit_b"], "detailed": ["clutter"]})))
+    assert {"table2", "table6", "table11", "figure5"} <= set(limits.available())
+    assert not {"table1", "table3", "figure1"} & set(limits.available())
+    with pytest.raises(InputError, match="limits_table1 needs limits.synthetic"):
+        limits.files("table1")
+
+
+def test_the_conda_envs_have_the_projects_pins():
+    pinned = runpy.run_path(str(CHECKOUT / "envs/pin.py"))["pinned"]
+    envs = sorted((CHECKOUT / "envs").glob("*.yaml"))
+    assert envs
+    assert [env.read_text() for env in envs] == [pinned(env) for env in envs]

@@ -1,0 +1,90 @@
+import hashlib
+import io
+import tarfile
+import zipfile
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from threading import Thread
+
+import pytest
+
+from samscope.datasets.download import download_archives
+from samscope.errors import InputError
+from samscope.planning.sources import Source, manifest
+
+
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    """Put bytes on a loopback server, and give their entry for the manifest."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (served := tmp_path / "served").mkdir()
+    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served))
+    Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+
+    def serve(name, content):
+        (served / name).write_bytes(content)
+        checksum = f"sha256:{hashlib.sha256(content).hexdigest()}"
+        return {"url": f"http://127.0.0.1:{server.server_port}/{name}", "checksum": checksum}
+
+    yield serve
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "data/set"
+
+
+def zipped(name):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr(name, "zipped")
+    return buffer.getvalue()
+
+
+def tarred(name):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
+        archive.addfile(tarfile.TarInfo(name), io.BytesIO())
+        link = tarfile.TarInfo("link")
+        link.type, link.linkname = tarfile.SYMTYPE, "/makers/disk"
+        archive.addfile(link)
+    return buffer.getvalue()
+
+
+def files_in(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir())
+
+
+def test_archives_unpack_into_one_folder_whose_state_changes_only_on_an_edit(serve, folder):
+    archives = [serve("a.zip", zipped("a/1.txt")), serve("b.tar", tarred("b/2.txt"))]
+
+    def state():
+        return Source("set", folder, "set", {"archives": archives}).state
+
+    before = state()
+    download_archives(archives, folder)
+    assert files_in(folder.parent) == ["set/.samscope-download", "set/a/1.txt", "set/b/2.txt"]
+    assert state() == before
+    (folder / "a/1.txt").write_text("edited by hand")
+    assert state() != before
+
+
+@pytest.mark.parametrize("fault", ["checksum", "missing", "cut short", "escapes"])
+def test_a_failed_download_leaves_nothing(serve, folder, fault):
+    archive = {
+        "checksum": serve("a.zip", zipped("1.txt")) | {"checksum": f"sha256:{'0' * 64}"},
+        "missing": {"url": serve("b.zip", b"")["url"].replace("b.zip", "gone.zip")},
+        "cut short": {"url": serve("c.zip", zipped("1.txt")[:40])["url"]},
+        "escapes": serve("d.tar", tarred("../outside.txt")),
+    }[fault]
+    with pytest.raises(InputError, match="couldn't be fetched"):
+        download_archives([archive], folder)
+    assert not folder.exists()
+    assert files_in(folder.parent) == []
+
+
+@pytest.mark.parametrize("name", manifest())
+def test_each_listed_data_set_has_its_credit_and_one_way_to_get_it(name):
+    entry = manifest()[name]
+    assert {"title", "credit", "licence", "page", "holds"} <= entry.keys()
+    assert ("archives" in entry) != ("manual" in entry)

@@ -1,0 +1,104 @@
+"""paper.yaml on small folders in the real layouts, with small random networks."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from samscope.benchmarks.style_transfer import random_vgg, save_vgg
+from samscope.planning.limits import ARTIFACTS
+from support.layouts import ISHAPE_SUBSETS, write_paper_data
+from support.networks import save_small_inpainter
+from support.workflow import CHECKOUT, planned_values, shipped_config, snakemake
+
+SOURCES = {"retina", "deepglobe"}
+SYNTHETIC = {"synthetic", "brodatz", *SOURCES}
+ISHAPE = {f"ishape_{subset}" for subset in ISHAPE_SUBSETS}
+STYLED = {"styled", "voc", "brodatz"}
+SAMS = {"vit_h", "vit_b"}
+STYLISTS = {"stable_diffusion", "vgg19"}
+NEEDS = {
+    "table1": (SYNTHETIC, SAMS),
+    "table2": ({"dis", *ISHAPE}, SAMS),
+    "table3": ({"plittersdorf", *ISHAPE}, {"resnet18", *SAMS}),
+    "table4": (SYNTHETIC, SAMS),
+    "table5": (SYNTHETIC, SAMS),
+    "table6": ({"dis"}, SAMS),
+    "table7": (ISHAPE, SAMS),
+    "table8": ({"dis"}, SAMS),
+    "table9": (ISHAPE, SAMS),
+    "table10": ({"plittersdorf", *ISHAPE}, {"resnet18", *SAMS}),
+    "table11": ({"dis", *SYNTHETIC, *ISHAPE}, set()),
+    "search": ({"dis_train"}, {"vit_h"}),
+    "retina_roads": (SYNTHETIC, SAMS),
+    "oversegmentation": ({"dis", *SYNTHETIC, *ISHAPE}, SAMS),
+    "mask_choice": ({"dis", "plittersdorf", *SYNTHETIC, *ISHAPE}, SAMS),
+    "figure1": ({"dis", *ISHAPE}, {"vit_h", "resnet18"}),
+    "figure2": (SOURCES, set()),
+    "figure3": (SYNTHETIC, {"vit_h"}),
+    "figure4": (SYNTHETIC, SAMS),
+    "figure5": ({"dis", *ISHAPE}, SAMS),
+    "figure6": (STYLED, STYLISTS),
+    "figure7": (STYLED, STYLISTS),
+    "figure8": (STYLED, {"resnet18", *SAMS, *STYLISTS}),
+    "figure9": ({"plittersdorf", *ISHAPE}, {"resnet18"}),
+    "figure10": ({"plittersdorf", *ISHAPE}, {"resnet18", *SAMS}),
+    "figure11": (STYLED, STYLISTS),
+    "figure12": (SYNTHETIC, set()),
+    "figure13": ({"dis", *SYNTHETIC, *ISHAPE}, set()),
+}
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory):
+    data_dir = write_paper_data(tmp_path_factory.mktemp("paper data"))
+    return shipped_config("paper.yaml") | {"data_dir": str(data_dir)}
+
+
+@pytest.mark.parametrize("name", ARTIFACTS)
+def test_a_target_plans_exactly_its_data_sets_and_models(tmp_path, config, name):
+    plan = snakemake(tmp_path, config, f"limits_{name}", "--dry-run")
+    assert (planned_values(plan, "dataset"), planned_values(plan, "model")) == NEEDS[name]
+
+
+def test_no_demo_value_is_inherited(tmp_path, config):
+    plan = snakemake(tmp_path, config, "--dry-run", "--printshellcmds")
+    assert '"resamples": 1000' in plan
+    for demo_value in ("results/demo", '"resamples": 200', "timm/", "generate_demo", "clutter"):
+        assert demo_value not in plan
+
+
+def test_a_data_set_behind_a_login_stops_the_run_with_directions(tmp_path):
+    output = snakemake(tmp_path, shipped_config("paper.yaml"), "limits_table6", succeeds=False)
+    assert "Get it from https://github.com/xuebinqin/DIS" in output
+    assert f"{tmp_path}/resources/data/dis5k/DIS5K/DIS-VD exists" in output
+    assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.slow
+def test_the_tables_have_every_published_cell(tmp_path, config, small_sam_path, random_resnet_path):
+    config = json.loads(json.dumps(config)) | {"shards": 1, "resamples": 20, "results_dir": "out"}
+    weights = {
+        "vit_h": small_sam_path,
+        "vit_b": small_sam_path,
+        "resnet18": random_resnet_path,
+        "vgg19": save_vgg(random_vgg(), tmp_path / "vgg19.pth"),
+        "stable_diffusion": save_small_inpainter(tmp_path / "sd"),
+    }
+    for name, path in weights.items():
+        config["models"][name]["weights"] = str(path)
+    config["datasets"]["dis_train"]["shards"] = 1
+    config["datasets"]["styled"] |= {"shards": 1, "side": 64, "evaluations": 3, "intensities": 2}
+    snakemake(tmp_path, config, "limits")
+
+    for number in range(1, 12):
+        paper = pd.read_csv(CHECKOUT / f"resources/published/limits_table{number:02d}.csv")
+        ours = pd.read_csv(tmp_path / f"out/tables/limits_table{number}.csv")
+        keys = list(paper.columns.drop(["value", "model"] if number == 11 else "value"))
+        joined = paper.merge(ours, on=keys, how="left", validate="one_to_one")
+        assert joined["published"].tolist() == paper["value"].tolist()
+        assert ours["stand_ins"].notna().all()
+    figures = {path.name for path in (tmp_path / "out/figures").iterdir()}
+    assert figures == {f"limits_figure{n}.{kind}" for n in range(1, 14) for kind in ("png", "pdf")}
+    stand_ins = pd.read_csv(tmp_path / "out/tables/limits_figure8.csv")["stand_ins"]
+    assert stand_ins.str.contains("stable_diffusion .*vgg19").all()

@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+import torch
+from segment_anything import SamPredictor
+
+import samscope
+from samscope.errors import InputError
+from samscope.models import attention
+from samscope.models.decoder import Decoder
+from samscope.models.feature_store import FeatureStore
+from samscope.models.weights import find_weights
+from samscope.prompts.prompt import Prompt
+from support.layouts import noise
+from support.networks import small_sam
+
+IMAGE = noise(shape=(100, 300))
+PROMPTS = [
+    {"box": [20, 10, 250, 80]},
+    {"points": [[280, 5]], "labels": [1]},
+    {"points": [[10, 90], [150, 50], [299, 0]], "labels": [1, 0, 1]},
+    {"points": [[40, 40]], "labels": [0], "box": [0, 0, 60, 99]},
+    {"points": [[30, 70]], "labels": [1]},
+]
+
+
+@pytest.fixture(scope="module")
+def model(small_sam_path):
+    return samscope.load_model(small_sam_path, device="cpu", precision="fp32")
+
+
+@pytest.fixture(scope="module")
+def features(model):
+    return model.embed(IMAGE)
+
+
+@pytest.fixture(scope="module")
+def stock():
+    predictor = SamPredictor(small_sam())
+    predictor.set_image(IMAGE)
+    return predictor
+
+
+@pytest.mark.parametrize("side", [5, 36], ids=["one tile", "two tiles"])
+@pytest.mark.parametrize(
+    "attend",
+    [attention.attend_folded_fused, attention.attend_folded_tiles, attention.attend_biased_tiles],
+)
+def test_every_attention_equals_the_dense_one(attend, side):
+    torch.manual_seed(0)
+    query, key, value = torch.randn(3, 2, 2, side * side, 4)
+    by_row, by_column = torch.randn(2, 2, 2, side * side, side)
+    bias = by_row.repeat_interleave(side, dim=-1) + by_column.repeat(1, 1, 1, side)
+    expected = (query @ key.mT + bias).softmax(dim=-1) @ value
+    torch.testing.assert_close(attend(query, key, value, by_row, by_column), expected)
+
+
+def test_fp32_features_are_the_stock_predictors(features, stock):
+    torch.testing.assert_close(features.embedding, stock.features[0], atol=1e-4, rtol=0)
+
+
+def test_bf16_features_are_close_and_half_the_size(small_sam_path, features):
+    rounded = samscope.load_model(small_sam_path, "cpu", "bf16").embed(IMAGE).embedding
+    assert rounded.element_size() == 2
+    assert 0 < (rounded - features.embedding).norm() / features.embedding.norm() < 0.03
+
+
+@pytest.mark.parametrize("prompt", PROMPTS[:4])
+def test_masks_are_the_stock_predictors(model, features, stock, prompt):
+    arrays = [
+        np.array(prompt[key]) if key in prompt else None for key in ("points", "labels", "box")
+    ]
+    single, triple = (stock.predict(*arrays, multimask_output=many) for many in (False, True))
+    masks, predicted_iou = model.predict(features, **prompt)
+    assert masks.shape == (4, 100, 300)
+    assert 0 < masks.mean() < 1
+    assert (masks != np.concatenate([single[0], triple[0]])).mean() < 1e-4
+    assert predicted_iou == pytest.approx([*single[1], *triple[1]], abs=1e-5)
+
+
+def test_unequal_prompts_decode_together_as_they_do_alone(model, features):
+    prompts = [Prompt.checked(p.get("points"), p.get("labels"), p.get("box")) for p in PROMPTS]
+    decoded = list(Decoder(small_sam(), torch.device("cpu")).decode(features, prompts))
+    assert sorted(index for index, _, _ in decoded) == [0, 1, 2, 3, 4]
+    for index, masks, predicted_iou in decoded:
+        alone = model.predict(features, **PROMPTS[index])
+        assert (masks.numpy() != alone.masks).mean() < 1e-4
+        assert predicted_iou.numpy() == pytest.approx(alone.predicted_iou, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "message"),
+    [
+        ({}, "needs points, a box or both"),
+        ({"points": [[1, 2]]}, "labels must hold"),
+        ({"points": [1, 2], "labels": [1]}, r"must be \(n, 2\)"),
+        ({"box": [9, 0, 3, 5]}, "x0 <= x1"),
+    ],
+)
+def test_bad_prompts_are_explained(model, features, prompt, message):
+    with pytest.raises(InputError, match=message):
+        model.predict(features, **prompt)
+
+
+def test_a_float_image_is_refused(model):
+    with pytest.raises(InputError, match="uint8"):
+        model.embed(IMAGE / 255)
+
+
+def test_wrong_weights_are_explained(tmp_path, random_resnet_path):
+    with pytest.raises(InputError, match="doesn't hold the weights of a SAM"):
+        samscope.load_model(random_resnet_path)
+    (tmp_path / "cut.pth").write_bytes(random_resnet_path.read_bytes()[:999])
+    with pytest.raises(InputError, match="cut.pth is not a readable file"):
+        samscope.load_model(tmp_path / "cut.pth")
+    with pytest.raises(InputError, match="neither local weights nor"):
+        samscope.load_model(tmp_path / "absent.pth")
+
+
+def test_cuda_is_never_swapped_for_the_cpu(small_sam_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(InputError, match="no CUDA device"):
+        samscope.load_model(small_sam_path, device="cuda")
+
+
+def test_other_weights_under_a_papers_name_are_a_stand_in(small_sam_path):
+    label = find_weights("vit_h", str(small_sam_path)).stand_in
+    assert label == "vit_h (weights from small_sam.pth)"
+
+
+def test_the_store_checks_for_room_first(tmp_path):
+    with pytest.raises(InputError, match="MiB are free"):
+        FeatureStore(tmp_path).require_room(10**12, "fp32")

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from samscope.datasets.object_set import Picture, read_object_set, read_skipped, write_object_set
+from samscope.errors import InputError
+from samscope.masks import crop_to_object
+from samscope.shards import Shard
+from samscope.synthesis.trees import compose_trees, place_component
+from support.layouts import HEIGHT, WIDTH, block, corner
+
+SPECK = block(55, 80, 2, 2)
+
+
+def compose(folder, colours, texture_pairs):
+    with write_object_set(folder / "masks", "masks") as writer:
+        for name, mask in {"corner": corner(10), "speck": SPECK}.items():
+            writer.add(Picture("masks", name, "eye", HEIGHT, WIDTH), None, [("1", mask)])
+    with write_object_set(folder / "textures", "textures") as writer:
+        for colour in colours:
+            picture = Picture("textures", str(colour), "", 4, 4, stand_ins="flat colours")
+            writer.add(picture, np.full((4, 4, 3), colour, np.uint8), None)
+    with write_object_set(folder / "trees", "trees") as writer:
+        sources = read_object_set(folder / "masks"), read_object_set(folder / "textures")
+        settings = {"seed": 0, "texture_pairs": texture_pairs, "min_component": 50}
+        compose_trees(*sources, Shard("trees"), writer, **settings)
+    return read_object_set(folder / "trees")
+
+
+def test_one_component_is_stretched_to_512_on_a_1024_canvas():
+    shares = set()
+    for seed in range(12):
+        canvas = place_component(corner(10) | SPECK, 0, np.random.default_rng(seed))
+        assert (canvas.shape, crop_to_object(canvas).shape) == ((1024, 1024), (512, 512))
+        shares.add(canvas.sum() / 512**2)
+    assert shares == {1, 1 - 0.75**2}
+
+
+def test_each_variant_paints_one_mask_with_a_new_pair_of_textures(tmp_path):
+    pictures = compose(tmp_path, colours=[10, 20, 30], texture_pairs=5)
+    pairs = set()
+    for picture in pictures:
+        [(_, mask)], red = picture.masks(), picture.pixels()[..., 0]
+        [inside], [outside] = np.unique(red[mask]), np.unique(red[~mask])
+        assert inside != outside
+        pairs.add((inside, outside))
+    assert len(pairs) == len(pictures) == 5
+    assert {(p.group, p.object_rles[0]) for p in pictures} == {
+        ("masks/eye", pictures[0].object_rles[0])
+    }
+    assert pictures[0].stand_ins == "5 texture pairs for the paper's 7; flat colours"
+    assert read_skipped(tmp_path / "trees")["reason"].tolist() == ["no component has 50 pixels"]
+
+
+def test_too_few_textures_are_an_error_that_leaves_no_output(tmp_path):
+    with pytest.raises(InputError, match="2 textures don't make"):
+        compose(tmp_path, colours=[10, 20], texture_pairs=3)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["masks", "textures"]

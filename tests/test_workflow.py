@@ -1,0 +1,133 @@
+"""The workflow from outside: a small run with the real ViT-B, and what later changes re-run."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+from support.layouts import block, corner, grey, noise, save
+from support.workflow import copy_checkout, planned_rules, shipped_config, snakemake
+
+TARGETS = ["limits_mask_choice", "limits_figure13"]
+CONFIG = {
+    "results_dir": "my results",
+    "resamples": 20,
+    "models": {"vit_b": {"weights": "facebook/sam-vit-base"}},
+    "datasets": {"mine": {"kind": "folder", "path": "../../it's $mine"}},
+    "limits": {"models": ["vit_b"], "detailed": ["mine"]},
+}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """A finished run on two plain objects, in a checkout of its own whose path has a space."""
+    folder = copy_checkout(tmp_path_factory.mktemp("run") / "a checkout")
+    (folder / "resources/data").mkdir()
+    masks = {"mask_1": corner(20), "mask_2": block(40, 70, 16, 16)}
+    image = noise() // 16
+    for number, (ending, mask) in enumerate(masks.items()):
+        image[mask, number] = 230
+        save(folder / f"it's $mine/masks/=1+1_{ending}.png", grey(mask))
+    save(folder / "it's $mine/images/=1+1.png", image)
+    save(folder / "it's $mine/images/@unpaired.png", image)
+    run(folder)
+    return folder
+
+
+def run(project, *arguments, config=CONFIG, **options):
+    return snakemake(project, config, *TARGETS, *arguments, checkout=project, **options)
+
+
+@pytest.fixture
+def edit(project, tmp_path):
+    """Replace text in a file of the checkout, for the length of one test."""
+    edited = []
+
+    def edit(name, old, new):
+        edited.append((path := project / name, shutil.copy2(path, tmp_path)))
+        assert old in path.read_bytes()
+        path.write_bytes(path.read_bytes().replace(old, new))
+
+    yield edit
+    for path, backup in edited:
+        shutil.copy2(backup, path)
+
+
+def test_the_real_model_finds_plain_objects(project):
+    table = pd.read_csv(project / "my results/tables/limits_mask_choice.csv")
+    oracle = table.set_index("selection").loc["oracle"]
+    assert (oracle["n"], oracle["stand_ins"]) == (2, "mine")
+    assert oracle["value"] > 0.9
+    skipped = pd.read_csv(project / "my results/skipped/mine.csv")
+    assert skipped[["image", "reason"]].to_numpy().tolist() == [
+        ["'@unpaired.png", "no mask has its name"]
+    ]
+
+
+def test_the_run_is_recorded(project):
+    record = json.loads(min((project / "my results/runs").iterdir()).read_text())
+    assert record["succeeded"]
+    assert record["config"]["precision"] == "auto"
+    assert record["weights"]["vit_b"]["sha256"].startswith("892c410e")
+    assert record["encodings"]["vit_b/mine/0"]["precision"] in ("fp32", "bf16")
+    assert record["code"]["version"] and record["packages"]["torch"]
+
+
+def test_a_second_run_does_nothing(project):
+    assert "Nothing to be done" in run(project)
+
+
+def test_a_comment_or_docstring_re_runs_nothing(project, edit):
+    edit("workflow/samscope/masks.py", b'"""Geometry', b'# A comment.\n"""The geometry')
+    assert "Nothing to be done" in run(project, "--dry-run")
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "rules"),
+    [
+        ("report/scatter.py", b"nbins=5", b"nbins=4", {"plot_limits"}),
+        (
+            "metrics/tree_likeness.py",
+            b"<= radius",
+            b"< radius",
+            {"measure_shapes", "plot_limits", "tabulate_limits"},
+        ),
+        (
+            "models/decoder.py",
+            b'"cpu": 4',
+            b'"cpu": 2',
+            {"score_prompts", "tabulate_limits"},
+        ),
+    ],
+)
+def test_a_change_of_code_re_runs_only_what_uses_it(project, edit, file, old, new, rules):
+    edit(f"workflow/samscope/{file}", old, new)
+    assert planned_rules(run(project, "--dry-run")) - set(TARGETS) == rules
+
+
+def test_an_edited_raw_file_is_noticed(project, edit):
+    edit("it's $mine/images/=1+1.png", b"IEND", b"IEND")
+    assert "import_dataset" in planned_rules(run(project, "--dry-run"))
+
+
+def test_a_job_that_runs_again_encodes_nothing(project):
+    features = "my results/features/vit_b/mine/0.json"
+    log = project / "my results/logs/embed_images/vit_b/mine/0.log"
+    assert "Encoded 1 of 1" in log.read_text()
+    snakemake(project, CONFIG, features, "--force", checkout=project)
+    assert "Encoded 0 of 1" in log.read_text()
+
+
+def test_a_misspelt_key_fails_before_any_job(tmp_path):
+    output = snakemake(tmp_path, shipped_config("config.yaml") | {"sead": 1}, succeeds=False)
+    assert "sead: unknown key (did you mean 'seed'?)" in output
+    assert not (tmp_path / "results").exists()
+
+
+def test_missing_weights_name_their_setting(tmp_path):
+    config = shipped_config("config.yaml") | {"results_dir": "out"}
+    config["models"]["vit_b"]["weights"] = str(tmp_path / "gone.pth")
+    output = snakemake(tmp_path, config, "out/weights/vit_b.json", succeeds=False)
+    assert "samscope: models.vit_b.weights:" in output
+    assert "Traceback" not in output

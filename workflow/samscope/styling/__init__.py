@@ -1,0 +1,1 @@
+"""The controlled texture experiment: remove an object, alter it, put it back and style it."""
