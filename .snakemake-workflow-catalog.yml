@@ -1,0 +1,3 @@
+usage:
+  software-stack-deployment:
+    conda: true
