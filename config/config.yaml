@@ -5,6 +5,7 @@ resamples: 200
 models:
   vit_b: {weights: facebook/sam-vit-base}
   resnet18: {weights: timm/resnet18.a1_in1k}
+  dinov2: {weights: facebook/dinov2-small}
 
 datasets:
   vessels: {kind: demo_masks, count: 5, shapes: [vessels]}
@@ -54,3 +55,12 @@ limits:
   low_contrast: [camouflage]
   search: filigree_train
   styled: styled
+
+prompting:
+  model: vit_b
+  saliency_network: dinov2
+  datasets: [clutter, camouflage]
+  objects_per_image: 2
+  feedback_clicks: 5
+  point_counts: {inclusion: [2, 5], exclusion: [1, 2]}
+  finetuning: {max_epochs: 2}

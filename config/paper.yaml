@@ -12,6 +12,8 @@ models:
     revision: 8a4288a76071f7280aedbdb3253bdb9e9d5d84bb
     pipeline: true
     variant: fp16
+  # A stand-in: the paper's VST is only on a file-sharing site. A .pt2 export of it can go here.
+  dinov2: {weights: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
 
 datasets:
   retina: {kind: retina, shards: 1}
@@ -45,6 +47,23 @@ datasets:
     box_points: [0, 2]
     shards: 32
 
+  baseball_bat: {kind: pointprompt, subset: baseball_bat, shards: 1}
+  bird: {kind: pointprompt, subset: bird, shards: 1}
+  bus: {kind: pointprompt, subset: bus, shards: 1}
+  cat: {kind: pointprompt, subset: cat, shards: 1}
+  clock: {kind: pointprompt, subset: clock, shards: 1}
+  cow: {kind: pointprompt, subset: cow, shards: 1}
+  dog: {kind: pointprompt, subset: dog, shards: 1}
+  tie: {kind: pointprompt, subset: tie, shards: 1}
+  stop_sign: {kind: pointprompt, subset: stop_sign, shards: 1}
+  dolphin_above: {kind: pointprompt, subset: dolphin_above, shards: 1}
+  dolphin_below: {kind: pointprompt, subset: dolphin_below, shards: 1}
+  polyp: {kind: pointprompt, subset: polyp, shards: 1}
+  skin: {kind: pointprompt, subset: skin, shards: 1}
+  breast: {kind: pointprompt, subset: breast, shards: 1}
+  salt_dome: {kind: pointprompt, subset: salt_dome, shards: 1}
+  chalk_group: {kind: pointprompt, subset: chalk_group, shards: 1}
+
 limits:
   models: [vit_h, vit_b]
   texture_network: resnet18
@@ -54,3 +73,25 @@ limits:
   low_contrast: [plittersdorf]
   search: dis_train
   styled: styled
+
+prompting:
+  model: vit_h
+  saliency_network: dinov2
+  quirks: {swapped_axes: true, extra_point: true, seismic_twice: true}
+  datasets:
+    - baseball_bat
+    - bird
+    - bus
+    - cat
+    - clock
+    - cow
+    - dog
+    - tie
+    - stop_sign
+    - dolphin_above
+    - dolphin_below
+    - polyp
+    - skin
+    - breast
+    - salt_dome
+    - chalk_group

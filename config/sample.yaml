@@ -6,6 +6,7 @@ shards: 2
 models:
   vit_b: {weights: facebook/sam-vit-base}
   resnet18: {weights: timm/resnet18.a1_in1k}
+  dinov2: {weights: facebook/dinov2-small}
 
 datasets:
   retina: {kind: retina, path: retina_blood_vessel, limit: 24}
@@ -24,6 +25,14 @@ datasets:
     path: coco
     splits: [{annotations: annotations/instances_train2017.json, images: train2017}]
     box_points: [5, 10]
+  coco_classes:
+    kind: coco
+    path: coco
+    splits:
+      - {annotations: annotations/instances_train2017.json, images: train2017}
+      - {annotations: annotations/instances_val2017.json, images: val2017}
+    categories: [baseball bat, bird, bus, cat, clock, cow, dog, stop sign, tie]
+    merge_categories: true
   kvasir: {kind: folder, path: kvasir_seg/Kvasir-SEG, box_points: [0, 2]}
   busi: {kind: folder, path: busi/Dataset_BUSI_with_GT, images: ., masks: ., box_points: [0, 2]}
 
@@ -49,3 +58,11 @@ limits:
   low_contrast: [kvasir, busi]
   search: coco_train
   styled: styled
+
+prompting:
+  model: vit_b
+  saliency_network: dinov2
+  datasets: [coco_classes, kvasir, busi]
+  feedback_clicks: 7
+  point_counts: {inclusion: [2, 5], exclusion: [1, 2]}
+  finetuning: {max_epochs: 2}

@@ -16,5 +16,6 @@ dependencies:
       - pyarrow==27.0.0
       - pycocotools==2.0.11
       - scikit-image==0.26.0
+      - scikit-learn==1.9.1
       - scipy==1.17.1
       - tqdm==4.70.2

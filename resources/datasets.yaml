@@ -101,3 +101,11 @@ busi:
   page: https://www.kaggle.com/datasets/aryashah2k/breast-ultrasound-images-dataset
   holds: Dataset_BUSI_with_GT
   manual: the makers' link is reported offline, and Kaggle asks for an account
+
+pointprompt:
+  title: PointPrompt
+  credit: Quesada, Fowler, Alotaibi, Prabhushankar and AlRegib (OLIVES, Georgia Tech).
+  licence: None found for the data. Its images come from other data sets, under their terms.
+  page: https://zenodo.org/records/11187949
+  holds: Image datasets
+  manual: we know its record, but not the addresses of its two archives, which are both needed

@@ -85,7 +85,9 @@ def test_the_interval_of_a_grouped_correlation_covers_its_expected_value():
     frames = [outcomes(x, x + rng.normal(0, 0.5, 300)) for x in rng.random((20, 300))]
     taus = [correlate_with_iou(f, "metric", True, Bootstrap(150))["kendall_tau"] for f in frames]
     expected = np.mean([tau.value for tau in taus])
-    assert sum(tau.ci_low < expected < tau.ci_high for tau in taus) >= 17  # Unstretched, about half.
+    assert (
+        sum(tau.ci_low < expected < tau.ci_high for tau in taus) >= 17
+    )  # Unstretched, about half.
 
 
 def test_small_samples_say_so():

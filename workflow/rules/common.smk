@@ -6,6 +6,7 @@ from samscope.planning.code import code_hash
 from samscope.planning.limits import ARTIFACTS, LimitsPlan
 from samscope.planning.plan import Plan, conda_env, one_of, settings
 from samscope.planning.project import PACKAGE, PROJECT
+from samscope.planning.prompting import FORMS, PromptingPlan
 from samscope.planning.record import record_run
 
 # --configfile would be merged over the demo's values, so these load only without it.
@@ -17,6 +18,7 @@ if not workflow.config_settings.configfiles:
 try:
     PLAN = Plan(config)
     LIMITS = LimitsPlan(PLAN)
+    PROMPTING = PromptingPlan(PLAN)
 except InputError as error:
     raise WorkflowError(str(error)) from None
 

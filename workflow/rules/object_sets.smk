@@ -4,9 +4,7 @@ OBJECT_SET = RESULTS / "object_sets/{dataset}/{shard}"
 
 rule import_dataset:
     input:
-        source=lambda wildcards: expand(
-            rules.fetch_source.output, source=PLAN.source(wildcards.dataset).name
-        ),
+        source=PLAN.source_file(rules.fetch_source.output),
     output:
         directory(OBJECT_SET),
     log:

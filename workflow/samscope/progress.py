@@ -27,3 +27,8 @@ def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[
         # A redirected bar can't overwrite itself, so it reports seldom.
         mininterval=0.5 if is_live else 60,
     )
+
+
+def warn(message: str) -> None:
+    for stream in {sys.stderr, sys.__stderr__}:
+        print(f"samscope: warning: {message}", file=stream)

@@ -3,7 +3,7 @@ description: >-
   A samscope config. `x-names` marks a value that must name an entry of another section.
 type: object
 additionalProperties: false
-required: [results_dir, models, datasets, limits]
+required: [results_dir, models, datasets]
 
 properties:
   results_dir:
@@ -125,6 +125,73 @@ properties:
         description: A data set of kind styled_objects.
         $ref: "#/$defs/dataset_name"
 
+  prompting:
+    description: The Prompting paper's benchmark.
+    type: object
+    additionalProperties: false
+    required: [model, saliency_network, datasets]
+    properties:
+      model: {$ref: "#/$defs/model_name"}
+      saliency_network:
+        description: A DINOv2 as a stand-in, or a .pt2 file from torch.export.
+        $ref: "#/$defs/model_name"
+      datasets:
+        description: Those of kind pointprompt have human clicks. The others get simulated ones.
+        $ref: "#/$defs/dataset_names"
+        minItems: 1
+      objects_per_image:
+        description: Use only this many of an image's objects, drawn at random.
+        type: integer
+        minimum: 1
+      object_counts:
+        description: The authors' object_counts.csv, absolute or within data_dir.
+        type: string
+      reported_step:
+        description: Which of an annotator's steps the tables report.
+        enum: [best, first, last]
+        default: best
+      feedback_clicks:
+        description: The most clicks that the simulated clicker makes.
+        type: integer
+        minimum: 1
+        default: 10
+      point_counts:
+        description: The numbers of points that the search tries.
+        type: object
+        additionalProperties: false
+        default: {}
+        properties:
+          inclusion:
+            type: array
+            items: {type: integer, minimum: 1, maximum: 50}
+            default: [1, 2, 3, 4, 6, 8, 10, 12, 14, 16]
+          exclusion:
+            type: array
+            items: {type: integer, minimum: 0, maximum: 50}
+            default: [1, 2, 3, 4, 5]
+      quirks:
+        description: Where the authors' code departs from their paper.
+        type: object
+        additionalProperties: false
+        default: {}
+        properties:
+          swapped_axes: {type: boolean, default: false}
+          extra_point: {type: boolean, default: false}
+          seismic_twice: {type: boolean, default: false}
+      finetuning:
+        type: object
+        additionalProperties: false
+        default: {}
+        properties:
+          loss: {enum: [dice, dice_and_cross_entropy], default: dice_and_cross_entropy}
+          max_epochs: {type: integer, minimum: 1, default: 50}
+          test_images:
+            description: For any data set, the images to test on instead of a random quarter.
+            type: object
+            propertyNames: {$ref: "#/$defs/dataset_name"}
+            additionalProperties: {type: array, items: {type: [string, integer]}}
+            default: {}
+
 $defs:
   name: {type: string, pattern: "^[A-Za-z][A-Za-z0-9_]*$"}
   model_name: {type: string, x-names: models}
@@ -202,6 +269,7 @@ $defs:
           - ishape
           - massachusetts
           - plittersdorf
+          - pointprompt
           - retina
           - styled_objects
           - synthetic_trees
@@ -243,6 +311,33 @@ $defs:
             source: {type: string, default: ishape}
             subset: {enum: [antenna, branch, fence, hanger, log, wire]}
             split: {enum: [train, val], default: val}
+      - if: {required: [kind], properties: {kind: {const: pointprompt}}}
+        then:
+          additionalProperties: false
+          required: [subset]
+          properties:
+            <<: *any_keys
+            source: {type: string, default: pointprompt}
+            path: {type: string}
+            limit: {type: integer, minimum: 1}
+            subset:
+              enum:
+                - baseball_bat
+                - bird
+                - bus
+                - cat
+                - clock
+                - cow
+                - dog
+                - tie
+                - stop_sign
+                - dolphin_above
+                - dolphin_below
+                - polyp
+                - skin
+                - breast
+                - salt_dome
+                - chalk_group
       - if: {required: [kind], properties: {kind: {const: voc}}}
         then:
           additionalProperties: false
@@ -270,6 +365,10 @@ $defs:
               type: array
               minItems: 1
               items: {type: string}
+            merge_categories:
+              description: Make all of an image's objects of one category a single object.
+              type: boolean
+              default: false
       - if: {required: [kind], properties: {kind: {const: folder}}}
         then:
           additionalProperties: false

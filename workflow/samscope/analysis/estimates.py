@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from samscope.seeds import stable_hash
 # Below this many points a correlation is NaN, and below this many groups any interval is.
 MIN_N = 5
 _MIN_N_FOR_MEAN = 2
+_TOO_FEW_GROUPS = f"no interval from fewer than {MIN_N} independent groups"
 
 Rows: TypeAlias = NDArray[np.intp]
 
@@ -43,10 +44,8 @@ class Bootstrap:
         """
         n = len(frame)
         values = statistics(np.arange(n))
-        groups = frame.groupby(["dataset", "group"]).ngroups
-        if groups < MIN_N:
-            note = f"no interval from fewer than {MIN_N} independent groups"
-            return [_checked(Estimate(value, n=n, note=note)) for value in values]
+        if _count_groups(frame) < MIN_N:
+            return [_checked(Estimate(value, n=n, note=_TOO_FEW_GROUPS)) for value in values]
         replicates = np.array([statistics(rows) for rows in self._resample(frame)])
         return [
             _checked(_with_interval(value, replicates[:, index], n, stretch=index < biased))
@@ -70,6 +69,17 @@ class Bootstrap:
 
 def mean_of_enough(values: NDArray[Any]) -> float:
     return float(values.mean()) if len(values) >= _MIN_N_FOR_MEAN else math.nan
+
+
+def restricted_to(estimate: Estimate, rows: pd.DataFrame) -> Estimate:
+    """For a statistic that only these rows, of those that were resampled, have a value for."""
+    if _count_groups(rows) >= MIN_N:
+        return replace(estimate, n=len(rows))
+    return _checked(Estimate(estimate.value, n=len(rows), note=_TOO_FEW_GROUPS))
+
+
+def _count_groups(frame: pd.DataFrame) -> int:
+    return int(frame.groupby(["dataset", "group"]).ngroups)
 
 
 def _draws(group_codes: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:

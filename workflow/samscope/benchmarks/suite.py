@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 
 from samscope.benchmarks.encoding import compare_encoders
+from samscope.benchmarks.prompting import compare_prompting
 from samscope.benchmarks.style_transfer import compare_style_transfer
 from samscope.benchmarks.timing import Comparison, Options
 from samscope.benchmarks.tree_likeness import compare_sweep
@@ -15,6 +16,7 @@ STAGES: dict[str, Callable[[Options], Iterator[Comparison]]] = {
     "encoder": compare_encoders,
     "tree_likeness": compare_sweep,
     "style_transfer": compare_style_transfer,
+    "prompting": compare_prompting,
 }
 
 

@@ -21,7 +21,8 @@ def read_coco(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
         file, folder = require(root, split["annotations"]), require(root, split["images"])
         # Two splits may number their images alike.
         prefix = f"{split['images']}/" if len(settings["splits"]) > 1 else ""
-        yield from _read_file(file, folder, prefix, settings.get("categories"))
+        merges = settings.get("merge_categories", False)
+        yield from _read_file(file, folder, prefix, settings.get("categories"), merges)
 
 
 def read_plittersdorf(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
@@ -34,7 +35,11 @@ def read_plittersdorf(root: Path, settings: Settings) -> Iterator[Entry | LeftOu
 
 
 def _read_file(
-    file: Path, folder: Path, prefix: str = "", categories: Sequence[str] | None = None
+    file: Path,
+    folder: Path,
+    prefix: str = "",
+    categories: Sequence[str] | None = None,
+    merges: bool = False,
 ) -> Iterator[Entry | LeftOut]:
     try:
         content = json.loads(file.read_bytes())
@@ -59,7 +64,9 @@ def _read_file(
         elif not records[image_id]:
             yield LeftOut(name, "it has no object")
         else:
-            yield Entry(name, name, photo, partial(_annotate, file, shape, records[image_id]))
+            yield Entry(
+                name, name, photo, partial(_annotate, file, shape, records[image_id], merges)
+            )
 
 
 def _category_ids(content: dict[str, Any], categories: Sequence[str], file: Path) -> set[int]:
@@ -69,22 +76,25 @@ def _category_ids(content: dict[str, Any], categories: Sequence[str], file: Path
     return {ids[name] for name in categories}
 
 
-def _annotate(file: Path, shape: Shape, records: list[dict[str, Any]]) -> Annotation:
+def _annotate(file: Path, shape: Shape, records: list[dict[str, Any]], merges: bool) -> Annotation:
     if len(records) > MAX_OBJECTS or shape[0] * shape[1] > MAX_PIXELS:
         raise UnusableFileError(
             f"{file} gives it {len(records):,} objects on {shape[1]}x{shape[0]} pixels. "
             f"The limits are {MAX_OBJECTS:,} objects and {MAX_PIXELS:,} pixels."
         )
-    rles: dict[str, Any] = {}
+    rles: dict[str, list[Any]] = {}
     left_out = []
     for position, record in enumerate(records, start=1):
         name = str(record.get("id", position))
         name = f"{name}.{position}" if name in rles else name
         try:
-            rles[name] = _run_lengths(record, shape)
+            rle = {"size": list(shape), "counts": _run_lengths(record, shape)}
+            rles.setdefault(f"category {record['category_id']}" if merges else name, []).append(rle)
         except (ValueError, TypeError, KeyError) as error:
             left_out.append((name, str(error)))
-    objects = ((name, decode_rle(counts, shape)) for name, counts in rles.items())
+    objects = (
+        (name, decode_rle(coco_mask.merge(parts)["counts"], shape)) for name, parts in rles.items()
+    )
     return Annotation(file, shape, objects, left_out=left_out)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from samscope.datasets.pixels import MaskRules, read_labels
 from samscope.errors import InputError, UnusableFileError
-from samscope.masks import Mask, Shape
+from samscope.masks import RGB, Mask, Shape
 
 Settings: TypeAlias = Mapping[str, Any]
 
@@ -33,10 +33,13 @@ class Annotation:
 
 @dataclass(frozen=True)
 class Entry:
+    """An image that has no file of its own has `render`, which gives its pixels by variant."""
+
     image: str
     group: str
     photo: Path | None
     annotate: Callable[[], Annotation] | None
+    render: Callable[[], Mapping[str, RGB]] | None = None
 
 
 Reader: TypeAlias = Callable[[Path, Settings], Iterator[Entry | LeftOut]]

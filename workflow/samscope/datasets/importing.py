@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from samscope.datasets import coco, folders, native
+from samscope.datasets import coco, folders, native, pointprompt
 from samscope.datasets.entries import Entry, LeftOut, Reader, Settings, require_same_size
 from samscope.datasets.object_set import ObjectSetWriter, Picture
 from samscope.datasets.pixels import MAX_OBJECTS, read_photo
@@ -23,6 +23,7 @@ READERS: dict[str, Reader] = {
     "ishape": native.read_ishape,
     "massachusetts": native.read_massachusetts,
     "plittersdorf": coco.read_plittersdorf,
+    "pointprompt": pointprompt.read_pointprompt,
     "retina": native.read_retina,
     "voc": native.read_voc,
 }
@@ -35,6 +36,7 @@ _PAPER_SIZES = {
     ("dis", "DIS-VD"): 470,
     ("ishape", "val"): 500,
     ("plittersdorf", None): 187,
+    ("pointprompt", None): 400,
     ("retina", None): 80,
     ("voc", "val"): 1449,
 }
@@ -77,15 +79,16 @@ def _stand_in(name: str, settings: Settings, used: int, found: int) -> str:
     expected = _PAPER_SIZES.get((settings["kind"], settings.get("split")))
     if expected is None:
         return f"{name} ({used} of {found} images)" if used < found else name
-    if settings.get("subset") == "antenna":
-        expected = found  # Its makers give the size of no split.
+    if settings.get("subset") in ("antenna", *pointprompt.SEISMIC):
+        expected = found  # No source gives the size of these.
     return "" if used == expected else f"{name} ({used} images for the paper's {expected})"
 
 
 def _import_entry(
     entry: Entry, dataset: str, stand_in: str, settings: Settings, writer: ObjectSetWriter
 ) -> None:
-    pixels = read_photo(entry.photo) if entry.photo else None
+    variants = dict(entry.render()) if entry.render else {}
+    pixels = read_photo(entry.photo) if entry.photo else variants.pop("", None)
     photo = str(entry.photo.absolute()) if entry.photo else ""
 
     def picture(height: int, width: int) -> Picture:
@@ -99,13 +102,17 @@ def _import_entry(
         return
     annotation = entry.annotate()
     if pixels is not None:
-        require_same_size(Path(photo), pixels.shape, annotation.file, annotation.shape)
+        require_same_size(
+            Path(photo or entry.image), pixels.shape, annotation.file, annotation.shape
+        )
     for name, reason in annotation.left_out:
         writer.skip(entry.image, reason, name)
     objects = annotation.objects
     if settings.get("split_components"):
         objects = _components(objects, annotation.file)
     writer.add(picture(*annotation.shape), pixels, objects, annotation.void)
+    for variant, other in variants.items():
+        writer.add(picture(*annotation.shape).derive(variant), other, masks=None)
 
 
 def _components(objects: Iterable[tuple[str, Mask]], file: Path) -> Iterator[tuple[str, Mask]]:

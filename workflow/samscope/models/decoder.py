@@ -36,14 +36,19 @@ class Decoder:
 
     @torch.no_grad()
     def decode(
-        self, features: Features, prompts: Sequence[Prompt]
+        self, features: Features, prompts: Sequence[Prompt], outputs: slice = slice(None)
     ) -> Iterator[tuple[int, Tensor, Tensor]]:
         """Yield each prompt's index, (4, H, W) masks and (4,) predicted IoUs, in any order."""
         for indices in _batches(prompts, _BATCH_SIZES[self.device.type]):
-            logits, predicted = self.logits(features, [prompts[index] for index in indices])
+            batch = [prompts[index] for index in indices]
+            if batch[0].is_empty:  # A strategy found no point, so nothing is segmented.
+                logits = torch.zeros(len(batch), 4, 1, 1, device=self.device)
+                predicted = logits.flatten(1)
+            else:
+                logits, predicted = self.logits(features, batch)
             for position, index in enumerate(indices):
-                masks = self._upscale(logits[position], features.image_shape)
-                yield index, masks, predicted[position]
+                masks = self._upscale(logits[position, outputs], features.image_shape)
+                yield index, masks, predicted[position, outputs]
 
     def logits(self, features: Features, prompts: Sequence[Prompt]) -> tuple[Tensor, Tensor]:
         """(B, 4, 256, 256) logits and (B, 4) predicted IoUs, for prompts of one length."""

@@ -16,16 +16,23 @@ from samscope.scores import OUTPUT_COLUMNS, chosen_output, count_pixels, iou_of
 from samscope.storage import read_json
 
 
-class Scorer:
-    """One model's decoder, with the features that an `embed_images` job stored for it."""
+def open_store(embedded: Path) -> FeatureStore:
+    """The store that an `embed_images` job filled."""
+    return FeatureStore(embedded.parent / read_json(embedded)["store"])
 
-    def __init__(self, weights: Path, embedded: Path, device: str) -> None:
+
+class Scorer:
+    def __init__(self, weights: Path, device: str) -> None:
         self.weights = Weights(**read_json(weights))
         self.decoder = Decoder(load_sam(self.weights), resolve_device(device))
-        self._store = FeatureStore(embedded.parent / read_json(embedded)["store"])
 
-    def features(self, picture: Picture) -> Features:
-        return Features(self._store.load(picture.digest).to(self.decoder.device), picture.shape)
+    def features(self, store: FeatureStore, picture: Picture) -> Features:
+        return Features(store.load(picture.digest).to(self.decoder.device), picture.shape)
+
+    def first_mask(self, features: Features, prompt: Prompt) -> Mask:
+        """The first multimask output alone, which saves upscaling the other three."""
+        [(_, masks, _)] = self.decoder.decode(features, [prompt], outputs=slice(1, 2))
+        return masks[0].cpu().numpy()
 
     def score(
         self,

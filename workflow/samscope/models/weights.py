@@ -1,10 +1,12 @@
 """Finding a network's weights: on disk, on the Hugging Face hub or in torchvision."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import huggingface_hub
+import huggingface_hub.errors
 import safetensors.torch
 import torch
 
@@ -102,7 +104,11 @@ def _locate(source: str, revision: str | None) -> Path:
         return local / _HUB_FILE if local.is_dir() else local
     if source.startswith(_TORCHVISION):
         return _download_from_torchvision(source.removeprefix(_TORCHVISION))
-    return Path(huggingface_hub.hf_hub_download(source, _HUB_FILE, revision=revision))
+    file = Path(huggingface_hub.hf_hub_download(source, _HUB_FILE, revision=revision))
+    # transformers reads a model's sizes from this file beside the weights.
+    with suppress(huggingface_hub.errors.EntryNotFoundError):
+        huggingface_hub.hf_hub_download(source, "config.json", revision=revision)
+    return file
 
 
 def _download_from_torchvision(architecture: str) -> Path:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from samscope.errors import InputError
-from samscope.planning.plan import Plan, as_list
+from samscope.planning.plan import Plan, artifact_files, as_list
 from samscope.planning.project import PROJECT
 
 # The kind of data set that plays each role in the paper.
@@ -16,11 +16,6 @@ _PAPER_KINDS = {
     "low_contrast": "plittersdorf",
     "search": "dis",
     "styled": "styled_objects",
-}
-_SUFFIXES = {
-    "table": ("tables/{}.csv", "tables/{}.md", "tables/{}.tex"),
-    "plot": ("figures/{}.png", "figures/{}.pdf", "tables/{}.csv"),
-    "gallery": ("figures/{}.png", "figures/{}.pdf"),
 }
 
 
@@ -71,7 +66,7 @@ class LimitsPlan:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._config = plan.config["limits"]
+        self._config = plan.config.get("limits", {})
         self._roles = {role: as_list(self._config.get(role, [])) for role in _PAPER_KINDS}
         for role in ("synthetic", "styled"):
             for name in set(self._roles[role]) - set(plan.of_kind(_PAPER_KINDS[role])):
@@ -93,10 +88,9 @@ class LimitsPlan:
         return [name for name in ARTIFACTS if not self._missing_keys(name)]
 
     def files(self, name: str) -> list[str]:
-        """The artifact's files, and the lists of what its data sets left out."""
-        files = [pattern.format(f"limits_{name}") for pattern in _SUFFIXES[ARTIFACTS[name].form]]
-        files += [f"skipped/{d}.csv" for d in self._plan.with_ancestors(self.datasets(name))]
-        return [str(self._plan.results / file) for file in files]
+        return artifact_files(
+            self._plan, f"limits_{name}", ARTIFACTS[name].form, self.datasets(name)
+        )
 
     def roles(self, name: str) -> dict[str, list[str]]:
         if missing := self._missing_keys(name):

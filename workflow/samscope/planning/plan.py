@@ -17,6 +17,11 @@ _DEMO_KINDS = ("demo_masks", "demo_scenes", "demo_textures")
 _MADE_FROM = {"synthetic_trees": ("masks", "textures"), "styled_objects": ("objects", "textures")}
 # Keys of a data set that don't change its images or masks.
 _LATER_KEYS = ("box_points", "shards", "path", "source")
+_SUFFIXES = {
+    "table": ("tables/{}.csv", "tables/{}.md", "tables/{}.tex"),
+    "plot": ("figures/{}.png", "figures/{}.pdf", "tables/{}.csv"),
+    "gallery": ("figures/{}.png", "figures/{}.pdf"),
+}
 
 
 class Plan:
@@ -35,6 +40,10 @@ class Plan:
 
     def source(self, dataset: str) -> Source:
         return source_of(dataset, self.datasets[dataset], self.config["data_dir"])
+
+    def source_file(self, pattern: Any) -> Callable[[Any], str]:
+        """An input: the record of the raw folder that the job's data set is read from."""
+        return lambda wildcards: str(pattern).format(source=self.source(wildcards.dataset).name)
 
     def parents(self, dataset: str, *keys: str) -> list[str]:
         """The data sets that this one is made from: those under `keys`, or all of them."""
@@ -105,6 +114,13 @@ class Plan:
     @property
     def gpus_per_job(self) -> int:
         return int(self.config["device"] != "cpu")
+
+
+def artifact_files(plan: Plan, target: str, form: str, datasets: Iterable[str]) -> list[str]:
+    """A table's, plot's or gallery's files, and the lists of what its data sets left out."""
+    files = [pattern.format(target) for pattern in _SUFFIXES[form]]
+    files += [f"skipped/{dataset}.csv" for dataset in plan.with_ancestors(datasets)]
+    return [str(plan.results / file) for file in files]
 
 
 def as_list(value: str | Iterable[str]) -> list[str]:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from samscope.masks import Mask, bounding_box, box_slices
 from samscope.prompts.prompt import Prompt
+from samscope.prompts.strategies import draw_points
 
 
 def box_with_points(
@@ -19,18 +20,14 @@ def box_with_points(
     while background[box_slices(box, margin)].sum() < negative and margin < max(mask.shape):
         margin = max(2 * margin, 8)
     return Prompt.of(
-        _draw_points(mask, box_slices(box), positive, rng),
-        _draw_points(background, box_slices(box, margin), negative, rng),
+        _draw_within(mask, box_slices(box), positive, rng),
+        _draw_within(background, box_slices(box, margin), negative, rng),
         box,
     )
 
 
-def _draw_points(
+def _draw_within(
     region: Mask, within: tuple[slice, slice], count: int, rng: np.random.Generator
 ) -> NDArray[Any]:
     """Distinct (x, y) points. A region with fewer pixels than `count` gives all it has."""
-    crop = region[within]
-    pixels = np.flatnonzero(crop)
-    chosen = rng.choice(pixels, min(count, len(pixels)), replace=False)
-    rows, columns = np.unravel_index(chosen, crop.shape)
-    return np.column_stack([columns + within[1].start, rows + within[0].start])
+    return draw_points(region[within], count, rng) + np.array([within[1].start, within[0].start])

@@ -47,6 +47,18 @@ class Prompt:
         box = np.asarray(row.box) if len(row.box) else None
         return cls(np.column_stack([row.xs, row.ys]).astype(int), np.asarray(row.labels, int), box)
 
+    @property
+    def is_empty(self) -> bool:
+        return self.box is None and not len(self.points)
+
+    @property
+    def inclusion(self) -> NDArray[Any]:
+        return self.points[self.labels == 1]
+
+    @property
+    def exclusion(self) -> NDArray[Any]:
+        return self.points[self.labels == 0]
+
     def to_row(self) -> dict[str, list[int]]:
         return {
             "xs": self.points[:, 0].tolist(),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -25,6 +26,15 @@ class Tile:
     title: str = ""
 
 
+@dataclass(frozen=True)
+class Drawing:
+    """A gallery, the rows that it shows, and its footnote."""
+
+    figure: Figure
+    shown: pd.DataFrame
+    note: str
+
+
 def photo_tile(photo: RGB, title: str = "", outline: Mask | None = None) -> Tile:
     height, width = fit_longest_side(photo.shape, _TILE_SIDE)
     pixels = np.array(Image.fromarray(photo).resize((width, height), Image.Resampling.LANCZOS))
@@ -43,6 +53,21 @@ def mask_tile(mask: Mask, title: str = "") -> Tile:
 
 def error_tile(predicted: Mask, truth: Mask, title: str = "") -> Tile:
     return photo_tile(_ERROR_COLOURS[2 * predicted.astype(np.uint8) + truth], title)
+
+
+def with_points(tile: Tile, points: np.ndarray, labels: Sequence[int]) -> Tile:
+    """Mark (x, y) points, given as shares of the width and height, by colour and by shape."""
+    assert tile.pixels is not None
+    pixels = tile.pixels.copy()
+    for point, includes in zip(points * pixels.shape[1::-1], labels, strict=True):
+        centre = int(point[0]), int(point[1])
+        if includes:
+            cv2.circle(pixels, centre, 9, (0, 0, 0), cv2.FILLED, cv2.LINE_AA)
+            cv2.circle(pixels, centre, 7, (0, 200, 90), cv2.FILLED, cv2.LINE_AA)
+        else:
+            for colour, width in (((255, 255, 255), 7), ((220, 0, 0), 3)):
+                cv2.drawMarker(pixels, centre, colour, cv2.MARKER_TILTED_CROSS, 14, width)
+    return Tile(pixels, tile.title)
 
 
 def gallery(rows: Sequence[Sequence[Tile]], row_titles: Sequence[str] = ()) -> Figure:

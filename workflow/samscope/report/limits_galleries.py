@@ -1,7 +1,6 @@
 """The Limits paper's example figures. It chose its examples by hand; we take metric quantiles."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,17 +12,18 @@ from samscope.datasets.object_set import Picture
 from samscope.errors import InputError
 from samscope.masks import bounding_box, box_slices, decode_rle
 from samscope.metrics.settings import CPR, DOGD, SEPARABILITY
-from samscope.report.gallery import ERROR_KEY, Tile, error_tile, gallery, mask_tile, photo_tile
+from samscope.report.gallery import (
+    ERROR_KEY,
+    Drawing,
+    Tile,
+    error_tile,
+    gallery,
+    mask_tile,
+    photo_tile,
+)
 from samscope.report.labels import label
 
 Pictures: TypeAlias = Mapping[tuple[str, str], Picture]
-
-
-@dataclass(frozen=True)
-class Drawing:
-    figure: Figure
-    shown: pd.DataFrame
-    note: str
 
 
 def failures(results: Results, pictures: Pictures) -> Drawing:

@@ -16,7 +16,8 @@ from samscope.storage import write_text
 
 # Intervals make a cell three times as wide, so wider grids leave them to the CSV.
 _MAX_COLUMNS_WITH_INTERVALS = 4
-_FORMATS = {"p_value": ".1e", "rank": ".0f"}
+# By how a statistic's name starts or ends. Others take the layout's decimals.
+_FORMATS = {"p_value": ".1e", "rank": ".0f", "clusion": ".0f", "pct_change": "z.1f"}
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,13 @@ def _text(record: dict[Any, Any] | None, decimals: int, with_interval: bool) -> 
     if record is None:
         return ""
 
+    statistic = record["statistic"]
+    fitting = (
+        s for key, s in _FORMATS.items() if statistic.startswith(key) or statistic.endswith(key)
+    )
+    style = next(fitting, f"z.{decimals}f")
+
     def number(name: str) -> str:
-        style = _FORMATS.get(record["statistic"], f"z.{decimals}f")
         return "n/a" if math.isnan(record[name]) else format(record[name], style).replace("-", "−")
 
     text = number("value")

@@ -1,0 +1,168 @@
+"""The Prompting paper's tables: means over annotators, and then over objects."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from samscope.analysis.cells import Cell, cell
+from samscope.analysis.estimates import Bootstrap, Rows, mean_of_enough, restricted_to
+from samscope.datasets.object_set import OBJECT_KEY
+from samscope.prompting.design import FEEDBACK, HUMAN, STRATEGIES
+from samscope.scores import select
+
+# Stands for each data set's own clicks: human where it has logs, and else simulated.
+_CLICKS = "clicks"
+_Condition: TypeAlias = tuple[str, str, str]  # Inclusion, exclusion, and SAM's training.
+_Columns: TypeAlias = Callable[[_Condition], np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Request:
+    """A statistic of one condition, against `base` if it is a change."""
+
+    statistic: str
+    condition: _Condition
+    base: _Condition | None = None
+
+    def __call__(self, column: _Columns) -> float:
+        values = column(self.condition)
+        if self.statistic == "iou_std":
+            return float(values.std(ddof=1)) if len(values) > 1 else math.nan
+        if self.base is None:
+            return mean_of_enough(values)
+        base = mean_of_enough(column(self.base))
+        return 100 * (mean_of_enough(values) / base - 1) if base > 0 else math.nan
+
+
+class Benchmark:
+    """`references` gives each data set's source of clicks, in the order of the table's rows."""
+
+    def __init__(
+        self, trials: pd.DataFrame, tuned: pd.DataFrame | None, references: Mapping[str, str]
+    ) -> None:
+        self._references = references
+        rows = select(trials[trials["reported"]], "first").assign(training="")
+        if tuned is not None:
+            training = np.where(tuned["finetuned"], "tuned", "untrained")
+            rows = pd.concat([rows, select(tuned, "single").assign(training=training)])
+        for side in ("inclusion", "exclusion"):
+            rows[side] = rows[side].mask(rows[side] == rows["dataset"].map(references), _CLICKS)
+        self._model = rows["model"].iloc[0]
+        conditions = ["inclusion", "exclusion", "training"]
+        self._labels = rows[["dataset", *conditions, "stand_ins"]].drop_duplicates()
+        self._ious = rows.pivot_table("iou", [*OBJECT_KEY, "group"], conditions)
+
+    def table1(self, bootstrap: Bootstrap) -> Iterator[Cell]:
+        sources = [_CLICKS, *STRATEGIES]
+        if HUMAN in self._references.values():
+            sources.append(FEEDBACK)  # The like-for-like comparison, since people saw their errors.
+        requests = [request for source in sources for request in _level(_alone(source))]
+        changes = [_Request("pct_change_vs_clicks", _alone(s), _alone(_CLICKS)) for s in STRATEGIES]
+        return self._cells(requests + changes, bootstrap)
+
+    def table2(self, bootstrap: Bootstrap) -> Iterator[Cell]:
+        return self._crossed({name: (name, _CLICKS, "") for name in STRATEGIES}, bootstrap)
+
+    def table3(self, bootstrap: Bootstrap) -> Iterator[Cell]:
+        return self._crossed({name: (_CLICKS, name, "") for name in STRATEGIES}, bootstrap)
+
+    def table4(self, bootstrap: Bootstrap) -> Iterator[Cell]:
+        requests = []
+        for source in (_CLICKS, *STRATEGIES):
+            tuned, untrained = (source, source, "tuned"), (source, source, "untrained")
+            requests += [
+                _Request("miou", tuned),
+                _Request("miou", untrained),
+                _Request("pct_change_vs_table1", tuned, _alone(source)),
+                _Request("pct_change_vs_untrained", tuned, untrained),
+            ]
+        return self._cells(requests, bootstrap)
+
+    def _crossed(
+        self, conditions: Mapping[str, _Condition], bootstrap: Bootstrap
+    ) -> Iterator[Cell]:
+        requests = _level(_alone(_CLICKS))
+        for name, condition in conditions.items():
+            change = _Request("pct_change_vs_table1", condition, _alone(name))
+            requests += [_Request("miou", condition), change]
+        return self._cells(requests, bootstrap)
+
+    def _cells(self, requests: list[_Request], bootstrap: Bootstrap) -> Iterator[Cell]:
+        """Each data set's cells, their averages, and the headline average over all strategies."""
+        singles = [[request] for request in requests]
+        for dataset in self._references:
+            yield from self._averages(dataset, [dataset], singles, bootstrap)
+        changes: dict[str, list[_Request]] = {}
+        for request in requests:
+            if request.base is not None and _strategy(request.condition) in STRATEGIES:
+                changes.setdefault(request.statistic, []).append(request)
+        parts = [*singles, *changes.values()]
+        yield from self._averages("average", list(self._references), parts, bootstrap)
+
+    def _averages(
+        self, name: str, datasets: list[str], parts: Sequence[list[_Request]], bootstrap: Bootstrap
+    ) -> Iterator[Cell]:
+        """One cell for each part: the mean of its requests over the data sets."""
+        ious = self._ious[self._ious.index.isin(datasets, level="dataset")]
+        objects = ious.index.to_frame(index=False)
+        columns = {condition: values.to_numpy() for condition, values in ious.items()}
+        memberships = [(objects["dataset"] == dataset).to_numpy() for dataset in datasets]
+        requests = list(dict.fromkeys(request for part in parts for request in part))
+        positions = [[requests.index(request) for request in part] for part in parts]
+
+        def defined(condition: _Condition, rows: Any) -> np.ndarray:
+            values = columns[condition][rows] if condition in columns else np.empty(0)
+            return values[~np.isnan(values)]
+
+        def of_dataset(rows: Rows) -> list[float]:
+            return [request(lambda condition: defined(condition, rows)) for request in requests]
+
+        def statistics(rows: Rows) -> list[float]:
+            means = np.mean([of_dataset(rows[belongs[rows]]) for belongs in memberships], axis=0)
+            return [float(means[indices].mean()) for indices in positions]
+
+        clicks = "_or_".join(sorted({self._references[dataset] for dataset in datasets}))
+        for part, estimate in zip(parts, bootstrap.estimate(statistics, objects), strict=True):
+            used = objects[~np.isnan(columns.get(part[0].condition, np.full(len(objects), np.nan)))]
+            keys = self._keys(part, clicks)
+            yield cell(
+                restricted_to(estimate, used), self._rows(datasets, part), dataset=name, **keys
+            )
+
+    def _keys(self, part: list[_Request], clicks: str) -> dict[str, str]:
+        inclusion, exclusion, training = part[0].condition
+        names = {_CLICKS: clicks}
+        if len(part) > 1:
+            names |= dict.fromkeys(STRATEGIES, "automated")
+        sources = {
+            "strategy": _strategy(part[0].condition),
+            "inclusion": inclusion,
+            "exclusion": exclusion,
+        }
+        return {
+            "model": self._model,
+            "finetuned": str(training == "tuned").lower(),
+            **{key: names.get(source, source) for key, source in sources.items()},
+            "statistic": part[0].statistic,
+        }
+
+    def _rows(self, datasets: list[str], part: list[_Request]) -> pd.DataFrame:
+        labels = self._labels[self._labels["dataset"].isin(datasets)]
+        conditions = pd.MultiIndex.from_frame(labels[["inclusion", "exclusion", "training"]])
+        return labels[conditions.isin([request.condition for request in part])]
+
+
+def _alone(source: str) -> _Condition:
+    return source, source, ""
+
+
+def _level(condition: _Condition) -> list[_Request]:
+    return [_Request("miou", condition), _Request("iou_std", condition)]
+
+
+def _strategy(condition: _Condition) -> str:
+    return condition[1] if condition[0] == _CLICKS else condition[0]

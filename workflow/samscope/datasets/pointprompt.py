@@ -1,0 +1,120 @@
+"""PointPrompt's image sets, its annotators' logs and its authors' object counts."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from samscope.datasets.entries import Annotation, Entry, LeftOut, Settings
+from samscope.datasets.npy import read_npy
+from samscope.datasets.pixels import to_rgb
+from samscope.errors import InputError, UnusableFileError
+from samscope.masks import RGB
+from samscope.prompts.prompt import Prompt
+
+SEISMIC = ("salt_dome", "chalk_group")
+CONVERTED_TWICE = "converted_twice"
+
+
+@dataclass(frozen=True)
+class Log:
+    """One annotator's work on one image: the whole prompt at each step, and the IoU it got."""
+
+    image: str
+    annotator: str
+    prompts: list[Prompt]
+    ious: list[float]
+
+
+def read_pointprompt(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
+    folder = _child(_child(root, "Image datasets"), settings["subset"])
+    samples, labels = (read_npy(folder / f"{name}.npy") for name in ("samples", "labels"))
+    if len(samples) != len(labels):
+        raise InputError(f"{folder} has {len(samples)} samples but {len(labels)} labels.")
+    for index, (sample, label) in enumerate(zip(samples, labels, strict=True)):
+        annotate = partial(_annotate, folder / "labels.npy", label)
+        yield Entry(str(index), str(index), None, annotate, partial(_render, sample))
+
+
+def read_logs(root: Path, subset: str) -> Iterator[Log | LeftOut]:
+    for folder in sorted(_child(_child(root, "Prompting results"), subset).glob("st*/")):
+        for path in sorted(folder.glob("points/[0-9]*_green.npy")):
+            image = path.name.removesuffix("_green.npy")
+            try:
+                yield _read_log(folder, image)
+            except ValueError as error:
+                yield LeftOut(image, f"{folder.name}: {error}")
+
+
+def read_object_counts(path: Path, subset: str) -> dict[str, int]:
+    """By image. The file also has a set that the paper doesn't use, and a row too many."""
+    try:
+        table = pd.read_csv(path, usecols=["Sample_Index", "Objects Count", "Dataset"]).dropna()
+        rows = table[table["Dataset"].map(_plain) == _plain(subset)]
+        images = rows["Sample_Index"].astype(int).astype(str)
+        return dict(zip(images, rows["Objects Count"].astype(int), strict=True))
+    except ValueError as error:
+        raise InputError(f"prompting.object_counts: {path} can't be read: {error}") from error
+
+
+def _read_log(folder: Path, image: str) -> Log:
+    green, red = (read_npy(folder / f"points/{image}_{kind}.npy") for kind in ("green", "red"))
+    ious = read_npy(folder / f"scores/{image}score.npy")
+    if not len(green) == len(red) == len(ious):
+        raise ValueError(f"{len(green)} green steps, {len(red)} red ones and {len(ious)} scores")
+    if not len(ious):
+        raise ValueError("the annotator skipped this image")
+    prompts = [
+        Prompt.of(*(np.array(points, int).reshape(-1, 2) for points in step))
+        for step in zip(green, red, strict=True)
+    ]
+    return Log(image, folder.name, prompts, [float(iou) for iou in ious])
+
+
+def _render(sample: Any) -> dict[str, RGB]:
+    values = _numbers(sample)
+    if not np.isfinite(values).all():
+        raise UnusableFileError("it holds NaN or infinite values")
+    if values.ndim == 3 or values.dtype.kind != "f":
+        return {"": to_rgb(values[..., :3] if values.ndim == 3 else values)}
+
+    def as_the_tool_shows(amplitudes: np.ndarray) -> RGB:
+        return to_rgb(_wrap_to_8_bits((amplitudes + 1) / 2 * 255))
+
+    # The authors' automated runs cast a seismic section to 8 bits before they convert it.
+    twice = as_the_tool_shows(_wrap_to_8_bits(values * 255))
+    return {"": as_the_tool_shows(values), CONVERTED_TWICE: twice}
+
+
+def _annotate(file: Path, label: Any) -> Annotation:
+    values = _numbers(label)
+    values = values[..., :3].max(axis=2) if values.ndim == 3 else values
+    mask = (values == values.max()) & (values > 0)
+    return Annotation(file, mask.shape, [("1", mask)])
+
+
+def _numbers(array: Any) -> np.ndarray:
+    """Arrays of one size that were saved as objects come back with Python numbers inside."""
+    values = np.asarray(array)
+    return np.array(values.tolist()) if values.dtype == object else values
+
+
+def _wrap_to_8_bits(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.int64).astype(np.uint8)
+
+
+def _child(folder: Path, name: str) -> Path:
+    """The release spells its folders in several ways."""
+    for child in sorted(folder.iterdir()):
+        if _plain(child.name) == _plain(name):
+            return child
+    raise InputError(f"{folder} should hold a folder named {name!r}, but doesn't.")
+
+
+def _plain(name: str) -> str:
+    return re.sub("[^a-z0-9]", "", name.casefold())

@@ -1,0 +1,1 @@
+"""The Prompting paper's experiments: strategies against clicks, and fine-tuning."""

@@ -1,0 +1,51 @@
+"""The 26 features of each of a data set's prompts, with the IoU that it got."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from samscope.datasets.object_set import read_object_set
+from samscope.datasets.pointprompt import SEISMIC, read_object_counts
+from samscope.metrics.data_features import data_features
+from samscope.metrics.prompt_features import PromptDescriber
+from samscope.progress import track
+from samscope.prompting.design import STRATEGIES
+from samscope.prompting.trials import TRIAL_KEY
+from samscope.prompts.prompt import Prompt
+from samscope.scores import select
+from samscope.stand_ins import merge_stand_ins
+from samscope.storage import read_shards, write_table
+
+
+def run(
+    object_sets: list[Path],
+    trials: list[Path],
+    object_counts: list[Path],
+    out: Path,
+    *,
+    subset: str | None,
+    reference: str,
+) -> None:
+    pictures = {picture.image: picture for picture in read_object_set(*object_sets)}
+    counts = read_object_counts(object_counts[0], subset) if object_counts and subset else {}
+    if subset in SEISMIC:
+        counts = dict.fromkeys(pictures, 1)  # The authors count none, and take each as one body.
+    rows = select(read_shards(trials, TRIAL_KEY), "first")
+    rows = rows[
+        (rows["inclusion"] == rows["exclusion"]) & rows["inclusion"].isin([reference, *STRATEGIES])
+    ]
+
+    described = []
+    for (image, name), prompts in track(rows.groupby(["image", "object"]), "features"):
+        picture = pictures[image]
+        mask = picture.mask(name)
+        describe = PromptDescriber(mask)
+        features = [describe(Prompt.from_row(row)) for row in prompts.itertuples()]
+        guess = "" if image in counts else "components counted as objects"
+        described.append(
+            prompts[[*TRIAL_KEY, "group", "model", "iou"]]
+            .join(pd.DataFrame(features, prompts.index))
+            .assign(**data_features(picture.pixels(), mask, counts.get(image)))
+            .assign(stand_ins=merge_stand_ins([*prompts["stand_ins"], guess]))
+        )
+    write_table(out, pd.concat(described))
