@@ -35,6 +35,7 @@ def test_each_shipped_config_can_make_every_artifact(name):
         ("datasets.mine", {"kind": "ishape"}, "datasets.mine.subset: missing"),
         ("datasets.mine", {"kind": "folder"}, "datasets.mine needs a `path`"),
         ("datasets.mine", {"kind": "folders"}, "datasets.mine.kind: 'folders' is not one of"),
+        ("datasets.mine", {"kind": "folder", "path": "../.."}, "results_dir lies inside"),
         ("limits.models", ["vit_h"], "limits.models.0: 'vit_h' is not in `models`"),
         ("limits.synthetic", "clutter", "limits.synthetic: 'clutter' isn't of kind"),
         ("tree_likeness", {"longest_side": "big"}, "tree_likeness.longest_side: 'big'"),

@@ -59,7 +59,7 @@ def test_archives_unpack_into_one_folder_whose_state_changes_only_on_an_edit(ser
     archives = [serve("a.zip", zipped("a/1.txt")), serve("b.tar", tarred("b/2.txt"))]
 
     def state():
-        return Source("set", folder, "set", {"archives": archives}).state
+        return Source("set", folder, "set", {"archives": archives, "holds": "a"}).state
 
     before = state()
     download_archives(archives, folder)
@@ -67,6 +67,12 @@ def test_archives_unpack_into_one_folder_whose_state_changes_only_on_an_edit(ser
     assert state() == before
     (folder / "a/1.txt").write_text("edited by hand")
     assert state() != before
+
+
+def test_an_archive_unpacked_one_level_off_gets_directions(folder):
+    (folder / "DIS-VD").mkdir(parents=True)
+    with pytest.raises(InputError, match="unpack it so that .*set/DIS5K/DIS-VD exists"):
+        print(Source("dis5k", folder, "dis", manifest()["dis5k"]).state)
 
 
 @pytest.mark.parametrize("fault", ["checksum", "missing", "cut short", "escapes"])

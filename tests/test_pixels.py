@@ -1,6 +1,7 @@
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter
@@ -101,6 +102,8 @@ def test_damaged_and_huge_files_are_refused_by_name(tmp_path):
         "anti_aliased.png": soft(grey(MASK)),
         "anti_aliased_red.png": soft(painted((MASK, (255, 0, 0)))),
         "anti_aliased_palette.png": soft(grey(MASK)).quantize(),
+        "anti_aliased_dark_red.png": soft(painted((MASK, (128, 0, 0)))),
+        "viridis.png": painted((~MASK, (68, 1, 84)), (MASK, (253, 231, 36))),
         "lossy.jpg": painted((MASK, (255, 255, 255))),
     }.items(),
 )
@@ -129,6 +132,25 @@ def test_instances_keep_their_ids(tmp_path, pixels, names):
     objects = objects_in(save(tmp_path / "a.png", pixels))
     assert list(objects) == names
     assert np.array_equal(list(objects.values()), [MASK, OTHER])
+
+
+def test_thin_objects_are_not_taken_for_soft_edges(tmp_path):
+    wires = block(2, 0, 2, 80), block(50, 0, 2, 80)
+    colours = painted((MASK, (255, 0, 0)), (wires[0], (0, 128, 0)), (wires[1], (0, 0, 100)))
+    assert len(objects_in(save(tmp_path / "colours.png", colours))) == 3
+    for pixels in (painted((MASK, 255), (wires[0], 170)), soft(grey(block(height=1)))):
+        with pytest.raises(InputError, match="masks_are"):
+            objects_in(save(tmp_path / "greys.png", pixels))
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_16_bit_colour_is_read_unless_that_would_lose_its_values(tmp_path, suffix):
+    path = tmp_path / f"a.{suffix}"
+    cv2.imwrite(path, noise().astype(np.uint16)[..., ::-1] * 257)
+    assert np.array_equal(read_photo(path), noise())
+    cv2.imwrite(path, noise().astype(np.uint16) * 16)
+    with pytest.raises(UnusableFileError, match="16-bit colour"):
+        read_photo(path)
 
 
 def test_index_255_of_a_palette_is_void(tmp_path):

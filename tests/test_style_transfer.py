@@ -7,8 +7,8 @@ from PIL import Image
 
 from samscope.benchmarks.style_transfer import random_vgg, save_vgg, textbook_transfer
 from samscope.errors import InputError
+from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from samscope.models.style_features import StyleFeatures
-from samscope.models.texture_stem import IMAGENET_MEAN, IMAGENET_STD
 from samscope.models.weights import find_weights
 from samscope.styling.design import alphas
 from samscope.styling.lbfgs import BatchedLBFGS

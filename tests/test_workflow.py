@@ -106,11 +106,6 @@ def test_a_change_of_code_re_runs_only_what_uses_it(project, edit, file, old, ne
     assert planned_rules(run(project, "--dry-run")) - set(TARGETS) == rules
 
 
-def test_an_edited_raw_file_is_noticed(project, edit):
-    edit("it's $mine/images/=1+1.png", b"IEND", b"IEND")
-    assert "import_dataset" in planned_rules(run(project, "--dry-run"))
-
-
 def test_a_job_that_runs_again_encodes_nothing(project):
     features = "my results/features/vit_b/mine/0.json"
     log = project / "my results/logs/embed_images/vit_b/mine/0.log"
@@ -131,3 +126,14 @@ def test_missing_weights_name_their_setting(tmp_path):
     output = snakemake(tmp_path, config, "out/weights/vit_b.json", succeeds=False)
     assert "samscope: models.vit_b.weights:" in output
     assert "Traceback" not in output
+
+
+def test_an_edited_raw_file_is_noticed_even_after_a_fetch(tmp_path):
+    mask = save(tmp_path / "mine/masks/a.png", grey(block()))
+    save(tmp_path / "mine/images/a.png", noise())
+    config = CONFIG | {"datasets": {"mine": {"kind": "folder", "path": str(tmp_path / "mine")}}}
+    objects = "my results/object_sets/mine/0"
+    snakemake(tmp_path, config, objects)
+    save(mask, grey(corner(5)))
+    snakemake(tmp_path, config, "my results/sources/own_mine.json")
+    assert planned_rules(snakemake(tmp_path, config, objects, "--dry-run")) == {"import_dataset"}

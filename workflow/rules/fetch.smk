@@ -19,7 +19,7 @@ rule fetch_source:
         runtime=600,
     params:
         code=code_hash("fetch_source"),
-        files=lambda wildcards: PLAN.sources[wildcards.source].state,
+        files=PLAN.source_state,
         settings=settings(
             folder=lambda wildcards: PLAN.sources[wildcards.source].folder,
             archives=lambda wildcards: PLAN.sources[wildcards.source].archives,

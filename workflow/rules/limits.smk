@@ -13,7 +13,7 @@ rule tabulate_limits:
     threads: 1
     resources:
         mem_mb=4000,
-        runtime=60,
+        runtime=180,
     params:
         code=code_hash("tabulate_limits"),
         settings=settings(

@@ -6,13 +6,13 @@ import pandas as pd
 
 from samscope.analysis.cells import Cell, cell
 from samscope.analysis.estimates import Bootstrap
+from samscope.analysis.limits_tables import SEPARABILITY_MEANS
 from samscope.analysis.results import Results
 from samscope.datasets.object_set import OBJECT_KEY
-from samscope.metrics.settings import SEPARABILITY
 from samscope.styling.design import COMPOSITES
 
 _OF_IMAGES = {
-    "separability": SEPARABILITY.column,
+    **SEPARABILITY_MEANS,
     "pixel_change": "pixel_change",
     "iterations": "iterations",
     "balancing_alpha": "balancing_alpha",

@@ -10,6 +10,7 @@ import pandas as pd
 
 from samscope.analysis.cells import Cell, cell
 from samscope.analysis.correlation import (
+    RANK_STATISTICS,
     correlate_with_iou,
     in_groups_of_five,
     kendall,
@@ -19,8 +20,14 @@ from samscope.analysis.correlation import (
 )
 from samscope.analysis.estimates import Bootstrap, Estimate, Rows
 from samscope.analysis.results import Results
-from samscope.metrics.settings import CPR, CPR_SWEEP, DOGD, DOGD_SWEEP, Setting
+from samscope.metrics.settings import CPR, CPR_SWEEP, DOGD, DOGD_SWEEP, SEPARABILITY, Setting
+from samscope.progress import track
 
+SEPARABILITY_MEANS = {
+    "separability": SEPARABILITY.column,
+    "separability_cv": "separability_cv",
+    "separability_samples": "separability_samples",
+}
 _AGREEMENTS = {"pearson_r": pearson, "spearman_rho": spearman, "kendall_tau": kendall}
 
 
@@ -28,13 +35,28 @@ def correlations(
     results: Results, bootstrap: Bootstrap, settings: Sequence[Setting]
 ) -> Iterator[Cell]:
     """Tables 1 to 10. Real objects are averaged in fives, and synthetic ones aren't."""
-    for setting, model, dataset in product(settings, results.models, results.datasets):
+    cells = list(product(settings, results.models, results.datasets))
+    for setting, model, dataset in track(cells, "correlations"):
         rows = results.outcomes_of(dataset, model)
         grouped = not results.is_synthetic(dataset)
         for name, estimate in correlate_with_iou(rows, setting.column, grouped, bootstrap).items():
             yield cell(
                 estimate, rows, dataset=dataset, model=model, **asdict(setting), statistic=name
             )
+
+
+def separability_checked(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    """Table 3, with what shows how much of a training accuracy is overfitting."""
+    yield from correlations(results, bootstrap, [SEPARABILITY])
+    for model, dataset in product(results.models, results.datasets):
+        outcomes = results.outcomes_of(dataset, model)
+        rows = outcomes.dropna(subset=SEPARABILITY.column)
+        held_out = correlate_with_iou(rows, "separability_cv", True, bootstrap)
+        estimates = {f"{name}_cv": held_out[name] for name in RANK_STATISTICS}
+        estimates |= {name: bootstrap.mean(rows[c], rows) for name, c in SEPARABILITY_MEANS.items()}
+        keys = {"dataset": dataset, "model": model, **asdict(SEPARABILITY)}
+        for name, estimate in estimates.items():
+            yield cell(estimate, outcomes, **keys, statistic=name)
 
 
 def metric_agreement(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:

@@ -14,8 +14,8 @@ from torch.nn import functional
 
 from samscope.benchmarks.timing import Comparison, Options, best_times
 from samscope.masks import RGB
+from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from samscope.models.style_features import StyleFeatures
-from samscope.models.texture_stem import IMAGENET_MEAN, IMAGENET_STD
 from samscope.models.weights import find_weights
 from samscope.styling.design import alphas
 from samscope.styling.transfer import STARTING_LOSS, Style

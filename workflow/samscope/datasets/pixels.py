@@ -71,6 +71,9 @@ def read_labels(path: Path, rules: MaskRules) -> Labels:
         return Labels((levels > rules.threshold).view(np.uint8))  # Too lossy to hold ids.
 
     values = np.unique(ids[ids != 0])
+    if len(values) == 2 and ids.all() and rules.masks_are != "instances" and rules.void is None:
+        # Two colours and no black, as a plotting library saves a mask.
+        return Labels((ids != ids.flat[levels.argmin()]).view(np.uint8))
     void_id = rules.void
     if void_id is None and image.mode == "P" and ids is not levels and len(values) > 1:
         void_id = _PALETTE_VOID
@@ -93,7 +96,11 @@ def _decode(path: Path) -> Image.Image:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"{image.width}x{image.height} is past {MAX_PIXELS:,} pixels")
+            is_deep_colour = len(image.getbands()) > 1 and ";16" in str(image.tile)
             ImageOps.exif_transpose(image, in_place=True)
+            # Pillow keeps the upper 8 bits of colour, which leaves little of such values.
+            if is_deep_colour and np.asarray(image.convert("RGB")).max() < 64:
+                raise ValueError("its 16-bit colour values are too small. Save it as 8-bit or grey")
             return image
     except (OSError, ValueError, SyntaxError) as error:
         raise UnusableFileError(f"{path} can't be read: {error}") from error
@@ -144,25 +151,31 @@ def _levels_and_ids(image: Image.Image, path: Path) -> tuple[NDArray[Any], NDArr
 def _guess_kind(levels: NDArray[Any], ids: NDArray[Any], values: NDArray[Any], path: Path) -> str:
     if len(values) <= 1:
         return "binary"
-    top = int(levels.max())
-    is_full_scale = 240 <= top <= 255 or top == 2**16 - 1
-    if is_full_scale and _has_only_soft_edges(levels, ids):
+    top, is_grey = int(levels.max()), ids is levels
+    if not (32 <= top <= 255 or top == 2**16 - 1):
+        return "instances"
+    is_soft = _has_only_soft_edges(levels, ids)
+    if is_soft and (top >= 240 or not is_grey):
         return "binary"
-    if ids is levels and top == 255:
+    if is_soft or (is_grey and top == 255):
         raise InputError(
-            f"{path} has flat areas of grey ({', '.join(map(str, values[:4]))}, ...) beside 255, "
-            "so it may be one object or several. Set `masks_are` to binary or instances."
+            f"{path} has several greys ({', '.join(map(str, values[:4]))}, ...), which may be one "
+            "object or several. Set `masks_are` to binary or instances."
         )
     return "instances"
 
 
 def _has_only_soft_edges(levels: NDArray[Any], ids: NDArray[Any]) -> bool:
-    """Anti-aliasing and JPEG noise leave in-between values in thin bands. Objects are flat."""
-    between = (ids != 0) & (ids != ids.flat[levels.argmax()])
-    if (levels[between] == levels.max()).mean() > 0.5:
-        return False  # Other colours at full brightness are other objects, however thin.
-    flat = ndimage.minimum_filter(ids, 3) == ndimage.maximum_filter(ids, 3)
-    return bool(flat[between].mean() < 0.1)
+    """Anti-aliasing and JPEG noise leave thin bands of values that shade into one another.
+
+    An object has one value throughout, however thin it is.
+    """
+    brightest = ids.flat[levels.argmax()]
+    between = (ids != 0) & (ids != brightest)
+    highest = ndimage.maximum_filter(ids, 3)
+    is_flat = ndimage.minimum_filter(ids, 3) == highest
+    shades = ndimage.minimum_filter(np.where(ids == 0, ids.max(), ids), 3) != highest
+    return bool(is_flat[between].mean() < 0.1 and shades[between].mean() > 0.5)
 
 
 def _binarise(levels: NDArray[Any], ids: NDArray[Any], void: Mask | None, threshold: int) -> Mask:
@@ -171,8 +184,10 @@ def _binarise(levels: NDArray[Any], ids: NDArray[Any], void: Mask | None, thresh
     if top == 2**16 - 1:
         threshold *= 257
     # A 0/1 mask, small ids or a dark colour beside a bright one would vanish under the threshold.
-    if top <= threshold or (levels[marked] == top).all():
+    if (levels[marked] == top).all():
         return marked
-    if ids is not levels and not _has_only_soft_edges(levels, ids):
-        return marked
-    return marked & (levels > threshold)
+    if ids is levels:
+        return marked & (levels > threshold) if top > threshold else marked
+    return (
+        marked & (levels > threshold * top / 255) if _has_only_soft_edges(levels, ids) else marked
+    )

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from samscope.errors import InputError
 from samscope.masks import RGB
-from samscope.models.texture_stem import IMAGENET_MEAN, IMAGENET_STD
+from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from samscope.models.weights import Weights
 
 _INPUT_SIDE = 224

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from samscope.errors import InputError
-from samscope.models.texture_stem import IMAGENET_MEAN, IMAGENET_STD
+from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from samscope.models.weights import Weights
 
 _VGG_LAYERS = [f"features.{index}" for index in (0, 2, 5, 7, 10)]

@@ -10,10 +10,9 @@ from torch.nn import functional
 
 from samscope.errors import InputError
 from samscope.masks import RGB, fit_longest_side
+from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from samscope.models.weights import Weights
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
 _INPUT_SIDE = 1024
 
 

@@ -33,6 +33,12 @@ class Plan:
         generated = self.of_kind(*_DEMO_KINDS, *_MADE_FROM)
         self.raw_datasets = [name for name in self.datasets if name not in generated]
         self.sources = {source.name: source for source in map(self.source, self.raw_datasets)}
+        for source in self.sources.values():
+            if self.results.resolve().is_relative_to(source.folder.resolve()):
+                raise InputError(
+                    f"results_dir lies inside the folder of datasets.{source.dataset}, where "
+                    "every result would look like a change to the data."
+                )
         self.with_ancestors(self.datasets)  # Refuses a data set that is made from itself.
 
     def of_kind(self, *kinds: str) -> list[str]:
@@ -103,6 +109,16 @@ class Plan:
             return [str(pattern).format(model=name)] if name in self.config["models"] else []
 
         return files
+
+    def source_state(self, wildcards: Any) -> str:
+        """A text that changes when a raw folder is edited, or deleted after its download."""
+        source = self.sources[wildcards.source]
+        was_fetched = (self.results / f"sources/{source.name}.json").exists()
+        return (
+            f"{source.state}, then deleted"
+            if was_fetched and not source.folder.exists()
+            else source.state
+        )
 
     def weights_state(self, wildcards: Any) -> str:
         """A text that changes when local weights do."""

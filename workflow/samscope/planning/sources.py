@@ -36,19 +36,26 @@ class Source:
     @cached_property
     def state(self) -> str:
         """A text that changes when the files do. Downloading them doesn't change it."""
-        if self.folder.is_dir():
-            current, stamp = fingerprint(self.folder), self.folder / DOWNLOAD_STAMP
-            return _AS_DOWNLOADED if stamp.exists() and stamp.read_text() == current else current
-        if self.archives:
+        if self.archives and not self.folder.exists():
             return _AS_DOWNLOADED
-        if not self.listing:
+        if not self.listing and not self.folder.is_dir():
             raise InputError(f"datasets.{self.dataset}.path: {self.folder} is not a folder.")
-        raise InputError(
-            f"datasets.{self.dataset} needs {self.listing['title']}, which can't be downloaded "
-            f"for you: {self.listing['manual']}.\n"
-            f"Get it from {self.listing['page']}\n"
-            f"and unpack it so that {self.folder / self.listing['holds']} exists."
-        )
+        if self.listing and not self._is_unpacked():
+            why = self.listing.get(
+                "manual", f"{self.folder} exists already, and is never written to"
+            )
+            raise InputError(
+                f"datasets.{self.dataset} needs {self.listing['title']}, which can't be downloaded "
+                f"for you: {why}.\n"
+                f"Get it from {self.listing['page']}\n"
+                f"and unpack it so that {self.folder / self.listing['holds']} exists."
+            )
+        current, stamp = fingerprint(self.folder), self.folder / DOWNLOAD_STAMP
+        return _AS_DOWNLOADED if stamp.exists() and stamp.read_text() == current else current
+
+    def _is_unpacked(self) -> bool:
+        top = Path(self.listing["holds"]).parts[0].casefold()
+        return any(child.name.casefold() == top for child in self.folder.glob("*"))
 
 
 def source_of(dataset: str, settings: Mapping[str, Any], data_dir: str) -> Source:

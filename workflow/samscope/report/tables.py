@@ -17,7 +17,13 @@ from samscope.storage import write_text
 # Intervals make a cell three times as wide, so wider grids leave them to the CSV.
 _MAX_COLUMNS_WITH_INTERVALS = 4
 # By how a statistic's name starts or ends. Others take the layout's decimals.
-_FORMATS = {"p_value": ".1e", "rank": ".0f", "clusion": ".0f", "pct_change": "z.1f"}
+_FORMATS = {
+    "p_value": ".1e",
+    "rank": ".0f",
+    "clusion": ".0f",
+    "samples": ".0f",
+    "pct_change": "z.1f",
+}
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from samscope.metrics.settings import (
     CPR_SWEEP,
     DOGD,
     DOGD_SWEEP,
-    SEPARABILITY,
     SEPARABILITY_SWEEP,
     Setting,
 )
@@ -26,7 +25,10 @@ _Table: TypeAlias = tuple[Callable[[Results, Bootstrap], Iterable[Cell]], Layout
 _GIVEN_AREA = Panel("Object by object, with area held constant.", [PARTIAL_STATISTIC])
 _SYNTHETIC = (Panel("Synthetic objects.", RANK_STATISTICS), _GIVEN_AREA)
 _GROUPED = (
-    Panel("Objects averaged in groups of five, as in the paper.", RANK_STATISTICS),
+    Panel(
+        "In groups of five, as in the paper, with intervals widened for the bootstrap's bias.",
+        RANK_STATISTICS,
+    ),
     Panel("Object by object.", UNGROUPED_STATISTICS),
     _GIVEN_AREA,
 )
@@ -43,7 +45,25 @@ def _ranked(
 _TABLES: dict[str, _Table] = {
     "table1": _ranked("tree-likeness", [CPR, DOGD], "model", "metric", _SYNTHETIC),
     "table2": _ranked("tree-likeness", [CPR, DOGD], "metric model", "dataset", _GROUPED),
-    "table3": _ranked("textural separability", [SEPARABILITY], "model", "dataset", _GROUPED),
+    "table3": (
+        limits_tables.separability_checked,
+        Layout(
+            "Kendall's τ and Spearman's ρ between IoU and textural separability.",
+            ["model"],
+            ["dataset", "statistic"],
+            [
+                *_GROUPED,
+                Panel(
+                    "In fives, with the cross-validated score.",
+                    ["kendall_tau_cv", "spearman_rho_cv"],
+                ),
+                Panel(
+                    "Means of both scores and of their sample counts.",
+                    [*limits_tables.SEPARABILITY_MEANS],
+                ),
+            ],
+        ),
+    ),
     "table4": _ranked("CPR", CPR_SWEEP, "R", "model", _SYNTHETIC),
     "table5": _ranked("DoGD", DOGD_SWEEP, "a b", "model", _SYNTHETIC),
     "table6": _ranked("CPR", CPR_SWEEP, "R", "dataset model", _GROUPED),

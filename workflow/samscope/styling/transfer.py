@@ -1,6 +1,6 @@
 """Gatys-style transfer of one texture onto one image, at several intensities at once.
 
-It runs in fp32 on any device: L-BFGS's first step moves a pixel by far less than bf16 can show.
+It never uses bf16, since L-BFGS's first step moves a pixel by far less than bf16 can show.
 """
 
 from collections.abc import Sequence
