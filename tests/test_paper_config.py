@@ -1,6 +1,6 @@
 """paper.yaml on small folders in the real layouts, with small random networks."""
 
-import json
+from copy import deepcopy
 
 import pandas as pd
 import pytest
@@ -8,7 +8,8 @@ import pytest
 from samscope.benchmarks.style_transfer import random_vgg, save_vgg
 from samscope.planning.limits import ARTIFACTS
 from support.layouts import ISHAPE_SUBSETS, write_paper_data
-from support.networks import save_small_inpainter
+from support.networks import save_exported_salience, save_small_inpainter
+from support.pointprompt import SUBSETS, key, write_pointprompt
 from support.workflow import CHECKOUT, planned_values, shipped_config, snakemake
 
 SOURCES = {"retina", "deepglobe"}
@@ -52,6 +53,7 @@ NEEDS = {
 @pytest.fixture(scope="module")
 def config(tmp_path_factory):
     data_dir = write_paper_data(tmp_path_factory.mktemp("paper data"))
+    write_pointprompt(data_dir / "pointprompt")
     return shipped_config("paper.yaml") | {"data_dir": str(data_dir)}
 
 
@@ -59,6 +61,16 @@ def config(tmp_path_factory):
 def test_a_target_plans_exactly_its_data_sets_and_models(tmp_path, config, name):
     plan = snakemake(tmp_path, config, f"limits_{name}", "--dry-run")
     assert (planned_values(plan, "dataset"), planned_values(plan, "model")) == NEEDS[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "datasets"),
+    [("table4", set(map(key, SUBSETS))), ("figure2", {"baseball_bat"}), ("figure5", {"salt_dome"})],
+)
+def test_a_prompting_target_plans_only_its_own(tmp_path, config, name, datasets):
+    plan = snakemake(tmp_path, config, f"prompting_{name}", "--dry-run")
+    assert planned_values(plan, "dataset") == datasets
+    assert planned_values(plan, "model") == {"vit_h", "dinov2"}
 
 
 def test_no_demo_value_is_inherited(tmp_path, config):
@@ -75,9 +87,36 @@ def test_a_data_set_behind_a_login_stops_the_run_with_directions(tmp_path):
     assert not (tmp_path / "results").exists()
 
 
+def assert_has_every_cell(table, published, ignored=()):
+    paper, ours = pd.read_csv(CHECKOUT / "resources/published" / published), pd.read_csv(table)
+    keys = list(paper.columns.drop(["value", *ignored]))
+    joined = paper.merge(ours, on=keys, how="left", validate="one_to_one")
+    assert joined["published"].tolist() == paper["value"].tolist()
+    assert ours["stand_ins"].notna().all()
+
+
 @pytest.mark.slow
-def test_the_tables_have_every_published_cell(tmp_path, config, small_sam_path, random_resnet_path):
-    config = json.loads(json.dumps(config)) | {"shards": 1, "resamples": 20, "results_dir": "out"}
+def test_the_prompting_tables_have_every_published_cell(tmp_path, config, small_sam_path):
+    config = deepcopy(config) | {"resamples": 20, "results_dir": "out"}
+    config["models"]["vit_h"]["weights"] = str(small_sam_path)
+    config["models"]["dinov2"]["weights"] = str(save_exported_salience(tmp_path / "vst.pt2"))
+    config["prompting"] |= {
+        "feedback_clicks": 1,
+        "point_counts": {"inclusion": [], "exclusion": []},
+        "finetuning": {"max_epochs": 1},
+    }
+    output = snakemake(tmp_path, config, *(f"prompting_table{n}" for n in range(1, 5)))
+    for name in (f"prompting_table{number}.csv" for number in range(1, 5)):
+        assert_has_every_cell(tmp_path / "out/tables" / name, name)
+    # A random model doesn't give the logged scores.
+    assert "Replayed prompts of salt_dome miss their logged IoU" in output
+
+
+@pytest.mark.slow
+def test_the_limits_tables_have_every_published_cell(
+    tmp_path, config, small_sam_path, random_resnet_path
+):
+    config = deepcopy(config) | {"shards": 1, "resamples": 20, "results_dir": "out"}
     weights = {
         "vit_h": small_sam_path,
         "vit_b": small_sam_path,
@@ -92,12 +131,9 @@ def test_the_tables_have_every_published_cell(tmp_path, config, small_sam_path, 
     snakemake(tmp_path, config, "limits")
 
     for number in range(1, 12):
-        paper = pd.read_csv(CHECKOUT / f"resources/published/limits_table{number:02d}.csv")
-        ours = pd.read_csv(tmp_path / f"out/tables/limits_table{number}.csv")
-        keys = list(paper.columns.drop(["value", "model"] if number == 11 else "value"))
-        joined = paper.merge(ours, on=keys, how="left", validate="one_to_one")
-        assert joined["published"].tolist() == paper["value"].tolist()
-        assert ours["stand_ins"].notna().all()
+        table = tmp_path / f"out/tables/limits_table{number}.csv"
+        ignored = ["model"] if number == 11 else []
+        assert_has_every_cell(table, f"limits_table{number:02d}.csv", ignored)
     figures = {path.name for path in (tmp_path / "out/figures").iterdir()}
     assert figures == {f"limits_figure{n}.{kind}" for n in range(1, 14) for kind in ("png", "pdf")}
     stand_ins = pd.read_csv(tmp_path / "out/tables/limits_figure8.csv")["stand_ins"]

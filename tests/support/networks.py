@@ -91,3 +91,14 @@ def save_small_inpainter(folder, flags_everything=False):
     )
     pipeline.to(dtype=torch.float16).save_pretrained(folder, variant="fp16")
     return folder
+
+
+class _Redness(torch.nn.Module):
+    def forward(self, pixels):
+        return pixels[:, :1]
+
+
+def save_exported_salience(path):
+    """In place of a user's saliency network: whatever is red is salient."""
+    torch.export.save(torch.export.export(_Redness(), (torch.rand(1, 3, 224, 224),)), path)
+    return path

@@ -58,7 +58,7 @@ class Benchmark:
 
     def table1(self, bootstrap: Bootstrap) -> Iterator[Cell]:
         sources = [_CLICKS, *STRATEGIES]
-        if HUMAN in self._references.values():
+        if set(self._references.values()) == {HUMAN}:
             sources.append(FEEDBACK)  # The like-for-like comparison, since people saw their errors.
         requests = [request for source in sources for request in _level(_alone(source))]
         changes = [_Request("pct_change_vs_clicks", _alone(s), _alone(_CLICKS)) for s in STRATEGIES]

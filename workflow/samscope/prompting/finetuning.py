@@ -95,7 +95,7 @@ def finetune(
         if all(held_out < earlier["validation_loss"] for earlier in history):
             state |= {"best_epoch": epoch, "best": latest}
         history.append({"training_loss": float(training_loss), "validation_loss": float(held_out)})
-        with atomic(checkpoint) as draft:
-            torch.save(state | {"latest": latest, "optimiser": optimiser.state_dict()}, draft)
+        with atomic(checkpoint) as draft, draft.open("wb") as file:
+            torch.save(state | {"latest": latest, "optimiser": optimiser.state_dict()}, file)
     encoder.requires_grad_(False).load_state_dict(state["best"])
     return list(history)

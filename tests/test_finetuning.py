@@ -1,0 +1,90 @@
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+import skimage.data
+import torch
+
+import samscope
+from samscope.datasets.object_set import Picture
+from samscope.errors import InputError
+from samscope.models.checkpoint import load_sam
+from samscope.models.decoder import Decoder, Features
+from samscope.models.model import find_sam_weights
+from samscope.prompting.finetuning import TRAINED, Example, finetune, mask_loss
+from samscope.prompting.splits import split_groups
+from samscope.prompts.prompt import Prompt
+from support.layouts import HEIGHT, WIDTH, block
+from support.networks import small_sam
+
+CPU = torch.device("cpu")
+
+
+def example(truth, features=None):
+    embedding = torch.randn(32, 64, 64, generator=torch.Generator().manual_seed(0))
+    features = features or Features(embedding, (HEIGHT, WIDTH))
+    rows, columns = np.nonzero(truth)
+    prompt = Prompt(np.array([[columns.mean(), rows.mean()], [1, 1]]), np.array([1, 0]))
+    return Example(prompt, lambda: features, lambda: truth)
+
+
+def train(sam, checkpoint, max_epochs, training=None, validation=None):
+    training = training or [example(block()), example(block(30, 40))]
+    options = {"loss": "dice_and_cross_entropy", "max_epochs": max_epochs, "seed": 0}
+    return finetune(Decoder(sam, CPU), training, validation or training, checkpoint, **options)
+
+
+def test_the_losses_on_undecided_logits():
+    # The object is the top half of the square, and the rest is padding.
+    logits, truth = torch.zeros(4, 4), np.ones((10, 20), bool)
+    dice = 1 - 2 * (8 * 0.5) / (16 * 0.25 + 8)
+    assert mask_loss(logits, truth, "dice") == pytest.approx(dice, abs=1e-5)
+    both = mask_loss(logits, truth, "dice_and_cross_entropy")
+    assert both == pytest.approx(dice + math.log(2), abs=1e-5)
+
+
+def test_only_the_prompt_encoder_changes(tmp_path):
+    before, sam = small_sam().state_dict(), small_sam()
+    train(sam, tmp_path / "checkpoint", 1)
+    changed = {name for name, tensor in sam.state_dict().items() if not tensor.equal(before[name])}
+    assert changed == {f"prompt_encoder.{name}" for name in TRAINED}
+
+
+def test_a_resumed_run_ends_where_an_undisturbed_one_does(tmp_path):
+    whole, resumed = small_sam(), small_sam()
+    expected = train(whole, tmp_path / "whole", 3)
+    train(small_sam(), tmp_path / "resumed", 1)
+    assert train(resumed, tmp_path / "resumed", 3) == expected
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
+
+
+def test_it_stops_after_five_worse_epochs_and_keeps_the_best(tmp_path):
+    learnt = example(block())
+    opposite = Example(learnt.prompt, learnt.features, lambda: ~block())
+    stopped, after_one = small_sam(), small_sam()
+    assert len(train(stopped, tmp_path / "a", 50, [learnt], [opposite])) == 6
+    train(after_one, tmp_path / "b", 1, [learnt], [opposite])
+    torch.testing.assert_close(stopped.state_dict(), after_one.state_dict(), atol=0, rtol=0)
+
+
+@pytest.mark.slow
+def test_the_real_models_training_loss_falls(tmp_path):
+    image = skimage.data.coffee()
+    truth = np.hypot(*np.ogrid[-130:270, -290:310]) < 110
+    features = samscope.load_model("vit_b", "cpu").embed(image)
+    sam = load_sam(find_sam_weights("vit_b"))
+    history = train(sam, tmp_path / "checkpoint", 8, [example(truth, features)])
+    print(losses := [round(epoch["training_loss"], 3) for epoch in history])
+    assert losses[-1] < 0.9 * losses[0]
+
+
+def test_images_split_300_to_100_with_a_tenth_for_validation():
+    pictures = [Picture("d", str(n), str(n), 1, 1) for n in range(400)]
+    splits = split_groups(pictures, {}, seed=0)
+    assert Counter(splits.values()) == {"train": 270, "validation": 30, "test": 100}
+    assert split_groups(pictures[::-1], {}, seed=0) == splits
+    listed = split_groups(pictures, {"d": [7, "9"]}, seed=0)
+    assert {group for (_, group), side in listed.items() if side == "test"} == {"7", "9"}
+    with pytest.raises(InputError, match="d has no '400'"):
+        split_groups(pictures, {"d": [400]}, seed=0)
