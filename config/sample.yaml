@@ -45,7 +45,7 @@ datasets:
     inpainting: biharmonic
     style_network: resnet18
     style_scale: 0.04
-    intensities: 4
+    intensities: 3
     evaluations: 40
     box_points: [0, 2]
 

@@ -90,7 +90,9 @@ def test_tables_2_and_3_give_changes_from_table_1(benchmark):
 
 
 def test_table_4_has_a_baseline_with_the_same_output(benchmark):
-    value = values(benchmark.table4(Bootstrap(20)), "finetuned")["value"].sort_index()["cat", "random"]
+    value = values(benchmark.table4(Bootstrap(20)), "finetuned")["value"].sort_index()[
+        "cat", "random"
+    ]
     assert value.to_dict() == pytest.approx(
         {
             ("true", "miou"): 0.6,

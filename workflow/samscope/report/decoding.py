@@ -56,4 +56,5 @@ def _bars(axes: Axes, cells: pd.DataFrame) -> None:
             axes.text(0.02, position, "n/a", va="center", size=5)
     axes.set_yticks(range(len(bars)), [label(name) for name in bars["dataset"]], size=6)
     axes.set(xlim=(R_SQUARED_FLOOR, 1), ylim=(len(bars) - 0.5, -0.5))
+    axes.set_xticks([R_SQUARED_FLOOR, 0, 0.5, 1])
     axes.axvline(0, color="black", linewidth=0.6)

@@ -25,6 +25,12 @@ def expose_package() -> None:
     spec.loader.exec_module(package)
 
 
+def skip_sam_predictor() -> None:
+    """Steps use only `segment_anything.modeling`. The rest imports torchvision, for 3 s a job."""
+    if spec := importlib.util.find_spec("segment_anything"):
+        sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+
+
 def run_step(name: str, settings: dict[str, Any], flags: list[str]) -> None:
     run = importlib.import_module(f"samscope.steps.{name}").run
     parser = argparse.ArgumentParser(prog=name)
@@ -52,6 +58,7 @@ def main() -> None:
     arguments, flags = parser.parse_known_args()
 
     expose_package()
+    skip_sam_predictor()
     from samscope.errors import InputError
 
     with arguments.log.open("w", buffering=1, encoding="utf-8") as log:
