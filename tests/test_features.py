@@ -61,8 +61,8 @@ def test_the_prompt_features():
             "coverage_efficiency": 9 * 7 / (31 * 41) / 4,
             "inclusion_spread": 10 / 50,
             "exclusion_spread": 56 / 100,
-            "minimum_distance": 6 / 50,
-            "chamfer_distance": (np.mean(to_exclusion) + (20 + 30) / 2) / 2 / 100,
+            "minimum_distance": 6,
+            "chamfer_distance": (np.mean(to_exclusion) + (20 + 30) / 2) / 2,
             "inclusion_margin": (10 + 10 + 14 + 10) / 4 / 50,
             "exclusion_margin": (10 + 16) / 2 / 100,
         }

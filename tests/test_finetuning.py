@@ -1,5 +1,6 @@
 import math
 from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -55,7 +56,9 @@ def test_a_resumed_run_ends_where_an_undisturbed_one_does(tmp_path):
     whole, resumed = small_sam(), small_sam()
     expected = train(whole, tmp_path / "whole", 3)
     train(small_sam(), tmp_path / "resumed", 1)
-    assert train(resumed, tmp_path / "resumed", 3) == expected
+    with patch.object(Decoder, "logits", autospec=True, side_effect=Decoder.logits) as decodes:
+        assert train(resumed, tmp_path / "resumed", 3) == expected
+    assert decodes.call_count == 2 * (2 + 2)  # Two more epochs, each training and validating.
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import samscope
 from samscope.datasets.importing import import_shard
 from samscope.datasets.npy import read_npy
 from samscope.datasets.object_set import read_object_set, write_object_set
@@ -12,8 +13,8 @@ from samscope.datasets.pointprompt import read_object_counts
 from samscope.errors import UnusableFileError
 from samscope.prompts.prompt import Prompt
 from samscope.shards import Shard
-from samscope.steps import import_clicks
-from samscope.storage import read_table, write_json
+from samscope.steps import embed_images, fetch_weights, import_clicks, score_clicks
+from samscope.storage import read_table, write_json, write_table
 from support.layouts import corner, noise
 from support.pointprompt import GREEN, IOUS, RAMP, RED, ragged, save_npy, write_pointprompt
 
@@ -58,6 +59,31 @@ def test_logs_of_every_shape_become_one_table(root, tmp_path):
     assert steps["logged_iou"].tolist() == IOUS
     reasons = pd.read_csv(tmp_path / "skipped")["reason"].tolist()
     assert reasons == ["st2: the annotator skipped this image"]
+
+
+def test_only_annotators_whose_logs_do_not_replay_get_a_warning(
+    root, tmp_path, small_sam_path, capsys
+):
+    picture = pictures_of(root, "cat", tmp_path)["0"]
+    fetch_weights.run(tmp_path / "weights", model="m", entry={"weights": str(small_sam_path)})
+    inputs = tmp_path / "set", tmp_path / "weights", tmp_path / "embedded"
+    embed_images.run(*inputs, store=str(tmp_path), device="cpu", precision="fp32")
+    model = samscope.load_model(small_sam_path, "cpu", "fp32")
+    prompt, truth = Prompt.of(np.array(GREEN[0]), np.array(RED[0])), picture.mask("1")
+    mask = model.predict(model.embed(picture.pixels()), prompt.points, prompt.labels).masks[1]
+    iou = (mask & truth).sum() / (mask | truth).sum()
+    logs = [
+        {"image": "0", "annotator": name, "step": 0, "logged_iou": logged, **prompt.to_row()}
+        for name, logged in {"st1": iou, "st2": iou + 0.1, "st3": iou}.items()
+    ]
+    write_table(tmp_path / "logs", pd.DataFrame(logs))
+    paths = [inputs[0]], [inputs[2]], inputs[1], [tmp_path / "logs"], tmp_path / "clicks"
+    settings = {"feedback_clicks": 1, "reported_step": "best", "device": "cpu"}
+    score_clicks.run(*paths, subjects={"per_image": None, "seed": 0}, **settings)
+    assert "in the median: st2 by 0.10. " in capsys.readouterr().err
+    clicks = read_table(tmp_path / "clicks")
+    is_labelled = clicks["stand_ins"].str.contains("simulated clicks")
+    assert is_labelled.tolist() == (clicks["inclusion"] == "feedback").tolist()
 
 
 def test_object_counts_join_by_id(root):

@@ -101,3 +101,17 @@ def test_table_4_has_a_baseline_with_the_same_output(benchmark):
             ("true", "pct_change_vs_untrained"): 20,
         }
     )
+
+
+def test_a_change_takes_only_the_images_that_have_clicks():
+    trials = [
+        trial("cat", image, ["random"], iou)
+        for image, iou in zip("abc", (0.8, 0.8, 0.2), strict=True)
+    ]
+    for image in "ab":
+        trials += [
+            trial("cat", image, ["human"], 0.8),
+            trial("cat", image, ["random", "human"], 0.8),
+        ]
+    table = values(Benchmark(pd.DataFrame(trials), None, {"cat": "human"}).table2(Bootstrap(20)))
+    assert table["value"]["cat", "random", "pct_change_vs_table1"] == pytest.approx(0)

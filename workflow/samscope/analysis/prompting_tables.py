@@ -1,6 +1,7 @@
 """The Prompting paper's tables: means over annotators, and then over objects."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -22,20 +23,30 @@ _Columns: TypeAlias = Callable[[_Condition], np.ndarray]
 
 @dataclass(frozen=True)
 class _Request:
-    """A statistic of one condition, against `base` if it is a change."""
+    """A statistic of one condition, against `base` if it is a change.
+
+    A `paired` change takes only the objects that have both, since not every image has clicks.
+    """
 
     statistic: str
     condition: _Condition
     base: _Condition | None = None
+    paired: bool = True
 
     def __call__(self, column: _Columns) -> float:
         values = column(self.condition)
+        is_defined = ~np.isnan(values)
+        if self.base is not None:
+            bases = column(self.base)
+            has_base = ~np.isnan(bases)
+            if self.paired:
+                is_defined = has_base = is_defined & has_base
+            base = mean_of_enough(bases[has_base])
+            return 100 * (mean_of_enough(values[is_defined]) / base - 1) if base > 0 else math.nan
+        values = values[is_defined]
         if self.statistic == "iou_std":
             return float(values.std(ddof=1)) if len(values) > 1 else math.nan
-        if self.base is None:
-            return mean_of_enough(values)
-        base = mean_of_enough(column(self.base))
-        return 100 * (mean_of_enough(values) / base - 1) if base > 0 else math.nan
+        return mean_of_enough(values)
 
 
 class Benchmark:
@@ -77,7 +88,7 @@ class Benchmark:
             requests += [
                 _Request("miou", tuned),
                 _Request("miou", untrained),
-                _Request("pct_change_vs_table1", tuned, _alone(source)),
+                _Request("pct_change_vs_table1", tuned, _alone(source), paired=False),
                 _Request("pct_change_vs_untrained", tuned, untrained),
             ]
         return self._cells(requests, bootstrap)
@@ -109,17 +120,14 @@ class Benchmark:
         """One cell for each part: the mean of its requests over the data sets."""
         ious = self._ious[self._ious.index.isin(datasets, level="dataset")]
         objects = ious.index.to_frame(index=False)
-        columns = {condition: values.to_numpy() for condition, values in ious.items()}
+        columns: dict[Any, np.ndarray] = defaultdict(lambda: np.full(len(objects), np.nan))
+        columns.update({condition: values.to_numpy() for condition, values in ious.items()})
         memberships = [(objects["dataset"] == dataset).to_numpy() for dataset in datasets]
         requests = list(dict.fromkeys(request for part in parts for request in part))
         positions = [[requests.index(request) for request in part] for part in parts]
 
-        def defined(condition: _Condition, rows: Any) -> np.ndarray:
-            values = columns[condition][rows] if condition in columns else np.empty(0)
-            return values[~np.isnan(values)]
-
         def of_dataset(rows: Rows) -> list[float]:
-            return [request(lambda condition: defined(condition, rows)) for request in requests]
+            return [request(lambda condition: columns[condition][rows]) for request in requests]
 
         def statistics(rows: Rows) -> list[float]:
             means = np.mean([of_dataset(rows[belongs[rows]]) for belongs in memberships], axis=0)
@@ -127,7 +135,7 @@ class Benchmark:
 
         clicks = "_or_".join(sorted({self._references[dataset] for dataset in datasets}))
         for part, estimate in zip(parts, bootstrap.estimate(statistics, objects), strict=True):
-            used = objects[~np.isnan(columns.get(part[0].condition, np.full(len(objects), np.nan)))]
+            used = objects[~np.isnan(columns[part[0].condition])]
             keys = self._keys(part, clicks)
             yield cell(
                 restricted_to(estimate, used), self._rows(datasets, part), dataset=name, **keys
@@ -153,7 +161,8 @@ class Benchmark:
     def _rows(self, datasets: list[str], part: list[_Request]) -> pd.DataFrame:
         labels = self._labels[self._labels["dataset"].isin(datasets)]
         conditions = pd.MultiIndex.from_frame(labels[["inclusion", "exclusion", "training"]])
-        return labels[conditions.isin([request.condition for request in part])]
+        used = [each for request in part for each in (request.condition, request.base) if each]
+        return labels[conditions.isin(used)]
 
 
 def _alone(source: str) -> _Condition:

@@ -80,6 +80,8 @@ def _render(sample: Any) -> dict[str, RGB]:
     values = _numbers(sample)
     if not np.isfinite(values).all():
         raise UnusableFileError("it holds NaN or infinite values")
+    if values.ndim == 3 and values.dtype.kind == "f" and values.max() < 2:
+        values = values.clip(0, 1)  # Resizing may have overshot a little.
     if values.ndim == 3 or values.dtype.kind != "f":
         return {"": to_rgb(values[..., :3] if values.ndim == 3 else values)}
 

@@ -27,7 +27,7 @@ PROMPT_FEATURES = (
 class PromptDescriber:
     """Measures an object once, and then any number of its prompts.
 
-    Distances among inclusion points are in object diameters, and all others in image diagonals.
+    Spreads and margins are in object diameters for inclusion, and image diagonals for exclusion.
     """
 
     def __init__(self, mask: Mask) -> None:
@@ -49,8 +49,8 @@ class PromptDescriber:
             coverage / max(len(inside), 1),
             _spread(inside) / self._diameter,
             _spread(outside) / self._diagonal,
-            _mean_gap(inside) / self._diameter,
-            _chamfer(inside, outside) / self._diagonal,
+            _mean_gap(inside),
+            _chamfer(inside, outside),
             self._margin(inside) / self._diameter,
             self._margin(outside) / self._diagonal,
         ]
@@ -60,7 +60,7 @@ class PromptDescriber:
         (x0, y0), (x1, y1) = points.min(axis=0), points.max(axis=0)
         crop = self._mask[y0 : y1 + 1, x0 : x1 + 1]
         hull = cv2.convexHull((points - (x0, y0)).astype(np.int32))
-        return np.count_nonzero(cv2.fillConvexPoly(np.zeros(crop.shape, np.uint8), hull, 1) & crop)
+        return int(cv2.fillConvexPoly(np.zeros(crop.shape, np.uint8), hull, 1)[crop].sum())
 
     def _margin(self, points: Points) -> float:
         return self._to_outline[points[:, 1], points[:, 0]].mean() if len(points) else math.nan

@@ -25,6 +25,7 @@ class Salience:
 
     def __init__(self, weights: Weights, device: torch.device) -> None:
         self._name, self._device = weights.name, device
+        self._network: Callable[[Tensor], Tensor]
         path = Path(weights.path)
         try:
             if path.suffix == ".pt2":

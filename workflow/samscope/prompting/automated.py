@@ -13,7 +13,7 @@ from samscope.prompting.search import Counts
 from samscope.prompting.subjects import Subject
 from samscope.prompts.prompt import Prompt
 from samscope.prompts.saliency import SaliencySampler
-from samscope.prompts.strategies import MASK_STRATEGIES, Points
+from samscope.prompts.strategies import MASK_STRATEGIES, Points, draw_points
 from samscope.scores import count_pixels, iou_of
 
 # The schema allows 50 points of a kind, and a quirk may add one.
@@ -50,8 +50,12 @@ class AutomatedPrompter:
     def _sample(self, subject: Subject, strategy: str, side: str, n: int, quirks: Quirks) -> Points:
         if strategy == "saliency":
             sampler = self._sampler(subject, quirks.seismic_twice)
-            draw = sampler.inclusion if side == "inclusion" else sampler.exclusion
-            return draw(n, quirks.swapped_axes)
+            if side == "inclusion":
+                return sampler.inclusion(n, quirks.swapped_axes)
+            # The extra exclusion point is a seed too, from the true background.
+            seeds = min(int(quirks.extra_point), n)
+            seed = draw_points(region_of(subject, side), seeds, subject.rng(self._seed, "seed"))
+            return np.vstack([seed, sampler.exclusion(n - seeds, quirks.swapped_axes)])
         options = {"swapped": quirks.swapped_axes} if strategy in SEEDED else {}
         image = self._pixels(subject, quirks.seismic_twice)
         rng = subject.rng(self._seed, f"{strategy} {side}")

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from samscope.datasets.object_set import OBJECT_KEY, Picture
+from samscope.prompting.design import FEEDBACK
 from samscope.prompts.prompt import PROMPT_COLUMNS, Prompt
 from samscope.scores import OUTPUT_COLUMNS
 from samscope.stand_ins import merge_stand_ins
@@ -36,7 +37,8 @@ def trial(
         "annotator": annotator,
         "step": step,
     }
-    labels = merge_stand_ins([picture.stand_ins, stand_in])
+    simulated = "simulated clicks" if FEEDBACK in sources else ""
+    labels = merge_stand_ins([picture.stand_ins, stand_in, simulated])
     about = {"reported": True, "group": picture.group, "mask": "", "stand_ins": labels}
     return picture.key(name) | origin | about | prompt.to_row() | score
 

@@ -18,7 +18,8 @@ def decoding_figure(table: pd.DataFrame) -> Figure:
     count = table["dataset"].nunique()
     bars_height = 1.6 + 0.24 * count
     figure = new_figure(height=4.2 + bars_height)
-    top, bottom = figure.subfigures(2, 1, height_ratios=[4.2, bars_height])
+    halves = figure.add_gridspec(2, 1, height_ratios=[4.2, bars_height])
+    top, bottom = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     _correlations(top, table[table["statistic"] == "pearson_r"])
     scores = table[table["statistic"] == "r_squared"]
     grid = bottom.subplots(2, 3, sharex=True, sharey=True)

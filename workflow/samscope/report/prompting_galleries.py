@@ -9,7 +9,7 @@ import pandas as pd
 from samscope.datasets.object_set import OBJECT_KEY, Picture
 from samscope.masks import decode_rle
 from samscope.metrics.prompt_features import PromptDescriber
-from samscope.prompting.design import STRATEGIES
+from samscope.prompting.design import HUMAN, STRATEGIES
 from samscope.prompts.prompt import Prompt
 from samscope.report.gallery import (
     ERROR_KEY,
@@ -42,6 +42,10 @@ def contrasting_prompts(
 ) -> Drawing:
     """Figure 5: of one object's prompts, the most far-flung and the most compact."""
     rows = _of_median_object(trials, clicks)
+    if clicks == HUMAN:
+        # People and strategies may have seen different conversions of a seismic image.
+        is_human = rows["inclusion"] == HUMAN
+        rows = rows[is_human if is_human.sum() > 1 else ~is_human]
     records = rows.to_dict("records")
     describe = PromptDescriber(pictures[records[0]["image"]].mask(records[0]["object"]))
     features = pd.DataFrame([describe(Prompt.from_row(row)) for row in rows.itertuples()])

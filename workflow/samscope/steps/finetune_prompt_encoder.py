@@ -20,7 +20,7 @@ from samscope.report.spreadsheet import write_csv
 from samscope.scores import OUTPUT_COLUMNS
 from samscope.seeds import stable_hash
 from samscope.stand_ins import departure, merge_stand_ins
-from samscope.storage import FORMAT_VERSION, atomic, read_shards, write_table
+from samscope.storage import FORMAT_VERSION, atomic, read_json, read_shards, write_table
 
 
 def run(
@@ -47,21 +47,22 @@ def run(
     training, validation, test = (
         rows[(sides == side).to_numpy()] for side in ("train", "validation", "test")
     )
-    examples = [_examples(part, everyone, scorer) for part in (training, validation)]
-    if not all(examples) or test.empty:
+    learnt, held_out = (_examples(part, everyone, scorer) for part in (training, validation))
+    if not learnt or not held_out or test.empty:
         raise InputError(f"Fine-tuning on {source} needs a data set with at least three images.")
 
     # A checkpoint isn't a declared output, which Snakemake would delete when a job fails. Its
     # name covers all that training depends on, so no other run's is ever taken up.
     masks = [[s.picture.digest, *s.picture.object_rles] for s in everyone.values()]
-    recipe = [code, scorer.weights.sha256, finetuning, seed, masks]
+    stores = [read_json(record)["store"] for record in embedded]
+    recipe = [code, stores, finetuning, seed, masks]
     fingerprint = stable_hash(str(recipe), rows[[*TRIAL_KEY, *PROMPT_COLUMNS]].to_json())
     checkpoint = tuned.with_name(f".{source}.{fingerprint:x}.checkpoint")
 
     before = _rescore(test, everyone, scorer).assign(finetuned=False)
     loss, epochs = finetuning["loss"], finetuning["max_epochs"]
     losses = finetune(
-        scorer.decoder, *examples, checkpoint, loss=loss, max_epochs=epochs, seed=seed
+        scorer.decoder, learnt, held_out, checkpoint, loss=loss, max_epochs=epochs, seed=seed
     )
     labels = merge_stand_ins([*rows["stand_ins"], departure("epochs at most", epochs, 50)])
     after = _rescore(test, everyone, scorer).assign(finetuned=True, stand_ins=labels)

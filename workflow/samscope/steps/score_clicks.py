@@ -1,5 +1,6 @@
 """Score a data set's clicks: the simulated clicker's, and people's where there are logs."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -29,18 +30,20 @@ def run(
 ) -> None:
     scorer = Scorer(weights, device)
     logs_of = {image: rows for path in logs for image, rows in read_table(path).groupby("image")}
-    trials, gaps = [], []
+    trials = []
+    gaps: dict[object, list[float]] = defaultdict(list)
     for subject in track(read_subjects(object_sets, embedded, **subjects), "clicks"):
         trials += simulate(subject, scorer, feedback_clicks, reported_step)
         if subject.picture.image in logs_of:
-            for _, log in logs_of[subject.picture.image].groupby("annotator"):
+            for annotator, log in logs_of[subject.picture.image].groupby("annotator"):
                 steps = replay(subject, log, scorer, reported_step)
-                gaps += np.abs([first_iou(step) for step in steps] - log["logged_iou"]).tolist()
+                gaps[annotator] += [*abs(log["logged_iou"] - [first_iou(step) for step in steps])]
                 trials += steps
-    if gaps and np.median(gaps) > _IOU_TOLERANCE:
+    medians = {annotator: np.nanmedian(values) for annotator, values in gaps.items()}
+    if misses := [f"{name} by {gap:.2f}" for name, gap in medians.items() if gap > _IOU_TOLERANCE]:
         warn(
-            f"Replayed prompts of {trials[0]['dataset']} miss their logged IoU by "
-            f"{np.median(gaps):.2f} (median of {len(gaps)}). The logs were made with SAM ViT-H. "
-            "If that is the model here, the images or the logs are being misread."
+            f"Replayed prompts of {trials[0]['dataset']} miss their logged IoU in the median: "
+            f"{', '.join(misses)}. The logs were made with SAM ViT-H. If that is the model "
+            "here, the images or the logs are being misread."
         )
     write_table(out, to_frame(trials, scorer.weights.name, scorer.weights.stand_in))
