@@ -47,11 +47,14 @@ def sources(results: Results, pictures: Pictures) -> Drawing:
     rows, shown = [], []
     for dataset in results.datasets:
         objects = results.objects[results.objects["dataset"] == dataset]
-        with_photo = objects[[bool(pictures[dataset, image].photo) for image in objects["image"]]]
-        if len(with_photo):
-            chosen = _quantiles(with_photo, CPR.column, [0.25, 0.75])
-        else:
-            chosen = _quantiles(objects, CPR.column, [0.2, 0.4, 0.6, 0.8])
+        has_photo = np.array([bool(pictures[dataset, image].photo) for image in objects["image"]])
+        # A row has four tiles. An object with a photo takes two.
+        photos = min(int(has_photo.sum()), 2)
+        chosen = pd.concat(
+            _quantiles(part, CPR.column, np.linspace(0, 1, count + 2)[1:-1].tolist())
+            for part, count in ((objects[has_photo], photos), (objects[~has_photo], 4 - 2 * photos))
+            if count and len(part)
+        )
         tiles = []
         for row in chosen.to_dict("records"):
             picture = pictures[dataset, row["image"]]
