@@ -7,6 +7,7 @@ dependencies:
   - pip
   - pip:
       - albumentations==2.0.8
+      - jinja2==3.1.6
       - matplotlib==3.11.2
       - numpy==2.4.6
       - opencv-python-headless==5.1.0.95

@@ -11,9 +11,11 @@ import samscope
 from samscope.datasets.object_set import Picture
 from samscope.errors import InputError
 from samscope.models.checkpoint import load_sam
-from samscope.models.decoder import Decoder, Features
+from samscope.models.decoder import Decoder
+from samscope.models.decoders import SamDecoder
+from samscope.models.features import Features
 from samscope.models.model import find_sam_weights
-from samscope.prompting.finetuning import TRAINED, Example, finetune, mask_loss
+from samscope.prompting.finetuning import Example, finetune, mask_loss
 from samscope.prompting.splits import split_groups
 from samscope.prompts.prompt import Prompt
 from support.layouts import HEIGHT, WIDTH, block
@@ -24,7 +26,7 @@ CPU = torch.device("cpu")
 
 def example(truth, features=None):
     embedding = torch.randn(32, 64, 64, generator=torch.Generator().manual_seed(0))
-    features = features or Features(embedding, (HEIGHT, WIDTH))
+    features = features or Features({"embedding": embedding}, (HEIGHT, WIDTH))
     rows, columns = np.nonzero(truth)
     prompt = Prompt(np.array([[columns.mean(), rows.mean()], [1, 1]]), np.array([1, 0]))
     return Example(prompt, lambda: features, lambda: truth)
@@ -33,7 +35,7 @@ def example(truth, features=None):
 def train(sam, checkpoint, max_epochs, training=None, validation=None):
     training = training or [example(block()), example(block(30, 40))]
     options = {"loss": "dice_and_cross_entropy", "max_epochs": max_epochs, "seed": 0}
-    return finetune(Decoder(sam, CPU), training, validation or training, checkpoint, **options)
+    return finetune(SamDecoder(sam, CPU), training, validation or training, checkpoint, **options)
 
 
 def test_the_losses_on_undecided_logits():
@@ -49,7 +51,8 @@ def test_only_the_prompt_encoder_changes(tmp_path):
     before, sam = small_sam().state_dict(), small_sam()
     train(sam, tmp_path / "checkpoint", 1)
     changed = {name for name, tensor in sam.state_dict().items() if not tensor.equal(before[name])}
-    assert changed == {f"prompt_encoder.{name}" for name in TRAINED}
+    vectors = "point_embeddings.0", "point_embeddings.1", "not_a_point_embed", "no_mask_embed"
+    assert changed == {f"prompt_encoder.{name}.weight" for name in vectors}
 
 
 def test_a_resumed_run_ends_where_an_undisturbed_one_does(tmp_path):

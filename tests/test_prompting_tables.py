@@ -67,6 +67,8 @@ def test_table_1_averages_annotators_and_then_images(benchmark):
     assert value["average", "automated", "pct_change_vs_clicks"] == pytest.approx((-50 - 60) / 2)
     assert table["stand_ins"]["cat", "saliency", "miou"] == "dinov2"
     assert table["stand_ins"]["cat", "random", "miou"] == ""
+    averages = table["stand_ins"].xs("pct_change_vs_clicks", level="statistic")["average"]
+    assert (averages["automated"], averages["without_saliency"]) == ("dinov2", "")
 
 
 def test_simulated_clicks_are_never_called_human(benchmark):

@@ -6,7 +6,7 @@ from segment_anything import SamPredictor
 import samscope
 from samscope.errors import InputError
 from samscope.models import attention
-from samscope.models.decoder import Decoder
+from samscope.models.decoders import SamDecoder
 from samscope.models.feature_store import FeatureStore
 from samscope.models.weights import find_weights
 from samscope.prompts.prompt import Prompt
@@ -55,13 +55,14 @@ def test_every_attention_equals_the_dense_one(attend, side):
 
 
 def test_fp32_features_are_the_stock_predictors(features, stock):
-    torch.testing.assert_close(features.embedding, stock.features[0], atol=1e-4, rtol=0)
+    torch.testing.assert_close(features.maps["embedding"], stock.features[0], atol=1e-4, rtol=0)
 
 
 def test_bf16_features_are_close_and_half_the_size(small_sam_path, features):
-    rounded = samscope.load_model(small_sam_path, "cpu", "bf16").embed(IMAGE).embedding
+    rounded = samscope.load_model(small_sam_path, "cpu", "bf16").embed(IMAGE).maps["embedding"]
+    exact = features.maps["embedding"]
     assert rounded.element_size() == 2
-    assert 0 < (rounded - features.embedding).norm() / features.embedding.norm() < 0.03
+    assert 0 < (rounded - exact).norm() / exact.norm() < 0.03
 
 
 @pytest.mark.parametrize("prompt", PROMPTS[:4])
@@ -79,7 +80,8 @@ def test_masks_are_the_stock_predictors(model, features, stock, prompt):
 
 def test_unequal_prompts_decode_together_as_they_do_alone(model, features):
     prompts = [Prompt.checked(p.get("points"), p.get("labels"), p.get("box")) for p in PROMPTS]
-    decoded = list(Decoder(small_sam(), torch.device("cpu")).decode(features, prompts))
+    batches = SamDecoder(small_sam(), torch.device("cpu")).decode(features, prompts)
+    decoded = [each for batch in batches for each in zip(*batch, strict=True)]
     assert sorted(index for index, _, _ in decoded) == [0, 1, 2, 3, 4]
     for index, masks, predicted_iou in decoded:
         alone = model.predict(features, **PROMPTS[index])
@@ -129,4 +131,4 @@ def test_other_weights_under_a_papers_name_are_a_stand_in(small_sam_path):
 
 def test_the_store_checks_for_room_first(tmp_path):
     with pytest.raises(InputError, match="MiB are free"):
-        FeatureStore(tmp_path).require_room(10**12, "fp32")
+        FeatureStore(tmp_path).require_room(10**12, {"embedding": torch.zeros(1000)})

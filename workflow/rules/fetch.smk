@@ -15,13 +15,14 @@ rule fetch_source:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=1000,
-        runtime=600,
+        mem_mb=growing(1000),
+        runtime=growing(600),
     params:
         code=code_hash("fetch_source"),
         files=PLAN.source_state,
         settings=settings(
             folder=lambda wildcards: PLAN.sources[wildcards.source].folder,
+            also=lambda wildcards: PLAN.sources[wildcards.source].also,
             archives=lambda wildcards: PLAN.sources[wildcards.source].archives,
         ),
     shell:
@@ -39,8 +40,8 @@ rule fetch_weights:
         conda_env("models")
     threads: 1
     resources:
-        mem_mb=2000,
-        runtime=120,
+        mem_mb=growing(2000),
+        runtime=growing(120),
     params:
         code=code_hash("fetch_weights"),
         files=PLAN.weights_state,

@@ -1,9 +1,12 @@
+CAST = lambda wildcards: LIMITS.cast(wildcards.name)
+
+
 rule tabulate_limits:
     input:
         unpack(lambda wildcards: LIMITS.inputs(wildcards.name, rules)),
         published=LIMITS.published,
     output:
-        multiext(str(RESULTS / "tables/limits_{name}"), csv=".csv", md=".md", tex=".tex"),
+        **table_files("limits"),
     log:
         RESULTS / "logs/tabulate_limits/{name}.log",
     wildcard_constraints:
@@ -12,13 +15,13 @@ rule tabulate_limits:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=4000,
-        runtime=180,
+        mem_mb=growing(4000),
+        runtime=growing(180),
     params:
         code=code_hash("tabulate_limits"),
         settings=settings(
             name=lambda wildcards: wildcards.name,
-            cast=LIMITS.cast,
+            cast=CAST,
             resamples=CONFIG["resamples"],
             seed=CONFIG["seed"],
         ),
@@ -32,7 +35,7 @@ rule plot_limits:
     input:
         unpack(lambda wildcards: LIMITS.inputs(wildcards.name, rules)),
     output:
-        multiext(str(RESULTS / "figures/limits_{name}"), png=".png", pdf=".pdf"),
+        **figure_files("limits"),
         numbers=RESULTS / "tables/limits_{name}.csv",
     log:
         RESULTS / "logs/plot_limits/{name}.log",
@@ -42,11 +45,11 @@ rule plot_limits:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=4000,
-        runtime=10,
+        mem_mb=growing(4000),
+        runtime=growing(10),
     params:
         code=code_hash("plot_limits"),
-        settings=settings(name=lambda wildcards: wildcards.name, cast=LIMITS.cast),
+        settings=settings(name=lambda wildcards: wildcards.name, cast=CAST),
     shell:
         "step plot_limits --log {log:q} --settings {params.settings:q}"
         " --shapes {input.shapes:q} --textures {input.textures:q} --scores {input.scores:q}"
@@ -58,7 +61,7 @@ rule draw_limits:
         unpack(lambda wildcards: LIMITS.inputs(wildcards.name, rules)),
         object_sets=LIMITS.shards_of(OBJECT_SET),
     output:
-        multiext(str(RESULTS / "figures/limits_{name}"), png=".png", pdf=".pdf"),
+        **figure_files("limits"),
     log:
         RESULTS / "logs/draw_limits/{name}.log",
     wildcard_constraints:
@@ -67,11 +70,11 @@ rule draw_limits:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=4000,
-        runtime=10,
+        mem_mb=growing(4000),
+        runtime=growing(10),
     params:
         code=code_hash("draw_limits"),
-        settings=settings(name=lambda wildcards: wildcards.name, cast=LIMITS.cast),
+        settings=settings(name=lambda wildcards: wildcards.name, cast=CAST),
     shell:
         "step draw_limits --log {log:q} --settings {params.settings:q}"
         " --object-sets {input.object_sets:q} --shapes {input.shapes:q}"
@@ -82,9 +85,9 @@ rule draw_limits:
 rule plot_intensity:
     input:
         unpack(lambda wildcards: LIMITS.inputs(wildcards.name, rules)),
-        transfers=LIMITS.shards_of(rules.transfer_style.output.transfers),
+        transfers=lambda wildcards: LIMITS.transfers(wildcards.name, rules),
     output:
-        multiext(str(RESULTS / "figures/limits_{name}"), png=".png", pdf=".pdf"),
+        **figure_files("limits"),
         numbers=RESULTS / "tables/limits_{name}.csv",
     log:
         RESULTS / "logs/plot_intensity/{name}.log",
@@ -94,11 +97,11 @@ rule plot_intensity:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=4000,
-        runtime=20,
+        mem_mb=growing(4000),
+        runtime=growing(20),
     params:
         code=code_hash("plot_intensity"),
-        settings=settings(cast=LIMITS.cast, resamples=CONFIG["resamples"], seed=CONFIG["seed"]),
+        settings=settings(cast=CAST, resamples=CONFIG["resamples"], seed=CONFIG["seed"]),
     shell:
         "step plot_intensity --log {log:q} --settings {params.settings:q}"
         " --shapes {input.shapes:q} --textures {input.textures:q} --scores {input.scores:q}"
@@ -110,7 +113,7 @@ rule draw_styling:
         composites=LIMITS.shards_of(rules.compose_images.output),
         styled=LIMITS.shards_of(OBJECT_SET),
     output:
-        multiext(str(RESULTS / "figures/limits_{name}"), png=".png", pdf=".pdf"),
+        **figure_files("limits"),
     log:
         RESULTS / "logs/draw_styling/{name}.log",
     wildcard_constraints:
@@ -119,8 +122,8 @@ rule draw_styling:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=2000,
-        runtime=10,
+        mem_mb=growing(2000),
+        runtime=growing(10),
     params:
         code=code_hash("draw_styling"),
         settings=settings(name=lambda wildcards: wildcards.name),

@@ -9,8 +9,8 @@ rule measure_shapes:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=2000,
-        runtime=60,
+        mem_mb=growing(2000),
+        runtime=growing(60),
     params:
         code=code_hash("measure_shapes"),
         settings=settings(**CONFIG["tree_likeness"]),
@@ -23,7 +23,7 @@ rule measure_textures:
     input:
         object_set=OBJECT_SET,
         weights=lambda wildcards: expand(
-            rules.fetch_weights.output, model=CONFIG["limits"]["texture_network"]
+            rules.fetch_weights.output, model=(AUDIT or CONFIG["limits"])["texture_network"]
         ),
     output:
         RESULTS / "objects/{dataset}/{shard}.textures.parquet",
@@ -33,14 +33,15 @@ rule measure_textures:
         conda_env("models")
     threads: 1
     resources:
-        mem_mb=3000,
-        runtime=180,
+        mem_mb=growing(3000),
+        runtime=growing(180),
     params:
         code=code_hash("measure_textures"),
         settings=settings(
             **CONFIG["separability"],
-            # No table compares classifiers on the many styled images.
-            sweep=lambda wildcards: wildcards.dataset not in PLAN.of_kind("styled_objects"),
+            # No table compares classifiers on the many styled images, or in an audit.
+            sweep=lambda wildcards: not AUDIT
+            and wildcards.dataset not in PLAN.of_kind("styled_objects"),
             seed=CONFIG["seed"],
         ),
     shell:

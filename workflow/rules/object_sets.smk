@@ -15,8 +15,8 @@ rule import_dataset:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=6000,
-        runtime=120,
+        mem_mb=growing(6000),
+        runtime=growing(120),
     params:
         code=code_hash("import_dataset"),
         settings=PLAN.object_set_settings(),
@@ -36,8 +36,8 @@ rule generate_demo:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=1000,
-        runtime=10,
+        mem_mb=growing(1000),
+        runtime=growing(10),
     params:
         code=code_hash("generate_demo"),
         settings=PLAN.object_set_settings(),
@@ -59,8 +59,8 @@ rule compose_trees:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=2000,
-        runtime=30,
+        mem_mb=growing(2000),
+        runtime=growing(30),
     params:
         code=code_hash("compose_trees"),
         settings=PLAN.object_set_settings(),
@@ -81,8 +81,8 @@ rule list_skipped:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=1000,
-        runtime=10,
+        mem_mb=growing(1000),
+        runtime=growing(10),
     params:
         code=code_hash("list_skipped"),
     shell:

@@ -13,8 +13,8 @@ rule import_clicks:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=2000,
-        runtime=20,
+        mem_mb=growing(2000),
+        runtime=growing(20),
     params:
         code=code_hash("import_clicks"),
         settings=settings(dataset=lambda wildcards: wildcards.dataset, subset=PROMPTING.subset),
@@ -37,9 +37,9 @@ rule score_clicks:
         conda_env("models")
     threads: 1
     resources:
-        mem_mb=6000,
-        runtime=120,
-        gpu=PLAN.gpus_per_job,
+        mem_mb=growing(6000),
+        runtime=growing(120),
+        gpu=CONFIG["gpus_per_job"],
     params:
         code=code_hash("score_clicks"),
         settings=settings(
@@ -70,9 +70,9 @@ rule search_points:
         conda_env("models")
     threads: 1
     resources:
-        mem_mb=6000,
-        runtime=480,
-        gpu=PLAN.gpus_per_job,
+        mem_mb=growing(6000),
+        runtime=growing(480),
+        gpu=CONFIG["gpus_per_job"],
     params:
         code=code_hash("search_points"),
         settings=settings(
@@ -104,9 +104,9 @@ rule measure_quirks:
         conda_env("models")
     threads: 1
     resources:
-        mem_mb=6000,
-        runtime=120,
-        gpu=PLAN.gpus_per_job,
+        mem_mb=growing(6000),
+        runtime=growing(120),
+        gpu=CONFIG["gpus_per_job"],
     params:
         code=code_hash("measure_quirks"),
         settings=settings(
@@ -139,9 +139,9 @@ rule finetune_prompt_encoder:
         conda_env("models")
     threads: 1
     resources:
-        mem_mb=8000,
-        runtime=720,
-        gpu=PLAN.gpus_per_job,
+        mem_mb=growing(8000),
+        runtime=growing(720),
+        gpu=CONFIG["gpus_per_job"],
     params:
         settings=settings(
             source=lambda wildcards: wildcards.source,
@@ -170,8 +170,8 @@ rule describe_prompts:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=2000,
-        runtime=30,
+        mem_mb=growing(2000),
+        runtime=growing(30),
     params:
         code=code_hash("describe_prompts"),
         settings=settings(subset=PROMPTING.subset, reference=PROMPTING.reference),

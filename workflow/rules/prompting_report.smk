@@ -2,7 +2,7 @@ rule tabulate_prompting:
     input:
         unpack(lambda wildcards: PROMPTING.table_inputs(wildcards, rules)),
     output:
-        multiext(str(RESULTS / "tables/prompting_{name}"), csv=".csv", md=".md", tex=".tex"),
+        **table_files("prompting"),
     log:
         RESULTS / "logs/tabulate_prompting/{name}.log",
     wildcard_constraints:
@@ -11,8 +11,8 @@ rule tabulate_prompting:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=4000,
-        runtime=30,
+        mem_mb=growing(4000),
+        runtime=growing(30),
     params:
         code=code_hash("tabulate_prompting"),
         settings=settings(
@@ -31,7 +31,7 @@ rule decode_performance:
     input:
         features=PROMPTING.per_dataset(rules.describe_prompts.output),
     output:
-        multiext(str(RESULTS / "figures/prompting_{name}"), png=".png", pdf=".pdf"),
+        **figure_files("prompting"),
         numbers=RESULTS / "tables/prompting_{name}.csv",
     log:
         RESULTS / "logs/decode_performance/{name}.log",
@@ -41,8 +41,8 @@ rule decode_performance:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=4000,
-        runtime=60,
+        mem_mb=growing(4000),
+        runtime=growing(60),
     params:
         code=code_hash("decode_performance"),
         settings=settings(resamples=CONFIG["resamples"], seed=CONFIG["seed"]),
@@ -56,7 +56,7 @@ rule draw_prompting:
         object_sets=PROMPTING.shards(OBJECT_SET),
         trials=TRIALS,
     output:
-        multiext(str(RESULTS / "figures/prompting_{name}"), png=".png", pdf=".pdf"),
+        **figure_files("prompting"),
     log:
         RESULTS / "logs/draw_prompting/{name}.log",
     wildcard_constraints:
@@ -65,8 +65,8 @@ rule draw_prompting:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=2000,
-        runtime=10,
+        mem_mb=growing(2000),
+        runtime=growing(10),
     params:
         code=code_hash("draw_prompting"),
         settings=settings(name=lambda wildcards: wildcards.name, references=PROMPTING.references_of),
@@ -86,4 +86,6 @@ for artifact in FORMS:
 
 rule prompting:
     input:
-        lambda wildcards: [file for name in FORMS for file in PROMPTING.files(name)],
+        lambda wildcards: [
+            file for name in PROMPTING.available() or FORMS for file in PROMPTING.files(name)
+        ],

@@ -9,8 +9,8 @@ rule prompt_boxes:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=2000,
-        runtime=30,
+        mem_mb=growing(2000),
+        runtime=growing(30),
     params:
         code=code_hash("prompt_boxes"),
         settings=settings(
@@ -35,9 +35,9 @@ rule embed_images:
         conda_env("models")
     threads: 8
     resources:
-        mem_mb=8000,
-        runtime=240,
-        gpu=PLAN.gpus_per_job,
+        mem_mb=growing(8000),
+        runtime=growing(240),
+        gpu=CONFIG["gpus_per_job"],
     params:
         code=code_hash("embed_images"),
         settings=settings(
@@ -64,9 +64,9 @@ rule score_prompts:
         conda_env("models")
     threads: 1
     resources:
-        mem_mb=6000,
-        runtime=120,
-        gpu=PLAN.gpus_per_job,
+        mem_mb=growing(6000),
+        runtime=growing(120),
+        gpu=CONFIG["gpus_per_job"],
     params:
         code=code_hash("score_prompts"),
         settings=settings(device=CONFIG["device"], keep="oracle"),
@@ -88,8 +88,8 @@ rule vote_masks:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=1000,
-        runtime=10,
+        mem_mb=growing(1000),
+        runtime=growing(10),
     params:
         code=code_hash("vote_masks"),
     shell:

@@ -12,8 +12,8 @@ rule select_objects:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=2000,
-        runtime=20,
+        mem_mb=growing(2000),
+        runtime=growing(20),
     params:
         code=code_hash("select_objects"),
         settings=PLAN.object_set_settings("count", "side"),
@@ -34,9 +34,9 @@ rule inpaint_backgrounds:
         conda_env("models")
     threads: 8
     resources:
-        mem_mb=12000,
-        runtime=120,
-        gpu=PLAN.gpus_per_job,
+        mem_mb=growing(12000),
+        runtime=growing(120),
+        gpu=CONFIG["gpus_per_job"],
     params:
         code=code_hash("inpaint_backgrounds"),
         settings=settings(shard=PLAN.shard, seed=CONFIG["seed"], device=CONFIG["device"]),
@@ -56,8 +56,8 @@ rule alter_shapes:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=1000,
-        runtime=20,
+        mem_mb=growing(1000),
+        runtime=growing(20),
     params:
         code=code_hash("alter_shapes"),
         settings=settings(shard=PLAN.shard, seed=CONFIG["seed"]),
@@ -80,8 +80,8 @@ rule compose_images:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=1000,
-        runtime=20,
+        mem_mb=growing(1000),
+        runtime=growing(20),
     params:
         code=code_hash("compose_images"),
         settings=settings(shard=PLAN.shard, seed=CONFIG["seed"]),
@@ -106,9 +106,9 @@ rule transfer_style:
         conda_env("models")
     threads: 8
     resources:
-        mem_mb=12000,
-        runtime=240,
-        gpu=PLAN.gpus_per_job,
+        mem_mb=growing(12000),
+        runtime=growing(240),
+        gpu=CONFIG["gpus_per_job"],
     params:
         code=code_hash("transfer_style"),
         settings=settings(

@@ -7,13 +7,20 @@ from pathlib import Path
 
 # Left in a folder that we downloaded, holding the fingerprint that it then had.
 DOWNLOAD_STAMP = ".samscope-download"
+# Marks an audit's output, which may lie among its images and is no part of them.
+AUDIT_WORK = ".samscope"
 
 
 def walk_files(folder: Path) -> Iterator[Path]:
     """Every file, through linked folders too, except for links back to a folder above."""
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent).resolve()
-        folders[:] = [name for name in folders if not here.is_relative_to((here / name).resolve())]
+        folders[:] = [
+            name
+            for name in folders
+            if not here.is_relative_to((here / name).resolve())
+            and not os.path.isdir(here / name / AUDIT_WORK)  # noqa: PTH112 (Path's may raise.)
+        ]
         yield from (Path(parent, name) for name in names)
 
 
@@ -21,12 +28,13 @@ def is_hidden(relative: Path) -> bool:
     return any(part.startswith(".") or part == "__MACOSX" for part in relative.parts)
 
 
-def fingerprint(folder: Path) -> str:
+def fingerprint(*files_or_folders: Path) -> str:
     """Changes when a file is added, removed, renamed or edited. It reads no file."""
     digest = hashlib.sha256()
-    for path in sorted(walk_files(folder), key=str):
-        relative = path.relative_to(folder)
-        if not is_hidden(relative) and path.exists():
-            status = path.stat()
-            digest.update(repr((str(relative), status.st_size, status.st_mtime_ns)).encode())
+    for top in files_or_folders:
+        for path in sorted(walk_files(top), key=str) if top.is_dir() else [top]:
+            relative = path.relative_to(top)
+            if not is_hidden(relative) and path.exists():
+                status = path.stat()
+                digest.update(repr((str(relative), status.st_size, status.st_mtime_ns)).encode())
     return digest.hexdigest()[:16]

@@ -1,5 +1,9 @@
-"""Progress bars that reach the terminal while a step's other output goes to its log."""
+"""Progress bars that reach the terminal while a step's other output goes to its log.
 
+They take standard output, so that they can be told from Snakemake's own messages.
+"""
+
+import os
 import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, redirect_stderr
@@ -9,26 +13,32 @@ from tqdm import tqdm
 
 T = TypeVar("T")
 
+# Set where Snakemake's messages are hidden, so that even a short step shows its bar.
+SHOW_EVERY_BAR = "SAMSCOPE_SHOW_EVERY_BAR"
+
 
 def on_terminal() -> AbstractContextManager[object]:
     """For libraries that draw their own bars."""
-    return redirect_stderr(sys.__stderr__)
+    return redirect_stderr(sys.__stdout__)
 
 
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
-    terminal = sys.__stderr__
+    terminal = sys.__stdout__
     is_live = terminal is not None and terminal.isatty()
     return tqdm(
         items,
         desc=label,
         total=total,
         file=terminal,
-        delay=5,
+        bar_format="{desc}: {n_fmt} of {total_fmt} |{bar}| {elapsed} gone, {remaining} left",
+        delay=0 if SHOW_EVERY_BAR in os.environ else 5,
         # A redirected bar can't overwrite itself, so it reports seldom.
         mininterval=0.5 if is_live else 60,
     )
 
 
 def warn(message: str) -> None:
-    for stream in {sys.stderr, sys.__stderr__}:
-        print(f"samscope: warning: {message}", file=stream)
+    """On the terminal, and in the log if this is a step."""
+    terminal = sys.stderr if sys.stderr is sys.__stderr__ else sys.__stdout__
+    for stream in {sys.stderr, terminal}:
+        print(f"samscope: warning: {message}", file=stream, flush=True)

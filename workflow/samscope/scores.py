@@ -1,5 +1,6 @@
 """The `scores` table, which counts pixels for all four of SAM's outputs, and choices among them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,12 @@ def chosen_output(selection: str, iou: NDArray[Any], predicted_iou: NDArray[Any]
         return np.full(iou.shape[:-1], int(selection == "first"))
     ranking = {"oracle": iou, "confident": predicted_iou}[selection]
     return np.asarray(1 + ranking[..., 1:].argmax(axis=-1))
+
+
+def selected_iou(row: Mapping[str, Any], selection: str) -> float:
+    *counts, predicted_iou = np.reshape([row[name] for name in OUTPUT_COLUMNS], (4, len(OUTPUTS)))
+    iou = iou_of(*counts)
+    return float(iou[chosen_output(selection, iou, predicted_iou)])
 
 
 def select(scores: pd.DataFrame, selection: str) -> pd.DataFrame:

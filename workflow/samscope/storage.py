@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, and tidy tables that carry a format version."""
 
+import glob
 import json
 import shutil
 import uuid
@@ -19,17 +20,21 @@ _VERSION_KEY = b"samscope_format"
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a path at which to build a file or folder. It becomes `path` on success."""
+def atomic(path: Path, shared: bool = False) -> Iterator[Path]:
+    """Yield a path at which to build a file or folder. It becomes `path` on success.
+
+    A killed job's draft is removed, unless the path is `shared` with writers that may be alive.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    if not shared:
+        for abandoned in path.parent.glob(f".{glob.escape(path.name)}.draft-*"):
+            _remove(abandoned)
+    draft = path.with_name(f".{path.name}.draft-{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
         yield draft
         draft.replace(path)
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
+        _remove(draft)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -43,7 +48,7 @@ def write_json(path: Path, record: dict[str, Any]) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     record: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
-    _check_version(path, record.pop("format"))
+    check_version(path, record.pop("format"))
     return record
 
 
@@ -55,7 +60,7 @@ def write_table(path: Path, frame: pd.DataFrame) -> None:
 
 def read_table(path: Path) -> pd.DataFrame:
     table = pq.ParquetFile(path).read()
-    _check_version(path, int(table.schema.metadata[_VERSION_KEY]))
+    check_version(path, int(table.schema.metadata[_VERSION_KEY]))
     frame: pd.DataFrame = table.to_pandas()
     return frame
 
@@ -68,6 +73,12 @@ def read_shards(paths: Sequence[Path], order: Sequence[str]) -> pd.DataFrame:
     return pd.concat(filled).sort_values(list(order), kind="stable", ignore_index=True)
 
 
-def _check_version(path: Path, version: int) -> None:
+def check_version(path: Path, version: int) -> None:
     if version > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, from a later samscope. Upgrade to read it.")
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)

@@ -15,6 +15,10 @@ properties:
     description: Holds one folder for each raw data set. Missing open ones are downloaded here.
     type: string
     default: resources/data
+  bundle:
+    description: A bundle.zip to rebuild tables and plots from. It supplies the rest of the config.
+    type: string
+    pattern: ^[^{}]+$
   seed:
     description: Every random choice derives from it.
     type: integer
@@ -28,6 +32,10 @@ properties:
     description: auto takes CUDA where there is one.
     enum: [auto, cpu, cuda]
     default: auto
+  gpus_per_job:
+    description: What a job that runs a network asks its scheduler for, whatever `device` is.
+    enum: [0, 1]
+    default: 1
   precision:
     description: The image encoder's precision. auto takes bf16 where the hardware has it.
     enum: [auto, fp32, bf16]
@@ -48,7 +56,9 @@ properties:
       required: [weights]
       properties:
         weights:
-          description: A Hugging Face name, a local file or folder, or torchvision:NAME.
+          description: >-
+            A Hugging Face name, a local file or folder, or torchvision:NAME. A fine-tuned prompt
+            encoder brings the SAM that it was tuned on.
           type: string
           minLength: 1
         revision:
@@ -191,6 +201,10 @@ properties:
             propertyNames: {$ref: "#/$defs/dataset_name"}
             additionalProperties: {type: array, items: {type: [string, integer]}}
             default: {}
+
+  audit:
+    description: Private. `samscope audit` writes it, and its keys may change.
+    type: object
 
 $defs:
   name: {type: string, pattern: "^[A-Za-z][A-Za-z0-9_]*$"}

@@ -103,7 +103,7 @@ class Benchmark:
         return self._cells(requests, bootstrap)
 
     def _cells(self, requests: list[_Request], bootstrap: Bootstrap) -> Iterator[Cell]:
-        """Each data set's cells, their averages, and the headline average over all strategies."""
+        """Each data set's cells, their averages, and the headline averages over strategies."""
         singles = [[request] for request in requests]
         for dataset in self._references:
             yield from self._averages(dataset, [dataset], singles, bootstrap)
@@ -111,7 +111,12 @@ class Benchmark:
         for request in requests:
             if request.base is not None and _strategy(request.condition) in STRATEGIES:
                 changes.setdefault(request.statistic, []).append(request)
-        parts = [*singles, *changes.values()]
+        # Saliency has a stand-in even in the paper's config, so one average leaves it out.
+        without_saliency = [
+            [request for request in part if _strategy(request.condition) != "saliency"]
+            for part in changes.values()
+        ]
+        parts = [*singles, *changes.values(), *without_saliency]
         yield from self._averages("average", list(self._references), parts, bootstrap)
 
     def _averages(
@@ -145,7 +150,8 @@ class Benchmark:
         inclusion, exclusion, training = part[0].condition
         names = {_CLICKS: clicks}
         if len(part) > 1:
-            names |= dict.fromkeys(STRATEGIES, "automated")
+            is_whole = len(part) == len(STRATEGIES)
+            names |= dict.fromkeys(STRATEGIES, "automated" if is_whole else "without_saliency")
         sources = {
             "strategy": _strategy(part[0].condition),
             "inclusion": inclusion,

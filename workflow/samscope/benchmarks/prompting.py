@@ -11,10 +11,8 @@ from PIL import Image
 from samscope.benchmarks.timing import Comparison, Options, best_times
 from samscope.metrics.data_features import data_features
 from samscope.metrics.prompt_features import PromptDescriber
-from samscope.models.checkpoint import load_sam
-from samscope.models.encoder import Encoder
+from samscope.models.encoder import load_encoder
 from samscope.models.hardware import resolve_precision
-from samscope.models.model import find_sam_weights
 from samscope.prompts.prompt import Prompt
 from samscope.prompts.strategies import MASK_STRATEGIES, draw_points
 from samscope.synthesis.shapes import blob
@@ -27,7 +25,7 @@ def compare_prompting(options: Options) -> Iterator[Comparison]:
     rng = np.random.default_rng(0)
     mask = np.pad(blob(400, rng), ((40, 40), (120, 120)))
     cpu = torch.device("cpu")
-    encode = Encoder(load_sam(find_sam_weights("vit_b")), cpu, resolve_precision("auto", cpu))
+    encode = load_encoder(options.find_weights("vit_b"), cpu, resolve_precision("auto", cpu))
     prompts = {}
 
     def sample(name: str) -> None:

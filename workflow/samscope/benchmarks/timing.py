@@ -1,29 +1,41 @@
 """Timing two ways to do one thing."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
+
+from samscope.models.weights import Weights
 
 
 @dataclass(frozen=True)
 class Options:
     model: str
+    find_weights: Callable[[str], Weights]
     device: torch.device
     precision: str
+
+    @cached_property
+    def weights(self) -> Weights:
+        return self.find_weights(self.model)
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`agreement` says how far the two results differ, since speed alone proves nothing."""
+    """`agreement` says how far the two results differ, since speed alone proves nothing.
+
+    `rates` are the seconds for one piece of the paper's work, from which its total is projected.
+    """
 
     stage: str
     baseline: str
     baseline_seconds: float
     seconds: float
     agreement: str
+    rates: Mapping[str, float] = field(default_factory=dict)
 
 
 def best_times(*calls: Callable[[], Any], rounds: int = 3) -> list[float]:

@@ -11,8 +11,10 @@ from typing import Any
 from pycocotools import mask as coco_mask
 
 from samscope.datasets.entries import Annotation, Entry, LeftOut, Settings, require
+from samscope.datasets.folders import is_image_file
 from samscope.datasets.pixels import MAX_OBJECTS, MAX_PIXELS
 from samscope.errors import InputError, UnusableFileError
+from samscope.files import walk_files
 from samscope.masks import Shape, decode_rle
 
 
@@ -22,7 +24,12 @@ def read_coco(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
         # Two splits may number their images alike.
         prefix = f"{split['images']}/" if len(settings["splits"]) > 1 else ""
         merges = settings.get("merge_categories", False)
-        yield from _read_file(file, folder, prefix, settings.get("categories"), merges)
+        items = list(_read_file(file, folder, prefix, settings.get("categories"), merges))
+        yield from items
+        named = {item.image.replace("\\", "/") for item in items}
+        for path in sorted(path.relative_to(folder) for path in walk_files(folder)):
+            if is_image_file(path) and (name := prefix + path.as_posix()) not in named:
+                yield LeftOut(name, f"{file.name} doesn't name it")
 
 
 def read_plittersdorf(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:

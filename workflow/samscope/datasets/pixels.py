@@ -160,7 +160,7 @@ def _guess_kind(levels: NDArray[Any], ids: NDArray[Any], values: NDArray[Any], p
     if is_soft or (is_grey and top == 255):
         raise InputError(
             f"{path} has several greys ({', '.join(map(str, values[:4]))}, ...), which may be one "
-            "object or several. Set `masks_are` to binary or instances."
+            "object or several. Set `masks_are` (in an audit, --masks-are) to binary or instances."
         )
     return "instances"
 

@@ -1,8 +1,12 @@
-"""Building segment-anything's modules from an official checkpoint or a transformers one."""
+"""Building a SAM of any family from its weights."""
 
+import json
 import re
 from functools import partial
+from pathlib import Path
+from typing import Any
 
+import safetensors.torch
 import torch
 from segment_anything.modeling import (
     ImageEncoderViT,
@@ -13,10 +17,12 @@ from segment_anything.modeling import (
 )
 
 from samscope.errors import InputError
+from samscope.models.features import INPUT_SIDE
 from samscope.models.weights import Weights
 
-_INPUT_SIDE = 1024
 _GRID_SIDE = 64
+# The families that run on transformers' modules, by the `model_type` in their config.json.
+_LATER_FAMILIES = {"sam2": "sam2", "sam2_video": "sam2", "sam_hq": "sam_hq"}
 
 # From transformers' names to segment-anything's, applied in order.
 _RENAMES = (
@@ -47,6 +53,33 @@ _RENAMES = (
 )
 
 
+def load_network(weights: Weights) -> tuple[str, Any]:
+    """Its family, which is `sam`, `sam2` or `sam_hq`, and its frozen modules."""
+    folder = Path(weights.path).parent
+    family = "sam"
+    if weights.path.endswith("model.safetensors") and (config := folder / "config.json").exists():
+        family = _LATER_FAMILIES.get(json.loads(config.read_bytes()).get("model_type"), family)
+    network = load_sam(weights) if family == "sam" else _load_pretrained(family, folder)
+    if weights.tuned:
+        state = safetensors.torch.load_file(weights.tuned)
+        network.prompt_encoder.load_state_dict(
+            {name.removeprefix("prompt_encoder."): tensor for name, tensor in state.items()}
+        )
+    return family, network
+
+
+def _load_pretrained(family: str, folder: Path) -> Any:
+    import transformers  # Slow to import, and the first SAM needs none of it.
+
+    transformers.logging.set_verbosity_error()  # It warns of SAM 2's unused parts for video.
+    transformers.logging.disable_progress_bar()
+    builder: Any = transformers.Sam2Model if family == "sam2" else transformers.SamHQModel
+    model, report = builder.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"The weights in {folder} lack {missing[0]}.")
+    return model.eval().requires_grad_(False)
+
+
 def load_sam(weights: Weights) -> Sam:
     """The sizes are read from the weights, so ViT-B, -L, -H and any other size load alike."""
     state = weights.load()
@@ -56,7 +89,8 @@ def load_sam(weights: Weights) -> Sam:
         sam = _build_to_fit(state)
         sam.load_state_dict({key: tensor.float() for key, tensor in state.items()}, assign=True)
     except (KeyError, RuntimeError) as error:
-        raise InputError(f"{weights.source} doesn't hold the weights of a SAM: {error}") from error
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(f"{weights.source} doesn't hold the weights of a SAM: {cause}") from error
     return sam.eval().requires_grad_(False)
 
 
@@ -86,7 +120,7 @@ def _build_to_fit(state: dict[str, torch.Tensor]) -> Sam:
             ],
         )
     prompt_encoder = PromptEncoder(
-        channels, (_GRID_SIDE, _GRID_SIDE), (_INPUT_SIDE, _INPUT_SIDE), mask_in_chans=16
+        channels, (_GRID_SIDE, _GRID_SIDE), (INPUT_SIDE, INPUT_SIDE), mask_in_chans=16
     )
     mlp_width = len(state["mask_decoder.transformer.layers.0.mlp.lin1.weight"])
     mask_decoder = MaskDecoder(

@@ -1,91 +1,105 @@
-"""From stored features and prompts to masks."""
+"""From stored features and prompts to masks: what every family of SAM shares."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from segment_anything.modeling import Sam
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from samscope.masks import Shape, fit_longest_side
+from samscope.masks import Shape
+from samscope.models.batching import Batcher
+from samscope.models.features import INPUT_SIDE, Features, Maps, fitted_shape
+from samscope.models.hardware import resolve_precision
 from samscope.prompts.prompt import Prompt
 
 _BATCH_SIZES = {"cpu": 4, "cuda": 64}
+# Large photos go in smaller batches, since each mask is made at the photo's own size.
+_PIXELS_PER_PROMPT = 2**21
 
 
-@dataclass(frozen=True)
-class Features:
-    """An encoded image. Its fields are private."""
+class Decoded(NamedTuple):
+    """For the B prompts at `indices`: (B, 4, H, W) masks and (B, 4) predicted IoUs."""
 
-    embedding: Tensor
-    image_shape: Shape
+    indices: list[int]
+    masks: Tensor
+    predicted_iou: Tensor
 
 
-class Decoder:
+class Decoder(ABC):
     """Gives four outputs for a prompt: the single mask, then the three multimask ones."""
 
-    def __init__(self, sam: Sam, device: torch.device) -> None:
-        self.device = device
-        self.prompt_encoder = sam.prompt_encoder.to(device)
-        self._mask_decoder = sam.mask_decoder.to(device)
-        self._positions = self.prompt_encoder.get_dense_pe()
-        self._input_side = sam.image_encoder.img_size
+    stretches = False
 
-    @torch.no_grad()
+    def __init__(self, prompt_encoder: nn.Module, device: torch.device) -> None:
+        self.device = device
+        self.prompt_encoder = prompt_encoder.to(device)
+        # Whether 16-bit features are decoded in bf16.
+        self.rounds = device.type == "cuda" and resolve_precision("auto", device) == "bf16"
+        self._batcher = Batcher(_BATCH_SIZES[device.type])
+
     def decode(
         self, features: Features, prompts: Sequence[Prompt], outputs: slice = slice(None)
-    ) -> Iterator[tuple[int, Tensor, Tensor]]:
-        """Yield each prompt's index, (4, H, W) masks and (4,) predicted IoUs, in any order."""
-        for indices in _batches(prompts, _BATCH_SIZES[self.device.type]):
+    ) -> Iterator[Decoded]:
+        """Only prompts of one length share a batch: SAM attends to padding, which alters masks."""
+
+        @torch.no_grad()
+        def decode_batch(indices: list[int]) -> Decoded:
             batch = [prompts[index] for index in indices]
             if batch[0].is_empty:  # A strategy found no point, so nothing is segmented.
                 logits = torch.zeros(len(batch), 4, 1, 1, device=self.device)
                 predicted = logits.flatten(1)
             else:
                 logits, predicted = self.logits(features, batch)
-            for position, index in enumerate(indices):
-                masks = self._upscale(logits[position, outputs], features.image_shape)
-                yield index, masks, predicted[position, outputs]
+            masks = self._upscale(logits[:, outputs], features.image_shape)
+            return Decoded(indices, masks, predicted[:, outputs])
+
+        by_length = defaultdict(list)
+        for index, prompt in enumerate(prompts):
+            by_length[len(prompt.points), prompt.box is None].append(index)
+        height, width = features.image_shape
+        fitting = max(self._batcher.size * _PIXELS_PER_PROMPT // (height * width), 1)
+        for indices in by_length.values():
+            yield from self._batcher.map(decode_batch, indices, at_most=fitting)
 
     def logits(self, features: Features, prompts: Sequence[Prompt]) -> tuple[Tensor, Tensor]:
         """(B, 4, 256, 256) logits and (B, 4) predicted IoUs, for prompts of one length."""
-        input_shape = fit_longest_side(features.image_shape, self._input_side)
-        scale = np.divide(input_shape, features.image_shape)[::-1]
+        shape = features.image_shape
+        scale = np.divide(fitted_shape(shape, self.stretches), shape)[::-1]
 
         def stack(arrays: list[np.ndarray]) -> Tensor:
             return torch.tensor(np.stack(arrays), dtype=torch.float32, device=self.device)
 
         points = stack([p.points * scale for p in prompts]), stack([p.labels for p in prompts])
         boxes = [p.box * np.tile(scale, 2) for p in prompts if p.box is not None]
-        sparse, dense = self.prompt_encoder(
-            points if len(prompts[0].points) else None, stack(boxes) if boxes else None, None
+        sparse, dense = self._embed_prompts(
+            points if len(prompts[0].points) else None, stack(boxes) if boxes else None
         )
-        embedding = features.embedding.to(self.device, torch.float32)[None]
-        logits, predicted = self._mask_decoder.predict_masks(
-            embedding, self._positions, sparse, dense
-        )
-        return logits, predicted
+        maps = {name: map_.to(self.device).float()[None] for name, map_ in features.maps.items()}
+        is_bf16 = self.rounds and features.maps["embedding"].dtype != torch.float32
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=is_bf16):
+            logits, predicted = self._predict(maps, sparse, dense)
+        return logits.float(), predicted.float()
+
+    @abstractmethod
+    def _embed_prompts(
+        self, points: tuple[Tensor, Tensor] | None, boxes: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Sparse and dense embeddings of (B, n, 2) points with their labels, and (B, 4) boxes."""
+
+    @abstractmethod
+    def _predict(self, maps: Maps, sparse: Tensor, dense: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits and predicted IoUs, from the maps of one image."""
 
     def _upscale(self, logits: Tensor, shape: Shape) -> Tensor:
-        height, width = fit_longest_side(shape, self._input_side)
-        padded = functional.interpolate(logits[:, None], self._input_side, mode="bilinear")
+        if not self.stretches:
+            height, width = fitted_shape(shape, self.stretches)
+            logits = functional.interpolate(logits, INPUT_SIDE, mode="bilinear")
+            logits = logits[..., :height, :width]
         # One output at a time: at native size, a large photo's logits take hundreds of MB.
-        return torch.cat(
-            [
-                functional.interpolate(output[None], shape, mode="bilinear")[0] > 0
-                for output in padded[..., :height, :width]
-            ]
-        )
-
-
-def _batches(prompts: Sequence[Prompt], size: int) -> Iterator[list[int]]:
-    """Batch only prompts of equal length: SAM attends to padding, which changes the mask."""
-    by_length = defaultdict(list)
-    for index, prompt in enumerate(prompts):
-        by_length[len(prompt.points), prompt.box is None].append(index)
-    for indices in by_length.values():
-        for start in range(0, len(indices), size):
-            yield indices[start : start + size]
+        outputs = logits.split(1, dim=1)
+        masks = [functional.interpolate(each, shape, mode="bilinear") > 0 for each in outputs]
+        return torch.cat(masks, dim=1)

@@ -1,92 +1,133 @@
-"""A faster forward pass over the weights of segment-anything's image encoder."""
+"""From images to features, for each family of SAM."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from PIL import Image
 from segment_anything.modeling import Sam
-from segment_anything.modeling.image_encoder import Attention, Block, get_rel_pos
 from torch import Tensor
-from torch.nn import functional
 
-from samscope.masks import RGB, fit_longest_side
-from samscope.models.attention import attend
+from samscope.masks import RGB
+from samscope.models.batching import Batcher, prefetch
+from samscope.models.checkpoint import load_network
+from samscope.models.features import INPUT_SIDE, Features, Maps, fitted_shape
+from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
+from samscope.models.vit import FastViT
+from samscope.models.weights import Weights
+
+T = TypeVar("T")
 
 # Part of every stored feature's key. Raise it whenever a change here alters the output.
 ENCODER_VERSION = 1
-_CPU_MLP_ROWS = 1024
+_BATCH_SIZES = {"cpu": 1, "cuda": 8}
+# Compiling takes some 20 s, and saves a GPU some 10 ms an image.
+_IMAGES_THAT_REPAY_COMPILING = 2000
 
 
-class Encoder:
-    """Takes over `sam.image_encoder`, which it moves and casts in place."""
+class Encoder(ABC):
+    stretches = False
 
-    def __init__(self, sam: Sam, device: torch.device, precision: str) -> None:
-        self._preprocess = sam.to(device).preprocess
-        self._vit = sam.image_encoder
-        self._device = device
-        self._dtype = torch.bfloat16 if precision == "bf16" else torch.float32
-        # The neck's output is small, so fp16 stores it with three more bits than bf16 would.
-        self._feature_dtype = torch.float16 if precision == "bf16" else torch.float32
-        self._vit.blocks.to(self._dtype)
+    def __init__(self, device: torch.device, precision: str) -> None:
+        self.batcher = Batcher(_BATCH_SIZES[device.type])
+        self._device, self._is_bf16 = device, precision == "bf16"
+        statistics = 255 * np.array([IMAGENET_MEAN, IMAGENET_STD])[..., None, None]
+        self._mean, self._std = torch.tensor(statistics, dtype=torch.float32, device=device)
+
+    def __call__(self, image: RGB) -> Features:
+        [maps] = self._encode_batch([self._resize(image)])
+        return Features(maps, (image.shape[0], image.shape[1]))
+
+    def encode_all(self, items: Sequence[T], load: Callable[[T], RGB]) -> Iterator[Maps]:
+        """In order. The next images are loaded while the device works on these."""
+        if self._device.type == "cuda" and len(items) >= _IMAGES_THAT_REPAY_COMPILING:
+            self.compile()
+        resized = prefetch(lambda item: self._resize(load(item)), items, 2 * self.batcher.size)
+        return chain.from_iterable(self.batcher.map(self._encode_batch, resized))
+
+    def compile(self) -> None:  # noqa: B027
+        """Speed up full batches, if this family can."""
+
+    @abstractmethod
+    def _encode(self, pixels: Tensor) -> Maps:
+        """From normalised (B, 3, 1024, 1024) images to maps whose first axis is B."""
+
+    def _resize(self, image: RGB) -> Tensor:
+        height, width = fitted_shape(image.shape, self.stretches)
+        resized = Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR)
+        return torch.from_numpy(np.array(resized))
 
     @torch.no_grad()
-    def __call__(self, image: RGB) -> Tensor:
-        """Encode an (H, W, 3) image as (channels, 64, 64) features."""
-        height, width = fit_longest_side(image.shape, self._vit.img_size)
-        resized = Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR)
-        pixels = torch.from_numpy(np.array(resized)).to(self._device).permute(2, 0, 1)
-        tokens = self._vit.patch_embed(self._preprocess(pixels[None])) + self._vit.pos_embed
-        tokens = tokens.to(self._dtype).contiguous()
-        for block in self._vit.blocks:
-            tokens = _run_block(block, tokens)
-        features: Tensor = self._vit.neck(tokens.float().permute(0, 3, 1, 2))
-        return features[0].to(self._feature_dtype).contiguous()
+    def _encode_batch(self, images: list[Tensor]) -> list[Maps]:
+        # Channels last, as photos are stored, which also convolves fastest.
+        square = torch.zeros(len(images), INPUT_SIDE, INPUT_SIDE, 3, device=self._device)
+        pixels = square.permute(0, 3, 1, 2)
+        for padded, image in zip(pixels, images, strict=True):
+            planes = image.to(self._device).permute(2, 0, 1)
+            padded[:, : image.shape[0], : image.shape[1]] = (planes - self._mean) / self._std
+        # Features are small numbers, so fp16 stores them with three more bits than bf16 would.
+        dtype = torch.float16 if self._is_bf16 else torch.float32
+        batch = {name: maps.to(dtype).contiguous() for name, maps in self._encode(pixels).items()}
+        return [{name: maps[n] for name, maps in batch.items()} for n in range(len(images))]
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self._device.type, torch.bfloat16, enabled=self._is_bf16)
 
 
-def _run_block(block: Block, tokens: Tensor) -> Tensor:
-    """(B, side, side, channels) in and out."""
-    attention = block.attn
-    projected = attention.qkv(block.norm1(tokens))
-    if block.window_size:
-        windows = _split_windows(projected, block.window_size, padding=attention.qkv.bias)
-        attended = _join_windows(_attend_grid(attention, windows), side=tokens.shape[1])
-    else:
-        attended = _attend_grid(attention, projected)
-    tokens = tokens + attention.proj(attended)
+class SamEncoder(Encoder):
+    def __init__(self, sam: Sam, device: torch.device, precision: str) -> None:
+        super().__init__(device, precision)
+        dtype = torch.bfloat16 if self._is_bf16 else torch.float32
+        self._vit = FastViT(sam.image_encoder.to(device), dtype)
 
-    rows = tokens.flatten(0, 2)
-    for band in rows.split(len(rows) if rows.is_cuda else _CPU_MLP_ROWS):
-        band += block.mlp(block.norm2(band))
-    return rows.view_as(tokens)
+    def compile(self) -> None:
+        self._vit.compile(self.batcher.size)
+
+    def _encode(self, pixels: Tensor) -> Maps:
+        return {"embedding": self._vit(pixels)}
 
 
-def _attend_grid(attention: Attention, projected: Tensor) -> Tensor:
-    """From (B, side, side, 3 * channels) to (B, side, side, channels)."""
-    batch, side = projected.shape[:2]
-    by_head = projected.view(batch, side * side, 3, attention.num_heads, -1)
-    query, key, value = by_head.permute(2, 0, 3, 1, 4)
-    grid = query.unflatten(2, (side, side))
-    by_row = torch.einsum("bnyxc,ykc->bnyxk", grid, get_rel_pos(side, side, attention.rel_pos_h))
-    by_column = torch.einsum("bnyxc,xkc->bnyxk", grid, get_rel_pos(side, side, attention.rel_pos_w))
-    attended = attend(
-        query * attention.scale, key, value, by_row.flatten(2, 3), by_column.flatten(2, 3)
-    )
-    return attended.transpose(1, 2).reshape(batch, side, side, -1)
+class Sam2Encoder(Encoder):
+    stretches = True
+
+    def __init__(self, model: Any, device: torch.device, precision: str) -> None:
+        super().__init__(device, precision)
+        self._model = model.to(device)
+
+    def _encode(self, pixels: Tensor) -> Maps:
+        with self._autocast():
+            levels = self._model.get_image_embeddings(pixels)
+        return dict(zip(("fine", "medium", "embedding"), levels, strict=True))
 
 
-def _split_windows(grid: Tensor, window: int, padding: Tensor) -> Tensor:
-    """SAM pads with zeros and then projects. A zero projects to the bias, so we pad with that."""
-    batch, side, _, channels = grid.shape
-    extra = -side % window
-    padded = functional.pad(grid, (0, 0, 0, extra, 0, extra))
-    padded[:, side:] = padding
-    padded[:, :, side:] = padding
-    count = (side + extra) // window
-    windows = padded.view(batch, count, window, count, window, channels).transpose(2, 3)
-    return windows.reshape(-1, window, window, channels)
+class HqEncoder(Encoder):
+    """HQ-SAM's fine map needs no prompt, so it is made once, here."""
+
+    def __init__(self, model: Any, device: torch.device, precision: str) -> None:
+        super().__init__(device, precision)
+        self._model = model.to(device)
+
+    def _encode(self, pixels: Tensor) -> Maps:
+        head = self._model.mask_decoder
+        with self._autocast():
+            embedding, [early, *_] = self._model.get_image_embeddings(pixels)
+            deep = head.encoder_norm(head.encoder_conv1(embedding))
+            shallow = head.compress_vit_norm(head.compress_vit_conv1(early.permute(0, 3, 1, 2)))
+            fine = head.encoder_conv2(head.activation(deep))
+            fine += head.compress_vit_conv2(head.activation(shallow))
+        return {"embedding": embedding, "fine": fine}
 
 
-def _join_windows(windows: Tensor, side: int) -> Tensor:
-    _, window, _, channels = windows.shape
-    count = -(-side // window)
-    grid = windows.view(-1, count, count, window, window, channels).transpose(2, 3)
-    return grid.reshape(-1, count * window, count * window, channels)[:, :side, :side]
+_ENCODERS: dict[str, Callable[..., Encoder]] = {
+    "sam": SamEncoder,
+    "sam2": Sam2Encoder,
+    "sam_hq": HqEncoder,
+}
+
+
+def load_encoder(weights: Weights, device: torch.device, precision: str) -> Encoder:
+    family, network = load_network(weights)
+    return _ENCODERS[family](network, device, precision)

@@ -7,12 +7,10 @@ import shutil
 from pathlib import Path
 
 import safetensors.torch
-import torch
 
 from samscope.errors import InputError
+from samscope.models.features import Maps
 from samscope.storage import atomic
-
-_BYTES_PER_IMAGE = {"bf16": 2 * 2**20, "fp32": 4 * 2**20}
 
 
 class FeatureStore:
@@ -26,26 +24,26 @@ class FeatureStore:
     def __contains__(self, digest: str) -> bool:
         return self._path(digest).exists()
 
-    def require_room(self, count: int, precision: str) -> None:
+    def require_room(self, count: int, example: Maps) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        needed, free = count * _BYTES_PER_IMAGE[precision], shutil.disk_usage(self._folder).free
-        if needed > free:
+        needed = count * sum(values.nbytes for values in example.values())
+        if needed > (free := shutil.disk_usage(self._folder).free):
             raise InputError(
                 f"Features for {count} images need {needed / 2**20:,.0f} MiB in {self._folder}, "
                 f"but only {free / 2**20:,.0f} MiB are free."
             )
 
-    def save(self, digest: str, embedding: torch.Tensor) -> None:
-        with atomic(self._path(digest)) as draft:
-            draft.write_bytes(safetensors.torch.save({"embedding": embedding.cpu()}))
+    def save(self, digest: str, maps: Maps) -> None:
+        with atomic(self._path(digest), shared=True) as draft:
+            draft.write_bytes(safetensors.torch.save({name: maps[name].cpu() for name in maps}))
 
-    def load(self, digest: str) -> torch.Tensor:
+    def load(self, digest: str) -> Maps:
         if digest not in self:
             raise InputError(
                 f"Stored features are gone from {self._folder}. "
                 "Encode them again with `--forcerun embed_images`."
             )
-        return safetensors.torch.load_file(self._path(digest))["embedding"]
+        return safetensors.torch.load_file(self._path(digest))
 
     def _path(self, digest: str) -> Path:
         return self._folder / f"{digest}.safetensors"

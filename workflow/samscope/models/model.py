@@ -7,17 +7,24 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from samscope.masks import as_rgb
-from samscope.models.checkpoint import load_sam
-from samscope.models.decoder import Decoder, Features
-from samscope.models.encoder import Encoder
+from samscope.models.decoders import load_decoder
+from samscope.models.encoder import load_encoder
+from samscope.models.features import Features
 from samscope.models.hardware import resolve_device, resolve_precision
 from samscope.models.weights import Weights, find_weights
 from samscope.prompts.prompt import Prompt
 
-_HUB_NAMES = {
+HUB_NAMES = {
     "vit_b": "facebook/sam-vit-base",
     "vit_l": "facebook/sam-vit-large",
     "vit_h": "facebook/sam-vit-huge",
+    "sam2_tiny": "facebook/sam2.1-hiera-tiny",
+    "sam2_small": "facebook/sam2.1-hiera-small",
+    "sam2_base_plus": "facebook/sam2.1-hiera-base-plus",
+    "sam2_large": "facebook/sam2.1-hiera-large",
+    "hq_vit_b": "syscv-community/sam-hq-vit-base",
+    "hq_vit_l": "syscv-community/sam-hq-vit-large",
+    "hq_vit_h": "syscv-community/sam-hq-vit-huge",
 }
 
 
@@ -33,14 +40,12 @@ class Model:
         hardware = resolve_device(device)
         self.device = hardware.type
         self.precision = resolve_precision(precision, hardware)
-        sam = load_sam(weights)
-        self._encoder = Encoder(sam, hardware, self.precision)
-        self._decoder = Decoder(sam, hardware)
+        self._encoder = load_encoder(weights, hardware, self.precision)
+        self._decoder = load_decoder(weights, hardware)
 
     def embed(self, image: ArrayLike) -> Features:
         """Encode an (H, W, 3) uint8 RGB image. This is the costly call."""
-        rgb = as_rgb(image)
-        return Features(self._encoder(rgb), (rgb.shape[0], rgb.shape[1]))
+        return self._encoder(as_rgb(image))
 
     def predict(
         self,
@@ -56,13 +61,13 @@ class Model:
         """
         prompt = Prompt.checked(points, labels, box)
         [(_, masks, predicted_iou)] = self._decoder.decode(features, [prompt])
-        return Prediction(masks.cpu().numpy(), predicted_iou.cpu().numpy())
+        return Prediction(masks[0].cpu().numpy(), predicted_iou[0].cpu().numpy())
 
 
 def load_model(name: str | Path, device: str = "auto", precision: str = "auto") -> Model:
-    """Load `vit_b`, `vit_l` or `vit_h`, another SAM by its hub name, or a local checkpoint."""
+    """Load a SAM by a name such as `vit_b` or `sam2_tiny`, by its hub name, or from a file."""
     return Model(find_sam_weights(str(name)), device, precision)
 
 
 def find_sam_weights(name: str) -> Weights:
-    return find_weights(name, _HUB_NAMES.get(name, name))
+    return find_weights(name, HUB_NAMES.get(name, name))

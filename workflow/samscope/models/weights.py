@@ -2,16 +2,18 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import huggingface_hub
 import huggingface_hub.errors
+import safetensors
 import safetensors.torch
 import torch
 
 from samscope.errors import InputError
 from samscope.files import is_hidden, walk_files
+from samscope.storage import FORMAT_VERSION, atomic, check_version
 
 _HUB_FILE = "model.safetensors"
 _TORCHVISION = "torchvision:"
@@ -28,15 +30,21 @@ _PAPER_PIPELINE = "stable-diffusion-v1-5/stable-diffusion-inpainting"
 
 @dataclass(frozen=True)
 class Weights:
+    """`tuned` is a fine-tuned prompt encoder, which replaces the one at `path`."""
+
     name: str
     source: str
     revision: str | None
     path: str
     sha256: str
     variant: str | None = None
+    tuned: str | None = None
+    tuned_sha256: str | None = None
 
     @property
     def stand_in(self) -> str:
+        if self.tuned:
+            return f"{self.name} (prompt encoder from {Path(self.tuned).name})"
         digests = _PAPER_WEIGHTS.get(self.name, ())
         if self.sha256.startswith(digests) or self.source == _PAPER_PIPELINE:
             return ""
@@ -55,7 +63,8 @@ class Weights:
                 return safetensors.torch.load_file(path)
             return dict(torch.load(path, map_location="cpu", weights_only=True))
         except Exception as error:
-            raise InputError(f"{path} is not a readable file of weights: {error}") from error
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"{path} is not a readable file of weights: {cause}") from error
 
 
 def find_weights(
@@ -79,7 +88,46 @@ def find_weights(
         raise InputError(
             f"{source!r} is neither local weights nor a model that could be downloaded. {cause}"
         ) from error
-    return Weights(name, source, revision, str(path.absolute()), sha256, variant)
+    # Named in full, so that a prompt encoder that is tuned on it can find it from any folder.
+    source = str(local.absolute()) if (local := Path(source).expanduser()).exists() else source
+    found = Weights(name, source, revision, str(path.absolute()), sha256, variant)
+    return _with_base(found)
+
+
+def save_tuned(path: Path, prompt_encoder: torch.nn.Module, base: Weights, stand_ins: str) -> None:
+    """The file names its base, so that it serves by itself wherever weights are named."""
+    about = {
+        "samscope_format": str(FORMAT_VERSION),
+        "base_source": base.source,
+        "base_revision": base.revision or "",
+        "base_sha256": base.sha256,
+        "stand_ins": stand_ins,
+    }
+    with atomic(path) as draft:
+        draft.write_bytes(
+            safetensors.torch.save(prompt_encoder.state_dict(prefix="prompt_encoder."), about)
+        )
+
+
+def _with_base(found: Weights) -> Weights:
+    """For a file from `save_tuned`, the weights that it was trained on, with itself on top."""
+    if not found.path.endswith(".safetensors"):
+        return found
+    try:
+        with safetensors.safe_open(found.path, "pt") as file:
+            about = file.metadata() or {}
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{found.path} is not a readable file of weights: {error}") from error
+    if "base_source" not in about:
+        return found
+    check_version(Path(found.path), int(about["samscope_format"]))
+    try:
+        base = find_weights(found.name, about["base_source"], about["base_revision"] or None)
+    except InputError as error:
+        raise InputError(f"{found.source} needs the model that it was tuned on: {error}") from error
+    if base.sha256 != about["base_sha256"]:
+        raise InputError(f"{found.source} was tuned on other weights than {base.source} now has.")
+    return replace(base, tuned=found.path, tuned_sha256=found.sha256)
 
 
 def _sha256(path: Path) -> str:

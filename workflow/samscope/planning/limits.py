@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Literal
 
 from samscope.errors import InputError
@@ -85,7 +86,11 @@ class LimitsPlan:
 
     def available(self) -> list[str]:
         """The artifacts that the config has the data sets and networks for."""
-        return [name for name in ARTIFACTS if not self._missing_keys(name)]
+        return [
+            name
+            for name, artifact in ARTIFACTS.items()
+            if not self._missing_keys(name) and self._plan.can_draw(artifact.form)
+        ]
 
     def files(self, name: str) -> list[str]:
         return artifact_files(
@@ -110,16 +115,16 @@ class LimitsPlan:
         count = {"all": None, "first": 1, "none": 0}[ARTIFACTS[name].models]
         return list(self._config["models"][:count])
 
-    def cast(self, wildcards: Any) -> dict[str, Any]:
+    def cast(self, name: str) -> dict[str, Any]:
         """The settings of a `Results`."""
-        roles = self.roles(wildcards.name)
+        roles = self.roles(name)
         miscast = [
             dataset
             for role in roles.keys() & _PAPER_KINDS.keys()
             for dataset in roles[role]
             if self._plan.datasets[dataset]["kind"] != _PAPER_KINDS[role]
         ]
-        return {"roles": roles, "models": self.models(wildcards.name), "miscast": sorted(miscast)}
+        return {"roles": roles, "models": self.models(name), "miscast": sorted(miscast)}
 
     def inputs(self, name: str, rules: Any) -> dict[str, list[str]]:
         """The tidy tables of a `Results`."""
@@ -133,6 +138,19 @@ class LimitsPlan:
             "scores": files(rules.score_prompts.output, unvoted, models),
             "votes": files(rules.vote_masks.output, voted, models),
         }
+
+    def transfers(self, name: str, rules: Any) -> list[str]:
+        styled = self.roles(name).get("styled", [])
+        return self._plan.shard_files(rules.transfer_style.output.transfers, styled)
+
+    def tidy_files(self, rules: Any) -> list[str]:
+        """All that the tables and plots are made from."""
+        files: list[str] = []
+        for name in self.available():
+            if ARTIFACTS[name].form != "gallery":
+                files += chain(*self.inputs(name, rules).values(), self.transfers(name, rules))
+                files += self._plan.skipped_files(self.datasets(name))
+        return list(dict.fromkeys(files))
 
     @staticmethod
     def published(wildcards: Any) -> list[str]:

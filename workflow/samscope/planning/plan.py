@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from samscope.errors import InputError
-from samscope.files import fingerprint
+from samscope.files import AUDIT_WORK, fingerprint
+from samscope.planning.bundle import open_bundle
 from samscope.planning.config import check_config
 from samscope.planning.project import PROJECT
 from samscope.planning.sources import Source, source_of
@@ -26,15 +27,17 @@ _SUFFIXES = {
 
 class Plan:
     def __init__(self, raw_config: Mapping[str, Any]) -> None:
-        self.config = check_config(raw_config)
+        merged, self.bundled = open_bundle(raw_config)
+        self.config = check_config(merged)
         self.results = Path(self.config["results_dir"]).expanduser()
         self.datasets: dict[str, dict[str, Any]] = self.config["datasets"]
         self.demo_datasets = self.of_kind(*_DEMO_KINDS)
         generated = self.of_kind(*_DEMO_KINDS, *_MADE_FROM)
         self.raw_datasets = [name for name in self.datasets if name not in generated]
         self.sources = {source.name: source for source in map(self.source, self.raw_datasets)}
+        results = self.results.resolve()
         for source in self.sources.values():
-            if self.results.resolve().is_relative_to(source.folder.resolve()):
+            if results.is_relative_to(source.folder.resolve()) and AUDIT_WORK not in results.parts:
                 raise InputError(
                     f"results_dir lies inside the folder of datasets.{source.dataset}, where "
                     "every result would look like a change to the data."
@@ -123,20 +126,27 @@ class Plan:
     def weights_state(self, wildcards: Any) -> str:
         """A text that changes when local weights do."""
         path = Path(self.config["models"][wildcards.model]["weights"]).expanduser()
-        if path.is_file():
-            return f"{path.stat().st_size} {path.stat().st_mtime_ns}"
-        return fingerprint(path) if path.is_dir() else "remote"
+        return fingerprint(path) if path.exists() else "remote"
 
     @property
-    def gpus_per_job(self) -> int:
-        return int(self.config["device"] != "cpu")
+    def portable_config(self) -> dict[str, Any]:
+        """Without the keys that belong to this machine."""
+        local = ("results_dir", "data_dir", "bundle", "device", "gpus_per_job")
+        return {key: value for key, value in self.config.items() if key not in local}
+
+    def can_draw(self, form: str) -> bool:
+        return form != "gallery" or not self.bundled
+
+    def skipped_files(self, datasets: Iterable[str]) -> list[str]:
+        return [str(self.results / f"skipped/{name}.csv") for name in self.with_ancestors(datasets)]
 
 
 def artifact_files(plan: Plan, target: str, form: str, datasets: Iterable[str]) -> list[str]:
     """A table's, plot's or gallery's files, and the lists of what its data sets left out."""
-    files = [pattern.format(target) for pattern in _SUFFIXES[form]]
-    files += [f"skipped/{dataset}.csv" for dataset in plan.with_ancestors(datasets)]
-    return [str(plan.results / file) for file in files]
+    if not plan.can_draw(form):
+        raise InputError(f"{target} shows images, and a bundle holds none.")
+    files = [str(plan.results / pattern.format(target)) for pattern in _SUFFIXES[form]]
+    return files + plan.skipped_files(datasets)
 
 
 def as_list(value: str | Iterable[str]) -> list[str]:
@@ -149,6 +159,11 @@ def settings(**values: Any) -> Callable[[Any], str]:
         {key: value(wildcards) if callable(value) else value for key, value in values.items()},
         default=str,
     )
+
+
+def growing(first: int) -> Callable[[Any, int], int]:
+    """A resource that doubles at each retry."""
+    return lambda wildcards, attempt: first * 2 ** (attempt - 1)
 
 
 def one_of(names: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ class PromptingPlan:
         return [name for name, its_form in FORMS.items() if its_form == form]
 
     def available(self) -> list[str]:
-        return list(FORMS) if self.config else []
+        return [name for name, form in FORMS.items() if self.config and self._plan.can_draw(form)]
 
     def files(self, name: str) -> list[str]:
         if not self.config:
@@ -94,6 +95,19 @@ class PromptingPlan:
             else [],
             "published": [published] if name.startswith("table") else [],
         }
+
+    def tidy_files(self, rules: Any) -> list[str]:
+        """All that the tables and plots are made from, and the fine-tuned weights."""
+        if not self.config:
+            return []
+        outputs = [rules.score_clicks, rules.search_points, rules.measure_quirks]
+        outputs += [rules.describe_prompts, rules.finetune_prompt_encoder]
+        files = [
+            str(pattern).format(dataset=dataset, source=source)
+            for rule in outputs
+            for pattern, dataset, source in product(rule.output, self.datasets, self.sources)
+        ]
+        return [*dict.fromkeys(files), *self._plan.skipped_files(self.datasets)]
 
     def references_of(self, wildcards: Any) -> dict[str, str]:
         return {dataset: self.references[dataset] for dataset in self.datasets_of(wildcards)}

@@ -31,12 +31,17 @@ def record_run(plan: Plan, succeeded: bool) -> None:
         },
         "python": platform.python_version(),
         "packages": dict(sorted(packages.items())),
-        "weights": _records(plan.results / "weights", "*.json"),
-        "encodings": _records(plan.results / "features", "*/*/*.json"),
+        "weights": _records(plan.results / "weights", "[!.]*.json"),
+        "encodings": _records(plan.results / "features", "*/*/[!.]*.json"),
     }
     folder = plan.results / "runs"
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / f"{now:%Y%m%dT%H%M%S.%f}.json").write_text(json.dumps(record, indent=2) + "\n")
+    path = folder / f"{now:%Y%m%dT%H%M%S.%f}.json"
+    try:
+        path.write_text(json.dumps(record, indent=2) + "\n")
+    except OSError:  # On a full disk, half a record is worse than none.
+        path.unlink(missing_ok=True)
+        raise
 
 
 def _commit() -> str | None:

@@ -1,6 +1,6 @@
 """Where each raw data set lies, and how to get one that is missing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from samscope.files import DOWNLOAD_STAMP, fingerprint
 from samscope.planning.project import PROJECT
 
 _AS_DOWNLOADED = "as downloaded"
+_PATH_KEYS = ("images", "masks", "annotations")
 
 
 @cache
@@ -22,12 +23,16 @@ def manifest() -> dict[str, dict[str, Any]]:
 
 @dataclass(frozen=True)
 class Source:
-    """A raw folder, which several data sets may read. `listing` is its entry in the manifest."""
+    """A raw folder, which several data sets may read. `listing` is its entry in the manifest.
+
+    `also` holds the files and folders outside it that its data set names.
+    """
 
     name: str
     folder: Path
     dataset: str
     listing: Mapping[str, Any]
+    also: Sequence[Path] = ()
 
     @property
     def archives(self) -> list[dict[str, str]]:
@@ -50,7 +55,7 @@ class Source:
                 f"Get it from {self.listing['page']}\n"
                 f"and unpack it so that {self.folder / self.listing['holds']} exists."
             )
-        current, stamp = fingerprint(self.folder), self.folder / DOWNLOAD_STAMP
+        current, stamp = fingerprint(self.folder, *self.also), self.folder / DOWNLOAD_STAMP
         return _AS_DOWNLOADED if stamp.exists() and stamp.read_text() == current else current
 
     def _is_unpacked(self) -> bool:
@@ -61,7 +66,15 @@ class Source:
 def source_of(dataset: str, settings: Mapping[str, Any], data_dir: str) -> Source:
     root = Path(data_dir).expanduser().absolute()
     if "path" in settings:
-        return Source(f"own_{dataset}", root / Path(settings["path"]).expanduser(), dataset, {})
+        folder = root / Path(settings["path"]).expanduser()
+        places = [settings, *settings.get("splits", [])]
+        named = [place[key] for place in places for key in _PATH_KEYS if key in place]
+        outside = [
+            path
+            for name in named
+            if not (path := (folder / name).resolve()).is_relative_to(folder.resolve())
+        ]
+        return Source(f"own_{dataset}", folder, dataset, {}, outside)
     if (name := settings.get("source")) not in manifest():
         raise InputError(
             f"datasets.{dataset} needs a `path`, or a `source` out of {', '.join(manifest())}."

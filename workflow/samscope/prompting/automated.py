@@ -1,10 +1,12 @@
 """The six strategies' prompts for one object, at any counts and with any quirks."""
 
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
 from samscope.datasets.object_set import Picture
+from samscope.datasets.pixels import read_photo
 from samscope.masks import Mask
 from samscope.models.salience import Salience
 from samscope.models.scoring import Scorer
@@ -23,11 +25,11 @@ _MOST_POINTS = 51
 class AutomatedPrompter:
     """Remembers what it has sampled, since the search changes one count at a time."""
 
-    def __init__(self, scorer: Scorer, salience: Salience, seed: int) -> None:
+    def __init__(self, scorer: Scorer, salience: Salience | None, seed: int) -> None:
         self._scorer, self._salience, self._seed = scorer, salience, seed
         self._points: dict[tuple[object, ...], Points] = {}
         self._samplers: dict[tuple[Subject, str], SaliencySampler] = {}
-        self._pixels = lru_cache(maxsize=1)(lambda subject, twice: subject.seen(twice).pixels())
+        self._read_photo = lru_cache(maxsize=1)(lambda photo: read_photo(Path(photo)))
 
     def prompt(self, subject: Subject, strategy: str, counts: Counts, quirks: Quirks) -> Prompt:
         extra = quirks.extra_point and strategy in SEEDED
@@ -57,15 +59,16 @@ class AutomatedPrompter:
             seed = draw_points(region_of(subject, side), seeds, subject.rng(self._seed, "seed"))
             return np.vstack([seed, sampler.exclusion(n - seeds, quirks.swapped_axes)])
         options = {"swapped": quirks.swapped_axes} if strategy in SEEDED else {}
-        image = self._pixels(subject, quirks.seismic_twice)
+        image = self._read_photo(subject.seen(quirks.seismic_twice).photo)
         rng = subject.rng(self._seed, f"{strategy} {side}")
         return MASK_STRATEGIES[strategy](image, region_of(subject, side), n, rng, **options)
 
     def _sampler(self, subject: Subject, seismic_twice: bool) -> SaliencySampler:
+        assert self._salience, "The saliency strategy needs its network."
         picture = subject.seen(seismic_twice)
         if (subject, picture.variant) not in self._samplers:
             self._samplers[subject, picture.variant] = SaliencySampler(
-                self._pixels(subject, seismic_twice),
+                self._read_photo(picture.photo),
                 subject.truth(),
                 _MOST_POINTS,
                 subject.rng(self._seed, "saliency"),

@@ -1,22 +1,22 @@
 """Scoring people's logged clicks, and making the simulated clicker's."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
-from samscope.masks import decode_rle
 from samscope.models.scoring import Scorer
 from samscope.prompting.design import FEEDBACK, HUMAN
 from samscope.prompting.subjects import Subject
 from samscope.prompting.trials import Trial, trial
-from samscope.prompts.feedback import add_click
+from samscope.prompts.feedback import click_on_errors
 from samscope.prompts.prompt import Prompt
-from samscope.scores import iou_of
+from samscope.scores import selected_iou
 
 
 def first_iou(row: Trial) -> float:
-    return float(iou_of(row["tp_1"], row["fp_1"], row["fn_1"]))
+    return selected_iou(row, "first")
 
 
 def replay(subject: Subject, log: pd.DataFrame, scorer: Scorer, reported: str) -> list[Trial]:
@@ -35,14 +35,14 @@ def replay(subject: Subject, log: pd.DataFrame, scorer: Scorer, reported: str) -
 def simulate(subject: Subject, scorer: Scorer, clicks: int, reported: str) -> list[Trial]:
     features = scorer.features(subject.store, subject.picture)
     truth, void = subject.truth(), subject.picture.void()
-    prompt, predicted = Prompt(), np.zeros_like(truth)
-    steps: list[Trial] = []
-    while len(steps) < clicks and (longer := add_click(prompt, predicted, truth, void)):
-        prompt = longer
-        [score] = scorer.score(features, [prompt], truth, void, keep="first")
-        sources = FEEDBACK, FEEDBACK
-        steps.append(trial(subject.picture, subject.name, prompt, score, sources, step=len(steps)))
-        predicted = decode_rle(score["mask"], subject.picture.shape)
+
+    def score(prompt: Prompt) -> Trial:
+        return scorer.score(features, [prompt], truth, void, keep="first")[0]
+
+    steps = [
+        trial(subject.picture, subject.name, prompt, scores, (FEEDBACK, FEEDBACK), step=step)
+        for step, (prompt, scores) in enumerate(islice(click_on_errors(score, truth, void), clicks))
+    ]
     return _mark(steps, [first_iou(step) for step in steps], reported)
 
 

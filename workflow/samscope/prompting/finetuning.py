@@ -1,6 +1,6 @@
 """Training SAM's prompt encoder on stored features, with all else frozen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,22 +10,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from samscope.masks import Mask, fit_longest_side, resize_mask
-from samscope.models.decoder import Decoder, Features
+from samscope.masks import Mask, resize_mask
+from samscope.models.batching import prefetch
+from samscope.models.decoder import Decoder
+from samscope.models.features import Features, fitted_shape
 from samscope.progress import track
 from samscope.prompts.prompt import Prompt
 from samscope.seeds import stable_hash
 from samscope.storage import atomic
 
-# Point prompts reach no other parameter.
-TRAINED = (
-    "point_embeddings.0.weight",
-    "point_embeddings.1.weight",
-    "not_a_point_embed.weight",
-    "no_mask_embed.weight",
-)
+# Point prompts reach no other parameter, under segment-anything's names or transformers'.
+_TRAINED = ("point_embed", "not_a_point_embed", "no_mask_embed")
 _LEARNING_RATE = 1e-3
 _PATIENCE = 5
+_LOADED_AHEAD = 2
 
 
 @dataclass(frozen=True)
@@ -37,9 +35,9 @@ class Example:
     truth: Callable[[], Mask]
 
 
-def mask_loss(logits: Tensor, truth: Mask, kind: str) -> Tensor:
+def mask_loss(logits: Tensor, truth: Mask, kind: str, stretches: bool = False) -> Tensor:
     """On SAM's 256 px logits, padding included, as in the authors' code."""
-    small = resize_mask(truth, fit_longest_side(truth.shape, len(logits)))
+    small = resize_mask(truth, fitted_shape(truth.shape, stretches, len(logits)))
     target = torch.zeros_like(logits)
     target[: small.shape[0], : small.shape[1]] = torch.from_numpy(small)
     probability = logits.sigmoid()
@@ -50,6 +48,36 @@ def mask_loss(logits: Tensor, truth: Mask, kind: str) -> Tensor:
         if kind == "dice"
         else dice + functional.binary_cross_entropy_with_logits(logits, target)
     )
+
+
+class Trainer:
+    """Adam on the prompt encoder, one prompt a step."""
+
+    def __init__(self, decoder: Decoder, loss: str) -> None:
+        self._decoder, self._loss = decoder, loss
+        named = decoder.prompt_encoder.named_parameters()
+        parameters = [each.requires_grad_() for name, each in named if name.startswith(_TRAINED)]
+        self.optimiser = torch.optim.Adam(parameters, lr=_LEARNING_RATE, fused=True)
+
+    def train(self, examples: Iterable[Example]) -> float:
+        """The mean loss. It is read once, at the end, so that no step waits for the device."""
+        losses = []
+        for loss in self._losses(examples):
+            self.optimiser.zero_grad()
+            loss.backward()
+            self.optimiser.step()
+            losses.append(loss.detach())
+        return torch.stack(losses).mean().item()
+
+    def validate(self, examples: Iterable[Example]) -> float:
+        with torch.no_grad():
+            return torch.stack(list(self._losses(examples))).mean().item()
+
+    def _losses(self, examples: Iterable[Example]) -> Iterator[Tensor]:
+        loaded = prefetch(lambda e: (e.prompt, e.features(), e.truth()), examples, _LOADED_AHEAD)
+        for prompt, features, truth in loaded:
+            single_mask = self._decoder.logits(features, [prompt])[0][0, 0]
+            yield mask_loss(single_mask, truth, self._loss, self._decoder.stretches)
 
 
 def finetune(
@@ -66,36 +94,24 @@ def finetune(
 
     Every epoch is saved to `checkpoint`, from which a later call goes on.
     """
-    encoder = decoder.prompt_encoder
-    parameters = [encoder.get_parameter(name).requires_grad_() for name in TRAINED]
-    optimiser = torch.optim.Adam(parameters, lr=_LEARNING_RATE)
+    encoder, trainer = decoder.prompt_encoder, Trainer(decoder, loss)
     state: dict[str, Any] = {"history": [], "best_epoch": 0}
     if checkpoint.exists():
         state = torch.load(checkpoint, map_location=decoder.device, weights_only=True)
         encoder.load_state_dict(state["latest"])
-        optimiser.load_state_dict(state["optimiser"])
+        trainer.optimiser.load_state_dict(state["optimiser"])
     history = state["history"]
-
-    def loss_of(example: Example) -> Tensor:
-        single_mask = decoder.logits(example.features(), [example.prompt])[0][0, 0]
-        return mask_loss(single_mask, example.truth(), loss)
-
-    def step(example: Example) -> float:
-        optimiser.zero_grad()
-        (value := loss_of(example)).backward()
-        optimiser.step()
-        return value.item()
 
     while (epoch := len(history) + 1) <= min(max_epochs, state["best_epoch"] + _PATIENCE):
         order = np.random.default_rng(stable_hash(seed, epoch, "order")).permutation(len(training))
-        training_loss = np.mean([step(training[index]) for index in track(order, f"epoch {epoch}")])
-        with torch.no_grad():
-            held_out = np.mean([loss_of(example).item() for example in validation])
+        training_loss = trainer.train(training[index] for index in track(order, f"epoch {epoch}"))
+        held_out = trainer.validate(validation)
         latest = {name: tensor.clone() for name, tensor in encoder.state_dict().items()}
         if all(held_out < earlier["validation_loss"] for earlier in history):
             state |= {"best_epoch": epoch, "best": latest}
-        history.append({"training_loss": float(training_loss), "validation_loss": float(held_out)})
+        history.append({"training_loss": training_loss, "validation_loss": held_out})
         with atomic(checkpoint) as draft, draft.open("wb") as file:
-            torch.save(state | {"latest": latest, "optimiser": optimiser.state_dict()}, file)
+            optimiser = trainer.optimiser.state_dict()
+            torch.save(state | {"latest": latest, "optimiser": optimiser}, file)
     encoder.requires_grad_(False).load_state_dict(state["best"])
     return list(history)

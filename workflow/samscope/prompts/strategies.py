@@ -20,6 +20,7 @@ Points: TypeAlias = NDArray[np.int64]
 
 _MEDOID_SAMPLE = 1800
 _CANDIDATE_SHARE = 0.15
+_MOST_CANDIDATES = 150_000  # Only a region of over a megapixel has more.
 _PATCH_SIDE = 9
 _EROSION_SHARES = (0.06, 0.02, 0.01)
 
@@ -109,7 +110,8 @@ def _seed_and_best(
     region: Mask, n: int, rng: Generator, merit: Callable[[Points], NDArray[Any]]
 ) -> Points:
     """`merit` rates a random sample's points against its first, which is the seed."""
-    points = draw_points(region, max(n, int(_CANDIDATE_SHARE * np.count_nonzero(region))), rng)
+    candidates = min(int(_CANDIDATE_SHARE * np.count_nonzero(region)), _MOST_CANDIDATES)
+    points = draw_points(region, max(n, candidates), rng)
     if not 1 < n < len(points):
         return points[:n]
     return points[np.append(0, 1 + np.argsort(-merit(points), kind="stable")[: n - 1])]

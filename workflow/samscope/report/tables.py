@@ -53,6 +53,10 @@ def write_result_table(table: pd.DataFrame, layout: Layout, csv: Path) -> None:
         for panel in panels
         if len(cells := table[table["statistic"].isin(panel.statistics)])
     ]
+    write_grids(table, grids, csv)
+
+
+def write_grids(table: pd.DataFrame, grids: Sequence[Grid], csv: Path) -> None:
     write_csv(csv, table)
     write_text(csv.with_suffix(".md"), to_markdown(grids))
     write_text(csv.with_suffix(".tex"), to_latex(grids))

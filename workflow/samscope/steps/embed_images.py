@@ -5,9 +5,8 @@ from pathlib import Path
 
 import torch
 
-from samscope.datasets.object_set import read_object_set
-from samscope.models.checkpoint import load_sam
-from samscope.models.encoder import ENCODER_VERSION, Encoder
+from samscope.datasets.object_set import Picture, read_object_set
+from samscope.models.encoder import ENCODER_VERSION, load_encoder
 from samscope.models.feature_store import FeatureStore
 from samscope.models.hardware import resolve_device, resolve_precision
 from samscope.models.weights import Weights
@@ -27,10 +26,13 @@ def run(
     pictures = read_object_set(object_set)
     missing = {picture.digest: picture for picture in pictures if picture.digest not in features}
     if missing:
-        features.require_room(len(missing), precision)
-        encode = Encoder(load_sam(model), hardware, precision)
-        for digest, picture in track(missing.items(), f"{model.name} on {pictures[0].dataset}"):
-            features.save(digest, encode(picture.pixels()))
+        encoder = load_encoder(model, hardware, precision)
+        encoded = encoder.encode_all(list(missing.values()), Picture.pixels)
+        digests = track(missing, f"encode {pictures[0].dataset} with {model.name}")
+        for position, (digest, maps) in enumerate(zip(digests, encoded, strict=True)):
+            if position == 0:  # The first image shows how much room each takes.
+                features.require_room(len(missing), maps)
+            features.save(digest, maps)
     print(f"Encoded {len(missing)} of {len(pictures)} images.")
     record = {"device": hardware.type, "precision": precision, "torch": torch.__version__}
     write_json(out, record | {"store": os.path.relpath(folder, out.parent)})

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import safetensors.torch
 
 from samscope.datasets.object_set import OBJECT_KEY
 from samscope.errors import InputError
 from samscope.models.scoring import Scorer
+from samscope.models.weights import save_tuned
 from samscope.prompting.finetuning import Example, finetune
 from samscope.prompting.splits import split_groups
 from samscope.prompting.subjects import Subject, read_subjects
@@ -20,7 +20,7 @@ from samscope.report.spreadsheet import write_csv
 from samscope.scores import OUTPUT_COLUMNS
 from samscope.seeds import stable_hash
 from samscope.stand_ins import departure, merge_stand_ins
-from samscope.storage import FORMAT_VERSION, atomic, read_json, read_shards, write_table
+from samscope.storage import read_json, read_shards, write_table
 
 
 def run(
@@ -38,7 +38,7 @@ def run(
     code: str,
     device: str,
 ) -> None:
-    scorer, seed = Scorer(weights, device), subjects["seed"]
+    scorer, seed = Scorer.load(weights, device), subjects["seed"]
     everyone = {s.key: s for s in read_subjects(object_sets, embedded, **subjects)}
     pictures = (subject.picture for subject in everyone.values())
     splits = split_groups(pictures, finetuning["test_images"], seed)
@@ -55,7 +55,7 @@ def run(
     # name covers all that training depends on, so no other run's is ever taken up.
     masks = [[s.picture.digest, *s.picture.object_rles] for s in everyone.values()]
     stores = [read_json(record)["store"] for record in embedded]
-    recipe = [code, stores, finetuning, seed, masks]
+    recipe = [code, stores, scorer.weights.tuned_sha256, finetuning, seed, masks]
     fingerprint = stable_hash(str(recipe), rows[[*TRIAL_KEY, *PROMPT_COLUMNS]].to_json())
     checkpoint = tuned.with_name(f".{source}.{fingerprint:x}.checkpoint")
 
@@ -67,10 +67,7 @@ def run(
     labels = merge_stand_ins([*rows["stand_ins"], departure("epochs at most", epochs, 50)])
     after = _rescore(test, everyone, scorer).assign(finetuned=True, stand_ins=labels)
 
-    about = {"samscope_format": str(FORMAT_VERSION), "base_sha256": scorer.weights.sha256}
-    state = scorer.decoder.prompt_encoder.state_dict(prefix="prompt_encoder.")
-    with atomic(tuned) as draft:
-        draft.write_bytes(safetensors.torch.save(state, about | {"stand_ins": labels}))
+    save_tuned(tuned, scorer.decoder.prompt_encoder, scorer.weights, labels)
     write_csv(
         history, pd.DataFrame(losses, pd.RangeIndex(1, len(losses) + 1, name="epoch")).reset_index()
     )

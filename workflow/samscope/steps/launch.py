@@ -4,13 +4,15 @@ The flags and the keys of the JSON are the arguments of the step's `run` functio
 """
 
 import argparse
+import errno
 import importlib.util
 import inspect
 import json
+import os
 import resource
 import sys
 import traceback
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +52,16 @@ def peak_megabytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit // 10**6
 
 
+def explain(error: Exception, step: str) -> str:
+    from samscope.errors import InputError
+
+    if isinstance(error, InputError):
+        return f"samscope: {error}"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"samscope: The disk filled up during {step}. Free some room, and run it again."
+    return traceback.format_exc()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("step")
@@ -59,18 +71,22 @@ def main() -> None:
 
     expose_package()
     skip_sam_predictor()
-    from samscope.errors import InputError
+    from samscope.locks import claim_card, mark_alive
 
-    with arguments.log.open("w", buffering=1, encoding="utf-8") as log:
-        try:
-            with redirect_stdout(log), redirect_stderr(log):
-                run_step(arguments.step, arguments.settings, flags)
-        except Exception as error:
-            is_expected = isinstance(error, InputError)
-            message = f"samscope: {error}" if is_expected else traceback.format_exc()
+    mark_alive()
+    cards = int(os.environ.get("SAMSCOPE_LOCAL_GPUS", 0))
+    if cards and arguments.settings.get("device", "cpu") != "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = claim_card(cards)
+    try:
+        log = arguments.log.open("w", buffering=1, encoding="utf-8")
+        with log, redirect_stdout(log), redirect_stderr(log):
+            run_step(arguments.step, arguments.settings, flags)
+            print(f"Peak memory: {peak_megabytes()} MB")
+    except Exception as error:
+        message = explain(error, arguments.step)
+        with suppress(OSError), arguments.log.open("a", encoding="utf-8") as log:
             print(message, file=log)
-            sys.exit(message)
-        print(f"Peak memory: {peak_megabytes()} MB", file=log)
+        sys.exit(message)
 
 
 if __name__ == "__main__":

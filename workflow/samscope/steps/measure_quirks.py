@@ -29,7 +29,7 @@ def run(
     start: list[int],
     device: str,
 ) -> None:
-    scorer, network = Scorer(weights, device), Weights(**read_json(salience))
+    scorer, network = Scorer.load(weights, device), Weights(**read_json(salience))
     prompter = AutomatedPrompter(scorer, Salience(network, scorer.decoder.device), subjects["seed"])
     rows = []
     for subject in track(read_subjects(object_sets, embedded, **subjects), "quirks"):

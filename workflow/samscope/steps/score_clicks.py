@@ -28,7 +28,7 @@ def run(
     reported_step: str,
     device: str,
 ) -> None:
-    scorer = Scorer(weights, device)
+    scorer = Scorer.load(weights, device)
     logs_of = {image: rows for path in logs for image, rows in read_table(path).groupby("image")}
     trials = []
     gaps: dict[object, list[float]] = defaultdict(list)

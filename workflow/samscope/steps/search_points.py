@@ -39,7 +39,7 @@ def run(
     reference: str,
     device: str,
 ) -> None:
-    scorer, switches = Scorer(weights, device), Quirks(**quirks)
+    scorer, switches = Scorer.load(weights, device), Quirks(**quirks)
     network = Weights(**read_json(salience))
     prompter = AutomatedPrompter(scorer, Salience(network, scorer.decoder.device), subjects["seed"])
     everyone = read_subjects(object_sets, embedded, **subjects)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from samscope.datasets.object_set import (
     read_variants,
     write_object_set,
 )
+from samscope.models.batching import Batcher
 from samscope.models.hardware import resolve_device
 from samscope.models.style_features import StyleFeatures
 from samscope.models.weights import Weights
@@ -46,12 +48,14 @@ def run(
         departure("intensities", dataset["intensities"], 8),
     ]
     rows: list[list[Any]] = []
+    batcher = Batcher(dataset["intensities"])
     with write_object_set(out, shard["dataset"]) as writer:
         writer.carry_skipped(composites)
         for variants in track(read_variants(composites).values(), "style transfer"):
             style = Style(network, variants["texture"].pixels(), dataset["style_scale"])
             for composite in COMPOSITES:
-                rows += _style_composite(style, variants[composite], dataset, labels, writer)
+                picture = variants[composite]
+                rows += _style_composite(style, picture, dataset, batcher, labels, writer)
     write_table(transfers, pd.DataFrame(rows, columns=[*OBJECT_KEY, *_MEASURES]))
 
 
@@ -59,13 +63,16 @@ def _style_composite(
     style: Style,
     composite: Picture,
     settings: dict[str, Any],
+    batcher: Batcher,
     labels: list[str],
     writer: ObjectSetWriter,
 ) -> Iterator[list[Any]]:
     [(name, mask)] = composite.masks()
     photo, levels = composite.pixels(), alphas(settings["intensities"])
-    result = style.transfer(photo, levels, settings["evaluations"])
-    images = (result.images * 255).round().to(torch.uint8).cpu().numpy()
+    transfer = partial(style.transfer, photo, evaluations=settings["evaluations"])
+    results = list(batcher.map(transfer, levels))
+    images = torch.cat([(each.images * 255).round().byte() for each in results]).cpu().numpy()
+    iterations = torch.cat([each.iterations for each in results]).tolist()
     balance = style.balancing_alpha(photo)
     for index, pixels in enumerate(images):
         variant = variant_name(composite.variant, index + 1)
@@ -73,10 +80,4 @@ def _style_composite(
         writer.add(picture, pixels, [(name, mask)])
         change = np.abs(pixels.astype(int) - photo).mean()
         condition = [composite.variant, index + 1, levels[index]]
-        yield [
-            *picture.key(name).values(),
-            *condition,
-            int(result.iterations[index]),
-            change,
-            balance,
-        ]
+        yield [*picture.key(name).values(), *condition, iterations[index], change, balance]

@@ -1,0 +1,44 @@
+"""A paper's headline claim beside our result, and the verdict on it."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from samscope.analysis.estimates import Estimate
+from samscope.stand_ins import merge_stand_ins
+
+
+@dataclass(frozen=True)
+class Claim:
+    """`stated` is what the paper's text says, and `published` what its own tables give.
+
+    A claim with no number has `bounds` instead, between which our interval should lie.
+    """
+
+    paper: str
+    claim: str
+    description: str
+    stated: str
+    estimate: Estimate
+    stand_ins: str
+    published: float = math.nan
+    bounds: tuple[float, float] | None = None
+
+    @property
+    def verdict(self) -> str:
+        if self.stand_ins:
+            return "not comparable"
+        ours = self.estimate
+        low, high = (ours.value,) * 2 if math.isnan(ours.ci_low) else (ours.ci_low, ours.ci_high)
+        if math.isnan(ours.value):
+            return "undecided"
+        if self.bounds is None:
+            return "reproduced" if low <= self.published <= high else "differs"
+        if self.bounds[0] < low and high < self.bounds[1]:
+            return "reproduced"
+        return "differs" if high <= self.bounds[0] or low >= self.bounds[1] else "undecided"
+
+
+def stand_ins_of(labels: Collection[str], ours: set[object], papers: set[object]) -> str:
+    """Even the paper's own data gives another average, if some of it is left out."""
+    return merge_stand_ins(labels) or ("" if ours == papers else "only part of the paper's cells")

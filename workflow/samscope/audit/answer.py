@@ -1,0 +1,141 @@
+"""The audit's answer, in plain words."""
+
+import math
+
+from samscope.analysis.estimates import MIN_N, Estimate
+from samscope.analysis.limits_claims import FAILURE_IOU
+from samscope.audit.design import MOST_CLICKS
+from samscope.audit.findings import PREDICTORS, Findings, Ranking
+from samscope.prompting.design import FEEDBACK
+from samscope.report.labels import label
+
+GOOD_IOU, FAIR_IOU = 0.8, 0.6
+_PROMPTS = {"box": "a box", "box_points": "a box and points", FEEDBACK: "simulated clicks"}
+# Which objects do worse, if a predictor's correlation with IoU is positive and if it is negative.
+_WORSE = {
+    "cpr": ("more compact", "thinner or more branched"),
+    "dogd": ("thinner or more branched", "more compact"),
+    "separability": ("more like their surroundings", "less like their surroundings"),
+    "size": ("smaller", "larger"),
+}
+
+
+def answer(findings: Findings) -> list[str]:
+    """A headline, and then paragraphs on how well, why not, and how to prompt."""
+    if findings.objects.empty:
+        return ["No object could be audited."]
+    model = findings.models[0]
+    paragraphs = [_headline(findings, model), _how_well(findings, model)]
+    if findings.has_intervals:
+        paragraphs += [
+            _why(findings, model),
+            _how_to_prompt(findings, model),
+            _best_model(findings),
+        ]
+    return [paragraph for paragraph in paragraphs if paragraph]
+
+
+def number(value: float, style: str = ".2f") -> str:
+    return "n/a" if math.isnan(value) else format(value, style).replace("-", "−")
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def leader(ranking: Ranking) -> str:
+    """A sentence on the first of a ranking, which claims no more than its interval allows."""
+    first, *rest = map(label, ranking.means)
+    if not rest:
+        return f"Only {first} was tried."
+    if ranking.is_clear:
+        return f"{first} is best, ahead of {rest[0]} by {_with_interval(ranking.lead)}."
+    return f"{first} scores highest, but the data can't tell it from {rest[0]}."
+
+
+def _headline(findings: Findings, model: str) -> str:
+    if not findings.has_intervals:
+        return "Too few images to say whether SAM will work on others like them."
+    iou = findings.mean(model, findings.prompts[0])
+    hedge = "" if _verdict(iou.ci_low) == _verdict(iou.ci_high) else "probably "
+    return f"{label(model)} {hedge}{_verdict(iou.value)} images like these."
+
+
+def _verdict(iou: float) -> str:
+    if iou >= GOOD_IOU:
+        return "works well on"
+    return "works only in part on" if iou >= FAIR_IOU else "does poorly on"
+
+
+def _how_well(findings: Findings, model: str) -> str:
+    prompt = findings.prompts[0]
+    rows, failures = findings.rows(model, prompt), findings.failures(model, prompt)
+    mean = findings.mean(model, prompt)
+    iou = _with_interval(mean) if findings.has_intervals else number(rows["iou"].mean())
+    images = count(rows["image"].nunique(), "image")
+    text = (
+        f"Given {_PROMPTS.get(prompt, f'{label(prompt)} points')}, {label(model)} reaches a mean "
+        f"IoU of {iou} on {count(len(rows), 'object')} in {images}."
+    )
+    if len(failures):
+        too_large = int((failures["fp"] > failures["fn"]).sum())
+        text += (
+            f" It fails on {len(failures):,} of them, with an IoU under {FAILURE_IOU}: "
+            f"{too_large:,} by taking in too much, and {len(failures) - too_large:,} by missing "
+            "too much."
+        )
+    else:
+        text += f" None falls under {FAILURE_IOU}."
+    return text if findings.has_intervals else f"{text} Any wider claim needs {MIN_N} images."
+
+
+def _why(findings: Findings, model: str) -> str:
+    if not findings.can_predict:
+        return "There are too few objects to say what makes one hard."
+    clear = {
+        name: rho
+        for name, rho in findings.correlations[model].items()
+        if rho.ci_low * rho.ci_high > 0
+    }
+    if not clear:
+        return "Neither shape, contrast nor size clearly explains which objects do worse."
+    name = max(clear, key=lambda name: abs(clear[name].value))
+    explained = findings.held_out_r_squared(model, list(PREDICTORS))
+    reach = (
+        f"account for {explained.value:.0%} of the variance in IoU"
+        if explained.ci_low > 0
+        else "don't clearly predict IoU"
+    )
+    return (
+        f"It does worse on objects that are {_WORSE[name][clear[name].value < 0]}: IoU follows "
+        f"{PREDICTORS[name]} with a rank correlation of {_with_interval(clear[name])}. "
+        f"On held-out images, shape, contrast and size together {reach}."
+    )
+
+
+def _how_to_prompt(findings: Findings, model: str) -> str:
+    sentences = []
+    if len(findings.prompts) > 1:
+        ranking = findings.rank(findings.ious(model, findings.prompts))
+        sentences.append(f"Of the prompts, {leader(ranking)}")
+    if FEEDBACK in findings.prompts:
+        goal, (clicks, missed) = next(iter(findings.clicks(model).items()))
+        sentences.append(
+            f"A simulated user who corrects each error needs {number(clicks.value, '.1f')} clicks "
+            f"on average to reach an IoU of {goal}."
+        )
+        if missed:
+            sentences.append(f"For {count(missed, 'object')}, {MOST_CLICKS} aren't enough.")
+    return " ".join(sentences)
+
+
+def _best_model(findings: Findings) -> str:
+    if len(findings.models) < 2:
+        return ""
+    ious = {model: findings.rows(model, findings.prompts[0])["iou"] for model in findings.models}
+    return f"Of the models, {leader(findings.rank(ious))}"
+
+
+def _with_interval(estimate: Estimate) -> str:
+    low, high = number(estimate.ci_low), number(estimate.ci_high)
+    return f"{number(estimate.value)} (95% interval {low} to {high})"

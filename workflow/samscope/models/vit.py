@@ -1,0 +1,89 @@
+"""A faster forward pass over the weights of segment-anything's image encoder."""
+
+from collections.abc import Callable
+
+import torch
+from segment_anything.modeling import ImageEncoderViT
+from segment_anything.modeling.image_encoder import Attention, Block, get_rel_pos
+from torch import Tensor
+from torch.nn import functional
+
+from samscope.models.attention import attend
+
+_CPU_MLP_ROWS = 1024
+
+
+class FastViT:
+    """Takes over `vit`, whose blocks it casts in place."""
+
+    def __init__(self, vit: ImageEncoderViT, dtype: torch.dtype) -> None:
+        self._vit, self._dtype = vit, dtype
+        self._compiled: dict[int, Callable[[Block, Tensor], Tensor]] = {}
+        for block in vit.blocks.to(dtype):
+            attention, side = block.attn, block.window_size or vit.pos_embed.shape[1]
+            attention.row_offsets = get_rel_pos(side, side, attention.rel_pos_h)
+            attention.column_offsets = get_rel_pos(side, side, attention.rel_pos_w)
+
+    def compile(self, batch_size: int) -> None:
+        """One block's code serves all. A batch of another size wouldn't repay its own."""
+        self._compiled[batch_size] = torch.compile(_run_block, dynamic=False, fullgraph=True)
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        """From normalised (B, 3, 1024, 1024) images to (B, channels, 64, 64) features."""
+        run_block = self._compiled.get(len(pixels), _run_block)
+        tokens = (self._vit.patch_embed(pixels) + self._vit.pos_embed).to(self._dtype).contiguous()
+        for block in self._vit.blocks:
+            tokens = run_block(block, tokens)
+        return self._vit.neck(tokens.float().permute(0, 3, 1, 2))
+
+
+def _run_block(block: Block, tokens: Tensor) -> Tensor:
+    """(B, side, side, channels) in and out."""
+    attention = block.attn
+    projected = attention.qkv(block.norm1(tokens))
+    if block.window_size:
+        windows = _split_windows(projected, block.window_size, padding=attention.qkv.bias)
+        attended = _join_windows(_attend_grid(attention, windows), side=tokens.shape[1])
+    else:
+        attended = _attend_grid(attention, projected)
+    tokens = tokens + attention.proj(attended)
+
+    if tokens.is_cuda:
+        return tokens + block.mlp(block.norm2(tokens))
+    rows = tokens.flatten(0, 2)
+    for band in rows.split(_CPU_MLP_ROWS):  # So that the wide layer stays in cache.
+        band += block.mlp(block.norm2(band))
+    return rows.view_as(tokens)
+
+
+def _attend_grid(attention: Attention, projected: Tensor) -> Tensor:
+    """From (B, side, side, 3 * channels) to (B, side, side, channels)."""
+    batch, side = projected.shape[:2]
+    by_head = projected.view(batch, side * side, 3, attention.num_heads, -1)
+    query, key, value = by_head.permute(2, 0, 3, 1, 4)
+    grid = query.unflatten(2, (side, side))
+    by_row = torch.einsum("bnyxc,ykc->bnyxk", grid, attention.row_offsets)
+    by_column = torch.einsum("bnyxc,xkc->bnyxk", grid, attention.column_offsets)
+    attended = attend(
+        query * attention.scale, key, value, by_row.flatten(2, 3), by_column.flatten(2, 3)
+    )
+    return attended.transpose(1, 2).reshape(batch, side, side, -1)
+
+
+def _split_windows(grid: Tensor, window: int, padding: Tensor) -> Tensor:
+    """SAM pads with zeros and then projects. A zero projects to the bias, so we pad with that."""
+    batch, side, _, channels = grid.shape
+    extra = -side % window
+    padded = functional.pad(grid, (0, 0, 0, extra, 0, extra))
+    padded[:, side:] = padding
+    padded[:, :, side:] = padding
+    count = (side + extra) // window
+    windows = padded.view(batch, count, window, count, window, channels).transpose(2, 3)
+    return windows.reshape(-1, window, window, channels)
+
+
+def _join_windows(windows: Tensor, side: int) -> Tensor:
+    _, window, _, channels = windows.shape
+    count = -(-side // window)
+    grid = windows.view(-1, count, count, window, window, channels).transpose(2, 3)
+    return grid.reshape(-1, count * window, count * window, channels)[:, :side, :side]
