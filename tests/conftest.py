@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from support.networks import save_random_resnet, save_small_sam
+from support.workflow import read_tables, small_config, snakemake
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -21,6 +22,14 @@ def samples():
 @pytest.fixture(scope="session")
 def small_sam_path(tmp_path_factory):
     return save_small_sam(tmp_path_factory.mktemp("weights") / "small_sam.pth")
+
+
+@pytest.fixture(scope="session")
+def plain_tables(tmp_path_factory, small_sam_path):
+    """What an undisturbed local run of `small_config` gives for limits_table2."""
+    folder = tmp_path_factory.mktemp("plain")
+    snakemake(folder, small_config(small_sam_path), "limits_table2")
+    return read_tables(folder / "out")
 
 
 @pytest.fixture(scope="session")

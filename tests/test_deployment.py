@@ -1,13 +1,21 @@
 """The same tables however the workflow is sharded, installed or given its packages."""
 
+import re
 import shutil
 import subprocess
-import sys
-import zipfile
 
 import pytest
 
-from support.workflow import CHECKOUT, shipped_config, snakemake
+from support.layouts import block, grey, noise, save
+from support.workflow import (
+    CHECKOUT,
+    read_tables,
+    shipped_config,
+    small_config,
+    snakemake,
+    uv,
+    write_config,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -27,41 +35,36 @@ def test_one_shard_or_five_give_the_same_tables(tmp_path, small_sam_path):
     assert ",kendall_tau,," not in tables[0]
 
 
-def mask_only_config():
-    config = shipped_config("config.yaml") | {"results_dir": "out"}
-    return config | {"limits": {"models": ["vit_b"], "detailed": ["vessels"]}}
-
-
-@pytest.fixture(scope="module")
-def table11(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("plain")
-    snakemake(folder, mask_only_config(), "limits_table11")
-    return (folder / "out/tables/limits_table11.csv").read_text()
-
-
 @pytest.mark.skipif(not shutil.which("conda"), reason="conda isn't on the PATH")
-def test_rules_run_in_their_conda_env(tmp_path, table11):
-    output = snakemake(tmp_path, mask_only_config(), "limits_table11", "--sdm", "conda")
-    assert "Activating conda environment" in output
-    assert (tmp_path / "out/tables/limits_table11.csv").read_text() == table11
+def test_rules_give_the_same_tables_in_their_conda_envs(tmp_path, small_sam_path, plain_tables):
+    envs = ["--sdm", "conda", "--conda-prefix", CHECKOUT / ".snakemake/conda"]
+    output = snakemake(tmp_path, small_config(small_sam_path), "limits_table2", *envs)
+    assert len(set(re.findall("Activating conda environment: (.*)", output))) == 2
+    assert read_tables(tmp_path / "out") == plain_tables
 
 
-def test_a_wheel_carries_the_workflow(tmp_path, table11):
-    subprocess.run(["uv", "build", "--wheel", "--out-dir", tmp_path, CHECKOUT], check=True)
-    [wheel] = tmp_path.glob("*.whl")
-    zipfile.ZipFile(wheel).extractall(site := tmp_path / "site packages")
-    (folder := tmp_path / "any folder").mkdir()
-    snakemake(folder, mask_only_config(), "limits_table11", "--dry-run")  # Writes config.yaml.
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_copy_runs_in_any_folder(tmp_path, small_sam_path, plain_tables, origin):
+    if origin == "wheel":
+        uv("build", "--quiet", "--wheel", "--out-dir", tmp_path)
+    package = next(tmp_path.glob("*.whl"), f"git+{CHECKOUT.as_uri()}")
+    uv("venv", "--quiet", venv := tmp_path / "its venv")
+    uv("pip", "install", "--quiet", "--compile-bytecode", "--python", venv, package)
+    folder = tmp_path / "any folder"
+    write_config(folder, small_config(small_sam_path))
+    save(folder / "my images/a.png", noise())
+    save(folder / "my images/a_mask.png", grey(block()))
 
-    script = "import samscope.cli as cli; assert 'site packages' in cli.__file__; cli.main()"
-    arguments = ["run", "limits_table11", "--cores", "2", "--configfile", "config.yaml"]
-    done = subprocess.run(
-        [sys.executable, "-c", script, *arguments],
-        cwd=folder,
-        env={"PYTHONPATH": str(site), "PATH": "/usr/bin:/bin", "HOME": str(tmp_path)},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    assert f"{site}/samscope/project/resources/published" in done.stderr
-    assert (folder / "out/tables/limits_table11.csv").read_text() == table11
+    def samscope(*arguments):
+        command = [venv / "bin/samscope", *arguments]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+    profile = ["--profile", "profiles/gpu", "--configfile", "config.yaml"]
+    assert str(CHECKOUT) not in samscope("run", "limits_table2", *profile)
+    assert read_tables(folder / "out") == plain_tables
+    samscope("run", "limits_table2", "--report", "report.html", *profile)
+    flags = ["--out", "my audit", "--model", small_sam_path, "--prompts", "box"]
+    samscope("audit", "my images", "my images", *flags)
+    assert "a.png" in (folder / "my audit/report.html").read_text()

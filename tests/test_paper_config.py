@@ -92,7 +92,8 @@ def assert_has_every_cell(table, published, ignored=()):
     keys = list(paper.columns.drop(["value", *ignored]))
     joined = paper.merge(ours, on=keys, how="left", validate="one_to_one")
     assert joined["published"].tolist() == paper["value"].tolist()
-    assert ours["stand_ins"].notna().all()
+    if "model" not in ignored:
+        assert ours["stand_ins"].str.contains("weights from small_sam.pth").all()
 
 
 @pytest.mark.slow

@@ -18,8 +18,9 @@ from support.reference import read_reference_mask, reference_rows
 pytestmark = pytest.mark.slow
 
 
-def box_iou_errors(samples, precision):
+def box_iou_errors(samples, precision, rounds_decoder=False):
     model = samscope.load_model("vit_b", precision=precision)
+    model._decoder.rounds = rounds_decoder
     reference = pd.DataFrame(reference_rows("box_vit_b.csv"))
     rows = []
     for row in reference.to_dict("records"):
@@ -38,8 +39,9 @@ def test_fp32_gives_the_reference_ious(samples):
     assert box_iou_errors(samples, "fp32").max(axis=None) < 0.002
 
 
-def test_bf16_stays_near_the_reference_ious(samples):
-    assert box_iou_errors(samples, "bf16")["oracle"].mean() < 0.005
+@pytest.mark.parametrize("rounds_decoder", [False, True], ids=["as on a CPU", "as on a GPU"])
+def test_bf16_stays_near_the_reference_ious(samples, rounds_decoder):
+    assert box_iou_errors(samples, "bf16", rounds_decoder)["oracle"].mean() < 0.005
 
 
 def test_vit_h_agrees_with_the_stock_predictor():

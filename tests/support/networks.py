@@ -102,3 +102,26 @@ def save_exported_salience(path):
     """In place of a user's saliency network: whatever is red is salient."""
     torch.export.save(torch.export.export(_Redness(), (torch.rand(1, 3, 224, 224),)), path)
     return path
+
+
+def save_small_hq_sam(folder):
+    import transformers
+
+    vision = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "mlp_dim": 32}
+    config = transformers.SamHQConfig(
+        vision_config=vision
+        | {"output_channels": 32, "num_pos_feats": 16, "global_attn_indexes": [0]},
+        prompt_encoder_config={"hidden_size": 32},
+        mask_decoder_config={
+            "hidden_size": 32,
+            "mlp_dim": 32,
+            "vit_dim": 16,
+            "iou_head_hidden_dim": 32,
+        },
+    )
+    model = transformers.SamHQModel(config)
+    torch.manual_seed(0)
+    for parameter in model.parameters():
+        torch.nn.init.normal_(parameter, std=0.3)
+    model.save_pretrained(folder)
+    return folder

@@ -1,5 +1,6 @@
 """Running the workflow as a user would."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -26,8 +27,7 @@ def copy_checkout(folder):
 
 def snakemake(folder, config, *arguments, checkout=CHECKOUT, succeeds=True):
     """Run in `folder`, and give all that was printed."""
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    write_config(folder, config)
     command = [sys.executable, "-m", "snakemake", *arguments, "--cores", "2"]
     command += ["--snakefile", checkout / "Snakefile", "--configfile", "config.yaml"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
@@ -42,3 +42,35 @@ def planned_rules(output):
 
 def planned_values(output, wildcard):
     return set(re.findall(rf"wildcards: .*\b{wildcard}=(\w+)", output))
+
+
+def samscope(*arguments):
+    """The `samscope` command, for subprocess."""
+    return [str(Path(sys.executable).with_name("samscope")), *map(str, arguments)]
+
+
+def uv(*arguments):
+    """Run from the checkout, so that its pins apply."""
+    subprocess.run([os.environ.get("UV", "uv"), *arguments], cwd=CHECKOUT, check=True)
+
+
+def read_tables(results):
+    return {path.name: path.read_text() for path in (results / "tables").glob("[!.]*")}
+
+
+def small_config(sam, count=6):
+    """Generated scenes and one table's worth of work, for a small random SAM."""
+    scenes = {"kind": "demo_scenes", "count": count, "shapes": ["blob", "roads"], "grid": [1, 2]}
+    return {
+        "results_dir": "out",
+        "resamples": 20,
+        "precision": "fp32",
+        "models": {"sam": {"weights": str(sam)}},
+        "datasets": {"scenes": scenes},
+        "limits": {"models": ["sam"], "detailed": ["scenes"]},
+    }
+
+
+def write_config(folder, config):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))

@@ -1,0 +1,256 @@
+"""`samscope audit` from outside, on a small random SAM."""
+
+import re
+import shutil
+import signal
+import subprocess
+import time
+from os import killpg
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from playwright.sync_api import sync_playwright
+
+from support.layouts import block, corner, grey, noise, save, square, write_coco
+from support.messy import ODD_NAMES, SAME_MASK, SAME_PHOTO, write_messy
+from support.networks import save_small_hq_sam, small_sam
+from support.reference import reference_rows
+from support.workflow import samscope
+
+IOUS = ["iou_oracle", "iou_confident", "iou_first", "iou_single"]
+
+
+def audit(folder, *arguments, code=0):
+    done = subprocess.run(samscope("audit", *arguments), cwd=folder, capture_output=True, text=True)
+    assert done.returncode == code, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def read(out, name):
+    table = pd.read_csv(out / f"{name}.csv", dtype={"object": str})
+    return table.assign(image=table["image"].str.removeprefix("'")).set_index("image")
+
+
+def write_pairs(folder, count):
+    for number in range(count):
+        save(folder / f"images/{number}.png", noise(number))
+        save(folder / f"masks/{number}.png", grey(corner(4 + number)))
+
+
+@pytest.fixture(scope="module")
+def messy(tmp_path_factory, small_sam_path):
+    """The output lies among the images, in a folder whose name a shell would misread."""
+    folder = write_messy(tmp_path_factory.mktemp("audit") / "it's {my} $data")
+    flags = ["--model", small_sam_path, "--prompts", "box,kmedoids,random", "--precision", "fp32"]
+    done = audit(folder, ".", ".", "--out", "the report", *flags)
+    return folder / "the report", flags, done
+
+
+@pytest.fixture(scope="module")
+def boxes(messy):
+    return read(messy[0], "scores").query("prompt == 'box'")
+
+
+@pytest.mark.parametrize("name", [*SAME_PHOTO, *SAME_MASK, *ODD_NAMES])
+def test_every_way_to_save_or_name_a_file_gives_the_same_result(messy, boxes, name):
+    objects = read(messy[0], "objects")[["area", "cpr", "dogd"]]
+    assert objects.loc[name].tolist() == objects.loc["plain.png"].tolist()
+    assert boxes.loc[name, IOUS].tolist() == boxes.loc["plain.png", IOUS].tolist()
+    assert boxes.loc[name, "iou_oracle"] > 0
+
+
+def test_objects_are_as_stored(messy, boxes):
+    objects = read(messy[0], "objects")
+    assert objects.loc["lossy.png", "area"] == objects.loc["wide.png", "area"] == 600
+    for name in ("voc.png", "ids.png", "colours.png"):
+        assert sorted(objects.loc[name, "area"]) == [100, 600]
+    assert objects.loc["ids.png", "object"].tolist() == ["1257", "1513"]
+    # The same mask, but here the whole background is void.
+    assert boxes.loc["voc.png", "iou_first"].iloc[0] > boxes.loc["plain.png", "iou_first"]
+
+
+def test_a_degenerate_object_gets_no_invented_point_or_value(messy):
+    pixel = read(messy[0], "scores").query("prompt == 'kmedoids'").loc["pixel.png"]
+    assert (pixel["points"], pixel["note"]) == (3, "only 3 of 7 points could be placed")
+    objects = read(messy[0], "objects")
+    assert objects.loc[["pixel.png", "line.png"], "area"].tolist() == [1, 60]
+    assert not (objects[["cpr", "dogd", "separability"]] == -1).any(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("empty.png", "no object"),
+        ("full.png", "fills the whole image"),
+        ("other_size.png", "other_size.png is 90x60, but .*other_size_mask.png is 90x59"),
+        ("nan.tif", "NaN"),
+        ("crowded.png", "10,200 objects"),
+        ("cut.jpg", "can't be read"),
+        ("huge.png", "past 200,000,000 pixels"),
+        ("<i>lonely.png", "no mask has its name"),
+        ("._plain.png", "hidden"),
+        ("Thumbs.db", "not an image"),
+    ],
+)
+def test_what_is_left_out_is_listed_with_its_reason(messy, name, reason):
+    assert read(messy[0], "skipped").loc[[name], "reason"].str.contains(reason).any()
+    assert name not in read(messy[0], "objects").index
+
+
+def test_it_shows_time_left_and_ends_with_the_answer(messy):
+    _, _, done = messy
+    assert re.search(r"encode images with \w+: 0 of \d+ .* left", done.stderr)
+    assert "localrule" not in done.stderr
+    assert "does poorly on images like these" in done.stdout
+
+
+def test_a_formula_in_a_name_stays_text_in_a_spreadsheet(messy):
+    assert "\n'=1+1.png," in (messy[0] / "scores.csv").read_text()
+
+
+def test_a_second_run_does_nothing_though_its_output_lies_among_the_images(messy):
+    out, flags, _ = messy
+    before = (out / "skipped.csv").read_text()
+    assert audit(out.parent, ".", ".", "--out", out, *flags).stderr == ""
+    assert (out / "skipped.csv").read_text() == before
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium isn't on the PATH")
+def test_the_report_works_offline_in_a_browser(messy):
+    report = (messy[0] / "report.html").as_uri()
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        page = browser.new_page(viewport={"width": 380, "height": 800})
+        problems, requests = [], []
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(report)
+
+        def areas():
+            cells = page.locator("#gallery td:nth-child(8)").all_inner_texts()
+            return [int(text.replace(",", "")) for text in cells]
+
+        unsorted = areas()
+        assert sorted(unsorted, reverse=True) != unsorted
+        for descending in (False, True):
+            page.get_by_role("button", name="Area").click()
+            assert areas() == sorted(unsorted, reverse=descending)
+        text = page.inner_text("body")
+        assert "<b>&_%.png" in text and "<i>lonely.png" in text
+        assert f"Left out: {len(read(messy[0], 'skipped'))} items" in text
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert problems == []
+    assert [url for url in requests if not url.startswith("data:")] == [report]
+
+
+def test_ctrl_c_loses_nothing_and_additions_encode_nothing_again(tmp_path, small_sam_path):
+    write_pairs(tmp_path, 4)
+    start = ["images", "masks", "--out", "out", "--prompts"]
+    first = [*start, "feedback", "--model", small_sam_path]
+    work = tmp_path / "out/.samscope/results"
+    command = samscope("audit", *first)
+    pipes = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as run:
+        while not any(path.stat().st_size for path in work.glob("audit/scores/*/.*journal")):
+            assert run.poll() is None
+            time.sleep(0.02)
+        killpg(run.pid, signal.SIGINT)
+        stderr = run.stderr.read()
+    assert run.returncode == 130
+    assert "Run the same command to go on" in stderr and "Traceback" not in stderr
+
+    resumed = audit(tmp_path, *first)
+    assert re.search(r"feedback prompts .*: 0 of [123] ", resumed.stderr)
+    assert "encode" not in resumed.stderr
+    before = read(tmp_path / "out", "scores")
+    assert before["points"].tolist() == [7] * 4
+
+    save_small_hq_sam(tmp_path / "hq")
+    more = audit(tmp_path, *start, "feedback,box_points", "--model", f"{small_sam_path},hq")
+    assert set(re.findall(r"encode images with model_([a-z]+)", more.stderr)) == {"hq"}
+    after = read(tmp_path / "out", "scores")
+    assert len(after) == 4 * 2 * 2
+    pd.testing.assert_frame_equal(after.query("prompt == 'feedback' and model != 'hq'"), before)
+
+
+def test_coco_with_a_limit_and_a_model_that_finds_nothing(tmp_path):
+    names = ["a.png", "b.png"]
+    for name in [*names, "unlisted.png"]:
+        save(tmp_path / "photos" / name, noise())
+    runs = {"size": [60, 90], "counts": [600, 120, 4680]}
+    outlines = [{"segmentation": [square(10, 10, 30)]}, {"segmentation": runs}]
+    both = [outline | {"image_id": number} for outline in outlines for number in (0, 1)]
+    write_coco(tmp_path / "set.json", names, both)
+    blind = small_sam()
+    for parameter in blind.mask_decoder.output_hypernetworks_mlps.parameters():
+        torch.nn.init.zeros_(parameter)
+    torch.save(blind.state_dict(), tmp_path / "blind.pth")
+
+    flags = ["--model", "blind.pth", "--prompts", "box,saliency", "--limit", "1"]
+    done = audit(tmp_path, "photos", "set.json", "--out", "out", *flags)
+    assert done.stdout.startswith("Too few images")
+    assert read(tmp_path / "out", "objects")["area"].tolist() == [900, 120]
+    scores = read(tmp_path / "out", "scores")
+    assert (scores[IOUS] == 0).all(axis=None)
+    assert scores.query("prompt == 'saliency'")["stand_ins"].str.contains("dinov2").all()
+    reasons = read(tmp_path / "out", "skipped")["reason"]
+    assert sorted(reasons) == ["`limit` is 1", "set.json doesn't name it"]
+
+
+def test_an_ambiguous_mask_names_the_flag_that_settles_it(tmp_path, small_sam_path):
+    save(tmp_path / "images/a.png", noise())
+    save(tmp_path / "masks/a.png", grey(block()) + 200 * block(40, 5, 10, 10).astype(np.uint8))
+    arguments = ["images", "masks", "--out", "out", "--model", small_sam_path, "--prompts", "box"]
+    message = audit(tmp_path, *arguments, code=1).stderr.splitlines()[-1]
+    assert "masks/a.png has several greys" in message and "--masks-are" in message
+    audit(tmp_path, *arguments, "--masks-are", "instances")
+    assert read(tmp_path / "out", "objects")["area"].tolist() == [100, 600]
+
+
+def test_with_no_usable_object_it_still_says_why(tmp_path, small_sam_path):
+    save(tmp_path / "images/a.png", noise())
+    save(tmp_path / "masks/a.png", grey(block()) * 0)
+    arguments = ["images", "masks", "--out", "out", "--model", small_sam_path, "--prompts", "box"]
+    assert "out/skipped.csv says why" in audit(tmp_path, *arguments, code=1).stderr
+    assert read(tmp_path / "out", "skipped")["reason"].tolist() == ["it has no object"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        ("gone masks", 1, "IMAGES: gone is not a folder"),
+        ("images gone", 1, "MASKS: gone doesn't exist"),
+        ("images masks/0.png", 1, "0.png isn't a COCO annotation file"),
+        ("images images", 1, "No image in images has a mask in images"),
+        ("images masks --out images", 1, "--out: images must be a folder of its own"),
+        ("images masks --model vit_x", 1, "--model: 'vit_x' is neither a file nor one of vit_b"),
+        ("images masks --model gone/sam.pth", 1, "--model: 'gone/sam.pth' is neither local"),
+        ("images masks --prompts box,lasso", 2, "--prompts: 'lasso' isn't one of"),
+        ("images masks --points 5", 2, "--points: '5' must be"),
+        ("images masks --limit 0", 2, "--limit: '0' must be"),
+    ],
+)
+def test_an_error_is_one_line_that_names_its_cause(tmp_path, monkeypatch, arguments, code, message):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    write_pairs(tmp_path, 1)
+    [line] = audit(tmp_path, "--out", "out", *arguments.split(), code=code).stderr.splitlines()
+    assert message in line
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_fp32_box_scores_are_the_stock_predictors(tmp_path, samples):
+    kvasir = samples / "kvasir_seg/Kvasir-SEG"
+    flags = ["--out", "out", "--prompts", "box", "--precision", "fp32"]
+    audit(tmp_path, kvasir / "images", kvasir / "masks", *flags)
+    reference = pd.DataFrame(reference_rows("box_vit_b.csv"))
+    reference.index = reference["image"].str.rpartition("/")[2]
+    errors = (read(tmp_path / "out", "scores").loc[reference.index, IOUS] - reference[IOUS]).abs()
+    print("The largest difference:", errors.max(axis=None))
+    assert (errors < 0.002).all(axis=None)

@@ -1,0 +1,80 @@
+"""The profiles: local GPUs, and a real one-node Slurm."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+from support.workflow import (
+    CHECKOUT,
+    read_tables,
+    samscope,
+    small_config,
+    snakemake,
+    uv,
+    write_config,
+)
+
+
+@pytest.mark.skipif(
+    not shutil.which("slurmctld") or os.geteuid() != 0, reason="needs Slurm's daemons, and root"
+)
+def test_slurm_gives_the_same_tables_offline(tmp_path, small_sam_path, plain_tables):
+    # Kept out of the environment, where it would call Slurm at every start of Snakemake.
+    uv(
+        "pip",
+        "install",
+        "--quiet",
+        "--target",
+        tmp_path / "plugin",
+        "snakemake-executor-plugin-slurm",
+    )
+    folder = tmp_path / "run"
+    write_config(folder, small_config(small_sam_path))
+    impatient = ["--slurm-no-account", "--slurm-init-seconds-before-status-checks", "1"]
+    impatient += ["--seconds-between-status-checks", "1"]
+    run = samscope("run", "limits_table2", "--profile", "profiles/slurm", *impatient)
+    script = f"{shlex.join(run)} --configfile config.yaml && scontrol --oneliner show job"
+    done = subprocess.run(
+        [CHECKOUT / "tests/support/with-slurm.sh", "bash", "-c", script],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(tmp_path / "plugin")},
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert done.returncode == 0, done.stderr
+    assert read_tables(folder / "out") == plain_tables
+    jobs = dict(re.findall(r"Comment=rule_(\w+?)_wildcards(.*)", done.stdout))
+    assert "tabulate_limits" in jobs and "fetch_weights" not in jobs
+    assert {rule for rule in jobs if "gpu" in jobs[rule]} == {"embed_images", "score_prompts"}
+
+
+def test_memory_and_time_double_on_a_retry(tmp_path):
+    config = small_config(tmp_path / "gone.pth")
+    output = snakemake(tmp_path, config, "out/weights/sam.json", "--retries", "1", succeeds=False)
+    assert re.findall(r"resources:.* mem_mb=(\d+)", output) == ["2000", "4000"]
+    assert re.findall(r"resources:.* runtime=(\d+)", output) == ["120", "240"]
+
+
+@pytest.mark.parametrize(("changes", "asked"), [({"device": "cpu"}, 1), ({"gpus_per_job": 0}, 0)])
+def test_the_gpu_resource_is_apart_from_the_device(tmp_path, small_sam_path, changes, asked):
+    plan = snakemake(tmp_path, small_config(small_sam_path) | changes, "limits_table2", "-n")
+    assert re.findall(r"\bgpu=(\d)", plan) == [str(asked)] * 2
+
+
+def test_a_job_takes_a_card_under_the_gpu_profile_and_cuda_must_exist(tmp_path, small_sam_path):
+    write_config(tmp_path, small_config(small_sam_path, count=1) | {"device": "cuda"})
+    run = samscope("run", "limits_table2", "--profile", "profiles/gpu", "--resources", "gpu=2")
+    done = subprocess.run(
+        [*run, "--configfile", "config.yaml"],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(tmp_path), "CUDA_VISIBLE_DEVICES": "97,98,99"},
+        capture_output=True,
+        text=True,
+    )
+    assert "samscope: device is cuda, but PyTorch finds no CUDA device" in done.stderr
+    assert {lock.stem for lock in tmp_path.glob("samscope-*/*.lock")} == {"gpu97", "gpu98"}

@@ -1,0 +1,101 @@
+"""What only a GPU run uses, made to run on a CPU."""
+
+import subprocess
+import sys
+from itertools import count, islice
+
+import numpy as np
+import pytest
+import torch
+
+from samscope.models import attention, vit
+from samscope.models.batching import Batcher, prefetch
+from samscope.models.decoders import SamDecoder
+from samscope.models.encoder import SamEncoder
+from samscope.models.scoring import count_on_device, count_on_host
+from samscope.prompts.prompt import Prompt
+from support.layouts import block, corner, noise
+from support.networks import small_sam
+
+CPU = torch.device("cpu")
+IMAGES = [noise(0, (100, 300)), noise(1, (50, 20)), noise(2)]
+
+
+def fitting(most):
+    def double(batch):
+        if len(batch) > most:
+            raise torch.OutOfMemoryError
+        return [2 * item for item in batch]
+
+    return double
+
+
+def test_batches_shrink_until_they_fit_and_lose_nothing(capsys):
+    batcher = Batcher(8)
+    assert list(batcher.map(fitting(3), range(7))) == [[0, 2, 4], [6, 8, 10], [12]]
+    assert batcher.size == 3
+    assert "Going on in batches of 3" in capsys.readouterr().err
+    with pytest.raises(torch.OutOfMemoryError):
+        list(batcher.map(fitting(0), range(7)))
+
+
+def test_loading_keeps_its_order_and_stays_near():
+    source = count()
+    assert list(islice(prefetch(str, source, ahead=4), 3)) == ["0", "1", "2"]
+    assert next(source) == 3 + 4
+
+
+def test_a_batch_of_unlike_images_encodes_as_each_does_alone():
+    encoder = SamEncoder(small_sam(), CPU, "fp32")
+    encoder.batcher.size = 2
+    together = list(encoder.encode_all(IMAGES, load=lambda image: image))
+    torch.testing.assert_close(together, [encoder(image).maps for image in IMAGES])
+
+
+@pytest.mark.slow
+def test_compiled_blocks_give_the_same_features(monkeypatch):
+    monkeypatch.setattr(vit, "attend", attention.attend_folded_fused)
+    encoder = SamEncoder(small_sam(), CPU, "fp32")
+    expected = encoder(IMAGES[0]).maps
+    encoder.compile()
+    compiled_before = torch._dynamo.utils.counters["stats"]["unique_graphs"]
+    torch.testing.assert_close(encoder(IMAGES[0]).maps, expected, atol=1e-4, rtol=0)
+    # One for windowed blocks and one for global ones.
+    assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == compiled_before + 2
+
+
+@pytest.mark.parametrize("void", [None, block(0, 0, 30, 40)])
+def test_the_device_counts_as_the_host_does(void):
+    masks = torch.rand(3, 4, *block().shape, generator=torch.Generator().manual_seed(0)) > 0.5
+    shared = np.asfortranarray(corner(5))
+    truths = [shared, block(), shared]
+    assert (count_on_device(masks, truths, void) == count_on_host(masks, truths, void)).all()
+
+
+def test_bf16_decoding_is_close_and_never_touches_fp32_features():
+    sam, prompts = small_sam(), [Prompt.checked(None, None, [20, 10, 250, 80])]
+    decoder = SamDecoder(sam, CPU)
+    for precision, is_exact in (("fp32", True), ("bf16", False)):
+        features = SamEncoder(small_sam(), CPU, precision)(IMAGES[0])
+        decoder.rounds = False
+        exact = decoder.logits(features, prompts)[0]
+        decoder.rounds = True
+        error = (decoder.logits(features, prompts)[0] - exact).norm() / exact.norm()
+        assert error == 0 if is_exact else 0 < error < 0.05
+
+
+def test_jobs_get_a_card_each_and_a_killed_one_gives_its_card_back(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5,6")
+    script = "from samscope.locks import claim_card; print(claim_card(2), flush=True); input()"
+
+    def start():
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        return subprocess.Popen([sys.executable, "-c", script], text=True, **pipes)
+
+    with start() as first, start() as second:
+        cards = [job.stdout.readline() for job in (first, second)]
+        assert sorted(cards) == ["3\n", "5\n"]
+        with start() as third:
+            first.kill()
+            assert third.stdout.readline() == cards[0]

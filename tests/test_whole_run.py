@@ -1,0 +1,101 @@
+"""Both papers on small random networks: the scorecard, the report, and the bundle."""
+
+import json
+import subprocess
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from support.networks import save_exported_salience
+from support.workflow import planned_rules, read_tables, samscope, small_config, snakemake
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, small_sam_path, random_resnet_path):
+    folder = tmp_path_factory.mktemp("whole")
+    config = small_config(small_sam_path, count=5)
+    config["models"] |= {
+        "resnet": {"weights": str(random_resnet_path)},
+        "red": {"weights": str(save_exported_salience(folder / "red.pt2"))},
+    }
+    config["limits"] |= {"texture_network": "resnet", "low_contrast": ["scenes"]}
+    config["prompting"] = {
+        "model": "sam",
+        "saliency_network": "red",
+        "datasets": ["scenes"],
+        "objects_per_image": 1,
+        "feedback_clicks": 2,
+        "point_counts": {"inclusion": [], "exclusion": []},
+        "finetuning": {"max_epochs": 1},
+    }
+    snakemake(folder, config, "all", "bundle")
+    return folder, config
+
+
+def from_bundle(folder, bundle, *targets, results="rebuilt"):
+    settings = ["--config", f"bundle={bundle}", f"results_dir={results}"]
+    command = samscope("run", *targets, "--cores", "2", *settings)
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def test_a_run_on_stand_ins_never_says_reproduced(run):
+    tables = run[0] / "out/tables"
+    card = pd.read_csv(tables / "scorecard.csv")
+    assert set(card["paper"]) == {"Limits", "Prompting"}
+    assert card["stand_ins"].notna().all() and set(card["verdict"]) == {"not comparable"}
+    assert all("reproduced" not in path.read_text() for path in tables.glob("scorecard.*"))
+
+
+def test_the_report_has_captions_and_categories(run):
+    folder, config = run
+    snakemake(folder, config, "--report", "report.html")
+    page = (folder / "report.html").read_text()
+    for text in ("Scorecard", "limits_figure5", "prompting_table4", "How far CPR and DoGD agree"):
+        assert text in page
+
+
+def test_a_bundle_rebuilds_every_table_and_plot_with_no_data_or_model(run, tmp_path):
+    original = run[0] / "out"
+    done = from_bundle(tmp_path, original / "bundle.zip")
+    assert done.returncode == 0, done.stderr
+    assert planned_rules(done.stderr) == {
+        *("unpack_bundle", "tabulate_limits", "plot_limits", "tabulate_prompting"),
+        *("decode_performance", "scorecard", "default"),
+    }
+    assert read_tables(tmp_path / "rebuilt") == read_tables(original)
+    plots = list((tmp_path / "rebuilt/figures").glob("*.png"))
+    assert len(plots) == 4
+    assert all(p.read_bytes() == (original / "figures" / p.name).read_bytes() for p in plots)
+
+
+def test_a_bundle_draws_no_gallery_and_overwrites_no_run(run, tmp_path):
+    bundle = run[0] / "out/bundle.zip"
+    assert "a bundle holds none" in from_bundle(tmp_path, bundle, "limits_figure9").stderr
+    assert "holds a run of its own" in from_bundle(tmp_path, bundle, results=bundle.parent).stderr
+
+
+@pytest.mark.parametrize(
+    ("manifest", "message"),
+    [
+        ({"format": 2}, "from a later samscope"),
+        ({"format": 1, "files": ["../outside.csv"]}, "lists the file '../outside.csv'"),
+    ],
+)
+def test_a_bad_bundle_is_refused(tmp_path, manifest, message):
+    with zipfile.ZipFile(tmp_path / "bad.zip", "w") as archive:
+        archive.writestr("bundle.json", json.dumps(manifest))
+    assert message in from_bundle(tmp_path, "bad.zip").stderr
+
+
+def test_a_bundle_of_format_1_still_opens(tmp_path):
+    done = from_bundle(tmp_path, STORED / "bundle_format1.zip", "scorecard")
+    assert done.returncode == 0, done.stderr
+    ours, stored = (
+        pd.read_csv(path, index_col="claim")[["value", "n"]]
+        for path in (tmp_path / "rebuilt/tables/scorecard.csv", STORED / "scorecard_format1.csv")
+    )
+    pd.testing.assert_frame_equal(ours.loc[stored.index], stored)
