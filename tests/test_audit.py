@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import time
+from functools import partial
 from os import killpg
 
 import numpy as np
@@ -60,6 +61,7 @@ def test_every_way_to_save_or_name_a_file_gives_the_same_result(messy, boxes, na
     assert objects.loc[name].tolist() == objects.loc["plain.png"].tolist()
     assert boxes.loc[name, IOUS].tolist() == boxes.loc["plain.png", IOUS].tolist()
     assert boxes.loc[name, "iou_oracle"] > 0
+    assert boxes.loc[name, "iou"] == boxes.loc[name, "iou_confident"]
 
 
 def test_objects_are_as_stored(messy, boxes):
@@ -156,7 +158,9 @@ def test_ctrl_c_loses_nothing_and_additions_encode_nothing_again(tmp_path, small
     work = tmp_path / "out/.samscope/results"
     command = samscope("audit", *first)
     pipes = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-    with subprocess.Popen(command, cwd=tmp_path, **pipes) as run:
+    # Whatever a shell starts in the background ignores Ctrl-C, and so do its children.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, cwd=tmp_path, preexec_fn=heed, **pipes) as run:
         while not any(path.stat().st_size for path in work.glob("audit/scores/*/.*journal")):
             assert run.poll() is None
             time.sleep(0.02)
@@ -170,6 +174,7 @@ def test_ctrl_c_loses_nothing_and_additions_encode_nothing_again(tmp_path, small
     assert "encode" not in resumed.stderr
     before = read(tmp_path / "out", "scores")
     assert before["points"].tolist() == [7] * 4
+    assert before["iou"].tolist() == before["iou_single"].tolist()
 
     save_small_hq_sam(tmp_path / "hq")
     more = audit(tmp_path, *start, "feedback,box_points", "--model", f"{small_sam_path},hq")
@@ -201,6 +206,7 @@ def test_coco_with_a_limit_and_a_model_that_finds_nothing(tmp_path):
     assert scores.query("prompt == 'saliency'")["stand_ins"].str.contains("dinov2").all()
     reasons = read(tmp_path / "out", "skipped")["reason"]
     assert sorted(reasons) == ["`limit` is 1", "set.json doesn't name it"]
+    assert "left out 1 image, at random" in (tmp_path / "out/report.html").read_text()
 
 
 def test_an_ambiguous_mask_names_the_flag_that_settles_it(tmp_path, small_sam_path):

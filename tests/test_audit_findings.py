@@ -5,6 +5,7 @@ import base64
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 
 from samscope.analysis.estimates import Bootstrap
 from samscope.audit.answer import answer
@@ -54,7 +55,7 @@ def findings(images, per_image=1, iou=lambda rows, rng: 1 - rows["cpr"], mask=""
 
 def test_the_answer_names_the_cause_and_the_best_prompt():
     headline, _, why, how = answer(findings(200))
-    assert headline == "ViT-B does poorly on images like these."
+    assert headline == "Given a box, ViT-B does poorly on images like these."
     assert "thinner or more branched: IoU follows CPR with a rank correlation of −1.00" in why
     assert "Feedback (simulated) is best, ahead of Box" in how
     assert "needs 3.0 clicks" in how
@@ -76,6 +77,15 @@ def test_noise_is_not_predicted_on_held_out_images():
     real, unrelated = findings(100), findings(100, iou=lambda rows, rng: rng.random(len(rows)))
     assert real.held_out_r_squared("vit_b", ["cpr"]).value > 0.95
     assert unrelated.held_out_r_squared("vit_b", ["cpr", "dogd", "size"]).value < 0.05
+
+
+def test_an_interval_from_few_images_is_as_wide_as_students():
+    frame = pd.DataFrame({"dataset": "", "group": range(8)})
+    sample = np.random.default_rng(0).normal(size=8)
+    expected = np.ptp(scipy.stats.ttest_1samp(sample, 0).confidence_interval())
+    plain, widened = (Bootstrap(4000, student=s).mean(sample, frame) for s in (False, True))
+    assert plain.ci_high - plain.ci_low < 0.85 * expected
+    assert widened.ci_high - widened.ci_low == pytest.approx(expected, rel=0.1)
 
 
 def test_many_objects_in_few_images_support_no_claim():
@@ -115,25 +125,26 @@ def test_boundary_iou_ignores_the_inside_and_the_void():
     assert boundary_iou(np.zeros_like(truth), truth) == 0
     # The edges are 2 px wide here, so a mask that is 2 px short all round shares none of them.
     assert boundary_iou(block(12, 12, 36, 36), truth) == 0
-    assert boundary_iou(truth | block(0, 70, 9, 9), truth, void=block(0, 70, 9, 9)) == 1
+    swollen = block(6, 6, 48, 48)
+    assert boundary_iou(swollen, truth, void=swollen & ~truth) == 1
 
 
 class _SteadyScorer:
-    """Its most confident mask gains 0.04 in IoU with each click, and is never quite right."""
+    """Its single mask gains 0.04 in IoU with each click, and is never quite right."""
 
     def features(self, store, picture):
         return None
 
     def score(self, features, prompts, truth, void, keep):
         hits = 71 + 4 * len(prompts[0].points)
-        values = [0, 0, hits, 100, *[0] * 4, 100, 100, 100 - hits, 0, 0, 0, 1, 0]
+        values = [hits, 0, 0, 100, *[0] * 4, 100 - hits, 100, 100, 0, 0, 0, 1, 0]
         return [dict(zip(OUTPUT_COLUMNS, values, strict=True)) | {"mask": encode_rle(~truth)}]
 
 
 def test_the_clicker_is_scored_at_the_budget_and_goes_on_to_its_goals():
     picture = Picture("", "", "", 60, 90, objects=["1"], object_rles=[encode_rle(block())])
     [row] = Auditor(_SteadyScorer(), None, None, "feedback", Counts(1, 1), 0).score(picture)
-    assert (row["points"], row["tp_2"], row["clicks_85"], row["clicks_90"]) == (2, 79, 4, 5)
+    assert (row["points"], row["tp_0"], row["clicks_85"], row["clicks_90"]) == (2, 79, 4, 5)
 
 
 def test_a_journal_drops_only_a_line_that_was_cut_short(tmp_path):

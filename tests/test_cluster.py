@@ -37,7 +37,13 @@ def test_slurm_gives_the_same_tables_offline(tmp_path, small_sam_path, plain_tab
     impatient = ["--slurm-no-account", "--slurm-init-seconds-before-status-checks", "1"]
     impatient += ["--seconds-between-status-checks", "1"]
     run = samscope("run", "limits_table2", "--profile", "profiles/slurm", *impatient)
-    script = f"{shlex.join(run)} --configfile config.yaml && scontrol --oneliner show job"
+    script = f"""
+        {shlex.join(run)} --configfile config.yaml && scontrol --oneliner show job || exit 9
+        # What a run that is killed with a job in the queue leaves behind.
+        mkdir -p .snakemake/locks .snakemake/slurm_logs && touch .snakemake/locks/0.output.lock
+        sbatch --hold --comment rule_left_over --wrap true
+        ! {shlex.join(run)} --configfile config.yaml
+    """
     done = subprocess.run(
         [CHECKOUT / "tests/support/with-slurm.sh", "bash", "-c", script],
         cwd=folder,
@@ -48,6 +54,7 @@ def test_slurm_gives_the_same_tables_offline(tmp_path, small_sam_path, plain_tab
     )
     assert done.returncode == 0, done.stderr
     assert read_tables(folder / "out") == plain_tables
+    assert re.search(r"Slurm still has jobs for .* Run: scancel \d+", done.stderr)
     jobs = dict(re.findall(r"Comment=rule_(\w+?)_wildcards(.*)", done.stdout))
     assert "tabulate_limits" in jobs and "fetch_weights" not in jobs
     assert {rule for rule in jobs if "gpu" in jobs[rule]} == {"embed_images", "score_prompts"}
@@ -64,6 +71,12 @@ def test_memory_and_time_double_on_a_retry(tmp_path):
 def test_the_gpu_resource_is_apart_from_the_device(tmp_path, small_sam_path, changes, asked):
     plan = snakemake(tmp_path, small_config(small_sam_path) | changes, "limits_table2", "-n")
     assert re.findall(r"\bgpu=(\d)", plan) == [str(asked)] * 2
+
+
+def test_another_device_re_runs_nothing(tmp_path, small_sam_path):
+    config, target = small_config(small_sam_path, count=1), "out/features/sam/scenes/0.json"
+    snakemake(tmp_path, config | {"device": "cpu"}, target)
+    assert "Nothing to be done" in snakemake(tmp_path, config | {"device": "cuda"}, target, "-n")
 
 
 def test_a_job_takes_a_card_under_the_gpu_profile_and_cuda_must_exist(tmp_path, small_sam_path):

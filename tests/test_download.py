@@ -1,5 +1,6 @@
 import hashlib
 import io
+import shutil
 import tarfile
 import zipfile
 from functools import partial
@@ -7,10 +8,12 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 from threading import Thread
 
 import pytest
+import yaml
 
 from samscope.datasets.download import download_archives
 from samscope.errors import InputError
 from samscope.planning.sources import Source, manifest
+from support.workflow import copy_checkout, planned_rules, snakemake
 
 
 @pytest.fixture
@@ -67,6 +70,28 @@ def test_archives_unpack_into_one_folder_whose_state_changes_only_on_an_edit(ser
     assert state() == before
     (folder / "a/1.txt").write_text("edited by hand")
     assert state() != before
+
+
+def test_the_workflow_downloads_again_only_what_was_deleted(serve, tmp_path):
+    checkout = copy_checkout(tmp_path / "checkout")
+    listing = {"mine": {"archives": [serve("a.zip", zipped("a/1.txt"))], "holds": "a"}}
+    (checkout / "resources/datasets.yaml").write_text(yaml.safe_dump(listing))
+    config = {
+        "results_dir": "out",
+        "data_dir": "raw",
+        "models": {},
+        "datasets": {"set": {"kind": "folder", "source": "mine"}},
+    }
+
+    def fetches():
+        return "fetch_source" in planned_rules(
+            snakemake(tmp_path, config, "fetch", checkout=checkout)
+        )
+
+    assert [fetches(), fetches()] == [True, False]
+    shutil.rmtree(tmp_path / "raw/mine")
+    assert [fetches(), fetches()] == [True, False]
+    assert (tmp_path / "raw/mine/a/1.txt").exists()
 
 
 def test_an_archive_unpacked_one_level_off_gets_directions(folder):

@@ -80,7 +80,9 @@ def test_bf16_decoding_is_close_and_never_touches_fp32_features():
         decoder.rounds = False
         exact = decoder.logits(features, prompts)[0]
         decoder.rounds = True
-        error = (decoder.logits(features, prompts)[0] - exact).norm() / exact.norm()
+        logits, predicted_iou = decoder.logits(features, prompts)
+        assert (predicted_iou != predicted_iou.bfloat16()).any()
+        error = (logits - exact).norm() / exact.norm()
         assert error == 0 if is_exact else 0 < error < 0.05
 
 

@@ -1,3 +1,5 @@
+import json
+import os
 import unicodedata
 
 import numpy as np
@@ -173,6 +175,26 @@ def test_each_unusable_file_is_listed_and_the_rest_are_read(root, read):
     assert "differ only in suffix" in skipped["twin.jpg", ""]
     assert "images/turned.png is 90x60" in skipped["turned.png", ""]
     assert "masks/turned.png is 60x90" in skipped["turned.png", ""]
+
+
+def test_a_name_in_another_encoding_is_listed_and_an_audits_folder_keeps_its_images(root, read):
+    for name in ("out/a", os.fsdecode(b"caf\xe9")):
+        save(root / f"{name}.png", noise())
+        save(root / f"{name}_mask.png", grey(block()))
+    save(root / "out/.samscope/b.png", noise())
+    (root / "out/report.html").touch()
+    pictures, skipped = read(root, kind="folder", images=".", masks=".")
+    assert list(pictures) == ["out/a.png"]
+    names = (r"caf\xe9.png", r"caf\xe9_mask.png")
+    assert skipped == {(name, ""): "its path isn't valid UTF-8" for name in names}
+
+
+def test_coco_images_that_share_an_id_are_refused(root, read):
+    root.mkdir()
+    images = [{"id": 1, "file_name": name, "height": 9, "width": 9} for name in "ab"]
+    (root / "set.json").write_text(json.dumps({"images": images, "annotations": []}))
+    with pytest.raises(InputError, match="gives the id 1 to 2 images"):
+        read(root, kind="coco", splits=[{"annotations": "set.json", "images": "."}])
 
 
 def test_a_wrong_layout_is_an_error(root, read):

@@ -5,12 +5,14 @@ import os
 import re
 import shlex
 import signal
+import socket
 import subprocess
 import sys
 import time
 
 import pytest
 
+from samscope.errors import InputError
 from samscope.locks import unlock_if_dead
 from samscope.storage import atomic
 from support.workflow import read_tables, samscope, small_config, write_config
@@ -40,9 +42,16 @@ def test_only_a_dead_runs_folder_is_unlocked(tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as alive:
         alive.stdout.readline()
-        assert not unlock_if_dead(tmp_path) and lock.exists()
+        with pytest.raises(InputError, match="is still working in"):
+            unlock_if_dead(tmp_path)
         alive.kill()
-    assert unlock_if_dead(tmp_path) and not lock.exists()
+    (signature := tmp_path / ".snakemake/samscope.lock").write_text("another-node")
+    with pytest.raises(InputError, match="A run on another-node locked"):
+        unlock_if_dead(tmp_path)
+    assert lock.exists()
+    signature.write_text(socket.gethostname())
+    unlock_if_dead(tmp_path)
+    assert not lock.exists()
 
 
 def test_a_killed_jobs_draft_goes_when_the_job_runs_again(tmp_path):

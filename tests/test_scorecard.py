@@ -21,6 +21,9 @@ PUBLISHED = CHECKOUT / "resources/published"
         (Estimate(0.5, 0.4, 0.6), {"published": 0.55, "stand_ins": "demo"}, "not comparable"),
         (Estimate(0.5, 0.4, 0.6), {"published": 0.65}, "differs"),
         (Estimate(11), {"published": 11}, "reproduced"),
+        (Estimate(10), {"published": 11}, "undecided"),
+        (Estimate(0.2, -0.3, 0.7), {"published": 0.55}, "undecided"),
+        (Estimate(0.7), {"bounds": (0.5, math.inf)}, "undecided"),
         (Estimate(), {"published": 0.5}, "undecided"),
         (Estimate(0.7, 0.6, 0.8), {"bounds": (0.5, math.inf)}, "reproduced"),
         (Estimate(0.55, 0.4, 0.7), {"bounds": (0.5, math.inf)}, "undecided"),
@@ -56,6 +59,8 @@ def test_table_2_is_averaged_as_the_paper_does_on_both_sides():
     assert [claim.estimate.value for claim in claims] == pytest.approx([-1, -1, 1, 1])
     assert [round(claim.published, 2) for claim in claims] == [-0.56, -0.74, 0.44, 0.62]
     assert {claim.verdict for claim in claims} == {"differs"}
+    more = _Outcomes([*cells, (cells[0][0], "sam2_tiny")])
+    assert list(mean_correlations("table2", more, paper, Bootstrap(20))) == claims
     fewer = mean_correlations("table2", _Outcomes(cells[1:]), paper, Bootstrap(20))
     assert {claim.verdict for claim in fewer} == {"not comparable"}
 

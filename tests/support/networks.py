@@ -121,7 +121,11 @@ def save_small_hq_sam(folder):
     )
     model = transformers.SamHQModel(config)
     torch.manual_seed(0)
-    for parameter in model.parameters():
-        torch.nn.init.normal_(parameter, std=0.3)
+    # transformers' own initial values are so small that every mask would be empty.
+    for name, parameter in model.named_parameters():
+        if parameter.ndim > 1:
+            torch.nn.init.normal_(parameter, std=parameter[0].numel() ** -0.5)
+        else:
+            torch.nn.init.constant_(parameter, float(name.endswith("weight")))
     model.save_pretrained(folder)
     return folder

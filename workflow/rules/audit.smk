@@ -30,10 +30,9 @@ if AUDIT:
                 points=AUDIT["points"],
                 seed=CONFIG["seed"],
                 code=code_hash("audit_prompt"),
-                device=CONFIG["device"],
             ),
         shell:
-            "step audit_prompt --log {log:q} --settings {params.settings:q}"
+            "device_step audit_prompt --log {log:q} --settings {params.settings:q}"
             " --object-set {input.object_set:q} --embedded {input.embedded:q}"
             " --weights {input.weights:q} --salience {input.salience:q} --out {output:q}"
 

@@ -38,6 +38,8 @@ if PLAN.bundled:
             mem_mb=growing(1000),
             runtime=growing(20),
         params:
+            code=code_hash("unpack_bundle"),
+            files=fingerprint(Path(CONFIG["bundle"]).expanduser()),
             settings=settings(results=RESULTS),
         shell:
             "step unpack_bundle --log {log:q} --settings {params.settings:q} --bundle {input:q}"

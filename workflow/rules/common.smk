@@ -3,13 +3,14 @@ import sys
 from pathlib import Path
 
 from samscope.errors import InputError
-from samscope.locks import mark_alive
+from samscope.files import fingerprint
+from samscope.locks import mark_alive, sign_lock
 from samscope.planning.code import code_hash
 from samscope.planning.limits import ARTIFACTS, LimitsPlan
 from samscope.planning.plan import Plan, conda_env, growing, one_of, settings
 from samscope.planning.project import PACKAGE, PROJECT
 from samscope.planning.prompting import FORMS, PromptingPlan
-from samscope.planning.record import record_run
+from samscope.planning.record import RunRecord
 from samscope.planning.scorecard import ScorecardPlan
 
 mark_alive()
@@ -30,17 +31,22 @@ except InputError as error:
 CONFIG = PLAN.config
 RESULTS = PLAN.results
 AUDIT = CONFIG.get("audit")
+RECORD = RunRecord(PLAN)
 
-# Rules run `step NAME ...`. As a shell function it keeps this machine's paths out of the
-# commands that Snakemake compares, so moving the installation re-runs nothing.
-PYTHON = "python" if workflow.deployment_settings.deployment_method else sys.executable
-LAUNCH = shlex.join([PYTHON, "-P", str(PACKAGE / "steps/launch.py")])
+# In a conda env, -s keeps out the packages in the user's home folder.
+PYTHON = ["python", "-s"] if workflow.deployment_settings.deployment_method else [sys.executable]
+LAUNCH = shlex.join([*PYTHON, "-P", str(PACKAGE / "steps/launch.py")])
 # Otherwise glibc hands each large tensor back to the system, and faults in the next one.
 KEEP_HEAP = "MALLOC_MMAP_THRESHOLD_=2000000000 MALLOC_TRIM_THRESHOLD_=2000000000"
 # Snakemake counts a machine's GPUs, but gives no job a card. A cluster's scheduler does.
 COUNTS_GPUS = "gpu" in workflow.global_resources and not workflow.remote_exec
 CARDS = workflow.global_resources["gpu"].value if COUNTS_GPUS else 0
-shell.prefix(f'set -euo pipefail; step() (SAMSCOPE_LOCAL_GPUS={CARDS} {KEEP_HEAP} {LAUNCH} "$@"); ')
+# Rules call these shell functions, which keep paths and the device out of the commands that
+# Snakemake compares. So moving the installation, or going on with a CPU, re-runs nothing.
+shell.prefix(
+    f'set -euo pipefail; step() ({KEEP_HEAP} {LAUNCH} "$@"); '
+    f'device_step() (step "$@" --device {CONFIG["device"]} --cards {CARDS}); '
+)
 
 
 def in_report(file, paper, kind):

@@ -19,11 +19,12 @@ rule fetch_source:
         runtime=growing(600),
     params:
         code=code_hash("fetch_source"),
-        files=PLAN.source_state,
+        files=lambda wildcards: PLAN.sources[wildcards.source].state,
         settings=settings(
             folder=lambda wildcards: PLAN.sources[wildcards.source].folder,
             also=lambda wildcards: PLAN.sources[wildcards.source].also,
             archives=lambda wildcards: PLAN.sources[wildcards.source].archives,
+            downloads=PLAN.downloads,
         ),
     shell:
         "step fetch_source --log {log:q} --settings {params.settings:q} --out {output:q}"

@@ -46,10 +46,9 @@ rule score_clicks:
             subjects=PROMPTING.subjects,
             feedback_clicks=PROMPTING.setting("feedback_clicks"),
             reported_step=PROMPTING.setting("reported_step"),
-            device=CONFIG["device"],
         ),
     shell:
-        "step score_clicks --log {log:q} --settings {params.settings:q}"
+        "device_step score_clicks --log {log:q} --settings {params.settings:q}"
         " --object-sets {input.object_sets:q} --embedded {input.embedded:q}"
         " --weights {input.weights:q} --logs {input.logs:q} --out {output:q}"
 
@@ -81,10 +80,9 @@ rule search_points:
             candidates=PROMPTING.setting("point_counts"),
             quirks=PROMPTING.setting("quirks"),
             reference=PROMPTING.reference,
-            device=CONFIG["device"],
         ),
     shell:
-        "step search_points --log {log:q} --settings {params.settings:q}"
+        "device_step search_points --log {log:q} --settings {params.settings:q}"
         " --object-sets {input.object_sets:q} --embedded {input.embedded:q}"
         " --weights {input.weights:q} --salience {input.salience:q} --clicks {input.clicks:q}"
         " --out {output.trials:q} --search {output.search:q}"
@@ -109,11 +107,9 @@ rule measure_quirks:
         gpu=CONFIG["gpus_per_job"],
     params:
         code=code_hash("measure_quirks"),
-        settings=settings(
-            subjects=PROMPTING.subjects, start=PROMPTING.start, device=CONFIG["device"]
-        ),
+        settings=settings(subjects=PROMPTING.subjects, start=PROMPTING.start),
     shell:
-        "step measure_quirks --log {log:q} --settings {params.settings:q}"
+        "device_step measure_quirks --log {log:q} --settings {params.settings:q}"
         " --object-sets {input.object_sets:q} --embedded {input.embedded:q}"
         " --weights {input.weights:q} --salience {input.salience:q} --out {output:q}"
 
@@ -148,10 +144,9 @@ rule finetune_prompt_encoder:
             subjects=PROMPTING.subjects,
             finetuning=PROMPTING.setting("finetuning"),
             code=code_hash("finetune_prompt_encoder"),
-            device=CONFIG["device"],
         ),
     shell:
-        "step finetune_prompt_encoder --log {log:q} --settings {params.settings:q}"
+        "device_step finetune_prompt_encoder --log {log:q} --settings {params.settings:q}"
         " --object-sets {input.object_sets:q} --embedded {input.embedded:q}"
         " --weights {input.weights:q} --trials {input.trials:q}"
         " --tuned {output.tuned:q} --history {output.history:q} --out {output.scores:q}"

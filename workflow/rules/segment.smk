@@ -42,11 +42,10 @@ rule embed_images:
         code=code_hash("embed_images"),
         settings=settings(
             store=RESULTS / "features/store",
-            device=CONFIG["device"],
             precision=CONFIG["precision"],
         ),
     shell:
-        "step embed_images --log {log:q} --settings {params.settings:q}"
+        "device_step embed_images --log {log:q} --settings {params.settings:q}"
         " --object-set {input.object_set:q} --weights {input.weights:q} --out {output:q}"
 
 
@@ -69,9 +68,9 @@ rule score_prompts:
         gpu=CONFIG["gpus_per_job"],
     params:
         code=code_hash("score_prompts"),
-        settings=settings(device=CONFIG["device"], keep="oracle"),
+        settings=settings(keep="oracle"),
     shell:
-        "step score_prompts --log {log:q} --settings {params.settings:q}"
+        "device_step score_prompts --log {log:q} --settings {params.settings:q}"
         " --object-set {input.object_set:q} --prompts {input.prompts:q}"
         " --weights {input.weights:q} --embedded {input.embedded:q} --out {output:q}"
 

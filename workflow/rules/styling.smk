@@ -39,9 +39,9 @@ rule inpaint_backgrounds:
         gpu=CONFIG["gpus_per_job"],
     params:
         code=code_hash("inpaint_backgrounds"),
-        settings=settings(shard=PLAN.shard, seed=CONFIG["seed"], device=CONFIG["device"]),
+        settings=settings(shard=PLAN.shard, seed=CONFIG["seed"]),
     shell:
-        "step inpaint_backgrounds --log {log:q} --settings {params.settings:q}"
+        "device_step inpaint_backgrounds --log {log:q} --settings {params.settings:q}"
         " --selected {input.selected:q} --weights {input.weights:q} --out {output:q}"
 
 
@@ -114,9 +114,8 @@ rule transfer_style:
         settings=settings(
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset("evaluations", "intensities", "style_scale"),
-            device=CONFIG["device"],
         ),
     shell:
-        "step transfer_style --log {log:q} --settings {params.settings:q}"
+        "device_step transfer_style --log {log:q} --settings {params.settings:q}"
         " --composites {input.composites:q} --weights {input.weights:q}"
         " --out {output.object_set:q} --transfers {output.transfers:q}"

@@ -7,25 +7,31 @@ from pathlib import Path
 
 # Left in a folder that we downloaded, holding the fingerprint that it then had.
 DOWNLOAD_STAMP = ".samscope-download"
-# Marks an audit's output, which may lie among its images and is no part of them.
+# An audit's output may lie among its images, and is no part of them.
 AUDIT_WORK = ".samscope"
+AUDIT_OUTPUTS = ("objects.csv", "scores.csv", "skipped.csv", "report.html")
 
 
 def walk_files(folder: Path) -> Iterator[Path]:
     """Every file, through linked folders too, except for links back to a folder above."""
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent).resolve()
+        ours = (AUDIT_WORK, *AUDIT_OUTPUTS) if AUDIT_WORK in folders else ()
         folders[:] = [
             name
             for name in folders
-            if not here.is_relative_to((here / name).resolve())
-            and not os.path.isdir(here / name / AUDIT_WORK)  # noqa: PTH112 (Path's may raise.)
+            if name not in ours and not here.is_relative_to((here / name).resolve())
         ]
-        yield from (Path(parent, name) for name in names)
+        yield from (Path(parent, name) for name in names if name not in ours)
 
 
 def is_hidden(relative: Path) -> bool:
     return any(part.startswith(".") or part == "__MACOSX" for part in relative.parts)
+
+
+def printable(text: str) -> str:
+    """With any bytes of a file's name that aren't UTF-8 written as escapes."""
+    return os.fsencode(text).decode(errors="backslashreplace")
 
 
 def fingerprint(*files_or_folders: Path) -> str:

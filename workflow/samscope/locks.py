@@ -2,12 +2,17 @@
 
 import fcntl
 import os
+import re
 import shutil
+import socket
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from samscope.errors import InputError
 
 _ALIVE = ".snakemake/samscope.lock"
 
@@ -19,18 +24,46 @@ def mark_alive() -> None:
         fcntl.flock(_open(Path(_ALIVE)), fcntl.LOCK_SH)
 
 
-def unlock_if_dead(folder: Path) -> bool:
-    """Lift Snakemake's lock, unless its run may be alive. Tell whether the folder is free."""
+def sign_lock() -> None:
+    """Some file systems show a lock only on the machine that holds it, so say which that is."""
+    Path(_ALIVE).write_text(socket.gethostname())
+
+
+def unlock_if_dead(folder: Path) -> None:
+    """Lift Snakemake's lock, or refuse if its run may be alive."""
+    folder = folder.absolute()
     locks = folder / ".snakemake/locks"
     if not any(locks.glob("*")):
-        return True
-    descriptor = _open(folder / _ALIVE)
-    try:
-        if is_dead := _try_lock(descriptor):
-            shutil.rmtree(locks)
-        return is_dead
-    finally:
-        os.close(descriptor)
+        return
+    by_hand = "If that run is dead, add --unlock once."
+    with open(_open(folder / _ALIVE), encoding="utf-8") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"A run, or one of its jobs, is still working in {folder}. Wait for it, or stop it."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"A run locked {folder}, which has no file locks. {by_hand}"
+            ) from error
+        if (host := file.read()) not in ("", socket.gethostname()):
+            raise InputError(f"A run on {host} locked {folder}. {by_hand}")
+        if jobs := _slurm_jobs(folder):
+            raise InputError(f"Slurm still has jobs for {folder}. Run: scancel {' '.join(jobs)}")
+        shutil.rmtree(locks)
+
+
+def _slurm_jobs(folder: Path) -> list[str]:
+    """Those that Snakemake sent from this folder. One that is still queued holds no lock."""
+    if not ((folder / ".snakemake/slurm_logs").exists() and shutil.which("squeue")):
+        return []
+    command = ["squeue", "--me", "--noheader", "--format=%i\t%k\t%Z"]
+    queue = subprocess.run(command, capture_output=True, text=True)
+    if queue.returncode:
+        raise InputError(f"squeue can't tell whether the last run has jobs left: {queue.stderr}")
+    mine = rf"^(\S+)\trule_.*\t{re.escape(str(folder.resolve()))}$"
+    return re.findall(mine, queue.stdout, re.MULTILINE)
 
 
 @contextmanager
@@ -56,14 +89,6 @@ def claim_card(count: int) -> str:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 return card
         time.sleep(1)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        return False
-    return True
 
 
 def _open(path: Path) -> int:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from samscope.errors import InputError
 from samscope.locks import unlock_if_dead
 from samscope.planning.project import PROJECT
 
@@ -18,11 +17,8 @@ def snakemake_command(arguments: Sequence[str]) -> list[str]:
     parser.add_argument("--dry-run", "--dryrun", "-n", "--nolock", action="store_true")
     parser.add_argument("--unlock", action="store_true")
     known, _ = parser.parse_known_args(arguments)
-    if not (known.dry_run or known.unlock or unlock_if_dead(known.directory)):
-        raise InputError(
-            f"A run, or one of its jobs, is still working in {known.directory.absolute()}. "
-            "Wait for it, or stop it."
-        )
+    if not (known.dry_run or known.unlock):
+        unlock_if_dead(known.directory)
     own = ["--snakefile", str(PROJECT / "Snakefile"), "--rerun-incomplete"]
     resolved = [
         _profile(argument) if before == "--profile" else argument

@@ -28,12 +28,13 @@ class Claim:
     def verdict(self) -> str:
         if self.stand_ins:
             return "not comparable"
-        ours = self.estimate
-        low, high = (ours.value,) * 2 if math.isnan(ours.ci_low) else (ours.ci_low, ours.ci_high)
-        if math.isnan(ours.value):
-            return "undecided"
+        low, high = self.estimate.ci_low, self.estimate.ci_high
+        if math.isnan(low):  # A count has no interval, so only an exact match says anything.
+            return "reproduced" if self.estimate.value == self.published else "undecided"
         if self.bounds is None:
-            return "reproduced" if low <= self.published <= high else "differs"
+            if not low <= self.published <= high:
+                return "differs"
+            return "undecided" if low <= 0 <= high else "reproduced"
         if self.bounds[0] < low and high < self.bounds[1]:
             return "reproduced"
         return "differs" if high <= self.bounds[0] or low >= self.bounds[1] else "undecided"

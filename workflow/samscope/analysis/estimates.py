@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtr, stdtrit
 
 from samscope.seeds import stable_hash
 
@@ -30,8 +31,12 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Bootstrap:
+    """Percentile intervals are too narrow for few groups. `student` widens them as t does z."""
+
     resamples: int = 1000
     seed: int = 0
+    student: bool = False
+    level: float = 0.95
 
     def estimate(
         self, statistics: Callable[[Rows], Sequence[float]], frame: pd.DataFrame, biased: int = 0
@@ -44,11 +49,14 @@ class Bootstrap:
         """
         n = len(frame)
         values = statistics(np.arange(n))
-        if _count_groups(frame) < MIN_N:
+        if (groups := _count_groups(frame)) < MIN_N:
             return [_checked(Estimate(value, n=n, note=_TOO_FEW_GROUPS)) for value in values]
         replicates = np.array([statistics(rows) for rows in self._resample(frame)])
+        tail = (1 - self.level) / 2
+        if self.student:  # Hesterberg's expanded percentile interval (2015).
+            tail = ndtr(stdtrit(groups - 1, tail) * math.sqrt(groups / (groups - 1)))
         return [
-            _checked(_with_interval(value, replicates[:, index], n, stretch=index < biased))
+            _checked(_with_interval(value, replicates[:, index], n, tail, stretch=index < biased))
             for index, value in enumerate(values)
         ]
 
@@ -88,11 +96,13 @@ def _draws(group_codes: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
     return np.asarray(np.bincount(rng.integers(count, size=count), minlength=count)[group_codes])
 
 
-def _with_interval(value: float, replicates: NDArray[Any], n: int, stretch: bool) -> Estimate:
+def _with_interval(
+    value: float, replicates: NDArray[Any], n: int, tail: float, stretch: bool
+) -> Estimate:
     defined = replicates[np.isfinite(replicates)]
     if 2 * len(defined) < len(replicates):
         return Estimate(value, n=n, note="no interval: it is undefined in most resamples")
-    low, median, high = np.percentile(defined, [2.5, 50, 97.5])
+    low, median, high = np.quantile(defined, [tail, 0.5, 1 - tail])
     if stretch:
         gap = value - median
         low, high = np.clip([low + min(gap, 0), high + max(gap, 0)], -1, 1)

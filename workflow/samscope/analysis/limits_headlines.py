@@ -24,6 +24,7 @@ _STATED: dict[str, tuple[str, dict[Setting, Sequence[str]]]] = {
 }
 # The paper leaves these out of Table 2's average.
 _OUTLIERS = {"table2": ["ishape_antenna", "ishape_wire"]}
+_MODELS = ("vit_h", "vit_b")
 
 
 def mean_correlations(
@@ -32,7 +33,7 @@ def mean_correlations(
     kind, stated = _STATED[table]
     outcomes, paper = (
         rows[~rows["dataset"].isin(_OUTLIERS.get(table, []))]
-        for rows in (results.outcomes, published)
+        for rows in (_papers_models(results), published)
     )
     labels = stand_ins_of(outcomes["stand_ins"], _cells(outcomes), _cells(paper))
     for setting, texts in stated.items():
@@ -58,7 +59,7 @@ def agreement(results: Results, published: pd.DataFrame, bootstrap: Bootstrap) -
 
 
 def intensity_lowers_iou(results: Results, transfers: pd.DataFrame, bootstrap: Bootstrap) -> Claim:
-    rows = results.outcomes.merge(transfers, on=OBJECT_KEY)
+    rows = _papers_models(results).merge(transfers, on=OBJECT_KEY)
     by_intensity = rows.pivot_table("iou", ["dataset", "group", "object"], "intensity")
     change = by_intensity.iloc[:, -1] - by_intensity.iloc[:, 0]
     return Claim(
@@ -70,6 +71,12 @@ def intensity_lowers_iou(results: Results, transfers: pd.DataFrame, bootstrap: B
         merge_stand_ins(rows["stand_ins"]),
         bounds=(-math.inf, 0),
     )
+
+
+def _papers_models(results: Results) -> pd.DataFrame:
+    """Their outcomes, if the run has any, so that adding a model moves no claim."""
+    theirs = results.outcomes[results.outcomes["model"].isin(_MODELS)]
+    return theirs if len(theirs) else results.outcomes
 
 
 def _cells(rows: pd.DataFrame) -> set[object]:

@@ -58,7 +58,12 @@ def _headline(findings: Findings, model: str) -> str:
         return "Too few images to say whether SAM will work on others like them."
     iou = findings.mean(model, findings.prompts[0])
     hedge = "" if _verdict(iou.ci_low) == _verdict(iou.ci_high) else "probably "
-    return f"{label(model)} {hedge}{_verdict(iou.value)} images like these."
+    given = _given(findings.prompts[0])
+    return f"{given}, {label(model)} {hedge}{_verdict(iou.value)} images like these."
+
+
+def _given(prompt: str) -> str:
+    return f"Given {_PROMPTS.get(prompt, f'{label(prompt)} points')}"
 
 
 def _verdict(iou: float) -> str:
@@ -73,10 +78,8 @@ def _how_well(findings: Findings, model: str) -> str:
     mean = findings.mean(model, prompt)
     iou = _with_interval(mean) if findings.has_intervals else number(rows["iou"].mean())
     images = count(rows["image"].nunique(), "image")
-    text = (
-        f"Given {_PROMPTS.get(prompt, f'{label(prompt)} points')}, {label(model)} reaches a mean "
-        f"IoU of {iou} on {count(len(rows), 'object')} in {images}."
-    )
+    subject = "It" if findings.has_intervals else f"{_given(prompt)}, {label(model)}"
+    text = f"{subject} reaches a mean IoU of {iou} on {count(len(rows), 'object')} in {images}."
     if len(failures):
         too_large = int((failures["fp"] > failures["fn"]).sum())
         text += (
@@ -92,11 +95,7 @@ def _how_well(findings: Findings, model: str) -> str:
 def _why(findings: Findings, model: str) -> str:
     if not findings.can_predict:
         return "There are too few objects to say what makes one hard."
-    clear = {
-        name: rho
-        for name, rho in findings.correlations[model].items()
-        if rho.ci_low * rho.ci_high > 0
-    }
+    clear = {name: findings.correlations[model][name] for name in findings.causes(model)}
     if not clear:
         return "Neither shape, contrast nor size clearly explains which objects do worse."
     name = max(clear, key=lambda name: abs(clear[name].value))
@@ -120,10 +119,11 @@ def _how_to_prompt(findings: Findings, model: str) -> str:
         sentences.append(f"Of the prompts, {leader(ranking)}")
     if FEEDBACK in findings.prompts:
         goal, (clicks, missed) = next(iter(findings.clicks(model).items()))
-        sentences.append(
-            f"A simulated user who corrects each error needs {number(clicks.value, '.1f')} clicks "
-            f"on average to reach an IoU of {goal}."
+        mean = f"{'at least ' if missed else ''}{number(clicks.value, '.1f')}"
+        outcome = (
+            "seldom reaches" if 2 * missed > clicks.n else f"needs {mean} clicks on average for"
         )
+        sentences.append(f"A simulated user who corrects each error {outcome} an IoU of {goal}.")
         if missed:
             sentences.append(f"For {count(missed, 'object')}, {MOST_CLICKS} aren't enough.")
     return " ".join(sentences)

@@ -12,11 +12,11 @@ from typing import Any
 
 import yaml
 
-from samscope.audit.design import DATASET, OUTPUTS
+from samscope.audit.design import DATASET
 from samscope.datasets.entries import Entry
 from samscope.datasets.importing import READERS
 from samscope.errors import InputError
-from samscope.files import AUDIT_WORK
+from samscope.files import AUDIT_OUTPUTS, AUDIT_WORK
 from samscope.models.hardware import resolve_device
 from samscope.models.model import HUB_NAMES
 from samscope.models.weights import find_weights
@@ -47,7 +47,7 @@ def run_audit(request: Request) -> None:
     config = _config(request)
     work = request.out.absolute() / AUDIT_WORK
     _run_workflow(config, work)
-    for name in OUTPUTS:
+    for name in AUDIT_OUTPUTS:
         with atomic(request.out / name) as draft:
             shutil.copyfile(work / "results/audit" / name, draft)
     summary = read_json(work / "results/audit/answer.json")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -95,12 +95,21 @@ class Findings:
     @cached_property
     def correlations(self) -> dict[str, dict[str, Estimate]]:
         """Spearman's rho with IoU under the first prompt, by model and predictor."""
-        return {m: {name: self._correlation(m, name) for name in PREDICTORS} for m in self.models}
+        return {
+            model: {name: self._correlation(model, name, self.bootstrap) for name in PREDICTORS}
+            for model in self.models
+        }
 
-    def _correlation(self, model: str, predictor: str) -> Estimate:
+    def causes(self, model: str) -> list[str]:
+        """The predictors that IoU clearly follows, allowing for how many were tried."""
+        strict = replace(self.bootstrap, level=1 - (1 - self.bootstrap.level) / len(PREDICTORS))
+        rhos = {name: self._correlation(model, name, strict) for name in PREDICTORS}
+        return [name for name, rho in rhos.items() if rho.ci_low * rho.ci_high > 0]
+
+    def _correlation(self, model: str, predictor: str, bootstrap: Bootstrap) -> Estimate:
         rows = self.rows(model, self.prompts[0]).dropna(subset=predictor)
         x, y = rows[predictor].to_numpy(float), rows["iou"].to_numpy()
-        return self.bootstrap.estimate(lambda drawn: [spearman(x[drawn], y[drawn])], rows)[0]
+        return bootstrap.estimate(lambda drawn: [spearman(x[drawn], y[drawn])], rows)[0]
 
     @property
     def has_intervals(self) -> bool:

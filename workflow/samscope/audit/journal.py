@@ -1,4 +1,4 @@
-"""Each image's results on disk as soon as they are known, so that a stopped job goes on."""
+"""Each image's results on disk as soon as they are known, so that no later job repeats them."""
 
 import json
 from pathlib import Path

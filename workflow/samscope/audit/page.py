@@ -13,7 +13,7 @@ from samscope.audit import answer, findings
 from samscope.audit.design import MOST_CLICKS
 from samscope.audit.findings import Findings
 from samscope.audit.pictures import scatter_plots, thumbnails
-from samscope.datasets.object_set import Picture
+from samscope.datasets.object_set import PAST_LIMIT, Picture
 from samscope.prompting.design import STRATEGIES
 from samscope.report.labels import label
 from samscope.stand_ins import merge_stand_ins
@@ -53,6 +53,8 @@ def render_page(
         "leader": answer.leader,
         "number": answer.number,
     }
+    is_past_limit = skipped["reason"].str.startswith(PAST_LIMIT)
+    skipped = skipped[~is_past_limit]
     return environment.from_string(template.read_text(encoding="utf-8")).render(
         **_CONSTANTS,
         **about,
@@ -63,6 +65,7 @@ def render_page(
         worst=list(_worst(found, {picture.image: picture for picture in pictures})),
         skipped=skipped.head(_MOST_SKIPS_LISTED).to_dict("records"),
         skipped_count=len(skipped),
+        past_limit=int(is_past_limit.sum()),
         short_of_points=found.scores[found.scores["note"] != ""]
         .groupby(["image", "object"])
         .ngroups,

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from samscope.audit.design import CLICK_GOALS, MOST_CLICKS, SELECTION
+from samscope.audit.design import CLICK_GOALS, MOST_CLICKS, selection_for
 from samscope.datasets.object_set import Picture
 from samscope.masks import decode_rle
 from samscope.metrics.boundary import boundary_iou
@@ -45,10 +46,10 @@ class Auditor:
         else:
             prompter = AutomatedPrompter(self.scorer, self.salience, self.seed)
             prompts = [self._prompt(subject, prompter) for subject in subjects]
-            scores = self.scorer.score_objects(
-                features, prompts, lambda index: subjects[index].truth(), void, SELECTION
-            )
-            rows = [score | self._describe(p) for p, score in zip(prompts, scores, strict=True)]
+            rows = [
+                self._score(subject, features, prompt) | {"note": self._note(prompt)}
+                for subject, prompt in zip(subjects, prompts, strict=True)
+            ]
         for subject, row in zip(subjects, rows, strict=True):
             predicted = decode_rle(row["mask"], picture.shape)
             row["boundary_iou"] = boundary_iou(predicted, subject.truth(), void)
@@ -63,27 +64,27 @@ class Auditor:
         rng = subject.rng(self.seed, "box points")
         return box_with_points(subject.truth(), subject.picture.void(), inside, outside, rng)
 
-    def _describe(self, prompt: Prompt) -> Row:
+    def _score(self, subject: Subject, features: Features, prompt: Prompt) -> Row:
+        selection, void = selection_for(len(prompt.points)), subject.picture.void()
+        [row] = self.scorer.score(features, [prompt], subject.truth(), void, selection)
+        return row | {"selection": selection, "points": len(prompt.points), "note": ""}
+
+    def _note(self, prompt: Prompt) -> str:
         asked = 0 if self.kind == "box" else self.counts.inclusion + self.counts.exclusion
         placed = len(prompt.points)
-        note = f"only {placed} of {asked} points could be placed" if placed < asked else ""
-        return {"points": placed, "note": note}
+        return f"only {placed} of {asked} points could be placed" if placed < asked else ""
 
     def _click(self, subject: Subject, features: Features) -> Row:
         """The scores after as many clicks as the others have points, and clicks to each goal."""
         budget = self.counts.inclusion + self.counts.exclusion
         truth, void = subject.truth(), subject.picture.void()
         reached = dict.fromkeys(CLICK_GOALS, math.nan)
-
-        def score(prompt: Prompt) -> Row:
-            return self.scorer.score(features, [prompt], truth, void, SELECTION)[0]
-
-        for prompt, scores in click_on_errors(score, truth, void):
-            clicks = len(prompt.points)
+        for _, scores in click_on_errors(partial(self._score, subject, features), truth, void):
+            clicks, iou = scores["points"], selected_iou(scores, scores["selection"])
             if clicks <= budget:
-                row = scores | {"points": clicks, "note": ""}
+                row = scores
             for name, goal in CLICK_GOALS.items():
-                if clicks <= MOST_CLICKS and selected_iou(scores, SELECTION) >= goal:
+                if clicks <= MOST_CLICKS and iou >= goal:
                     reached[name] = float(np.fmin(reached[name], clicks))
             is_settled = clicks >= MOST_CLICKS or not np.isnan(list(reached.values())).any()
             if clicks >= budget and is_settled:

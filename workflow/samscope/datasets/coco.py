@@ -1,7 +1,7 @@
 """Readers for COCO-style JSON."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,7 +14,7 @@ from samscope.datasets.entries import Annotation, Entry, LeftOut, Settings, requ
 from samscope.datasets.folders import is_image_file
 from samscope.datasets.pixels import MAX_OBJECTS, MAX_PIXELS
 from samscope.errors import InputError, UnusableFileError
-from samscope.files import walk_files
+from samscope.files import printable, walk_files
 from samscope.masks import Shape, decode_rle
 
 
@@ -29,7 +29,7 @@ def read_coco(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
         named = {item.image.replace("\\", "/") for item in items}
         for path in sorted(path.relative_to(folder) for path in walk_files(folder)):
             if is_image_file(path) and (name := prefix + path.as_posix()) not in named:
-                yield LeftOut(name, f"{file.name} doesn't name it")
+                yield LeftOut(printable(name), f"{file.name} doesn't name it")
 
 
 def read_plittersdorf(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
@@ -51,7 +51,7 @@ def _read_file(
     try:
         content = json.loads(file.read_bytes())
         images = {
-            image["id"]: (image["file_name"], (int(image["height"]), int(image["width"])))
+            image["id"]: (str(image["file_name"]), (int(image["height"]), int(image["width"])))
             for image in content["images"]
         }
         wanted = None if categories is None else _category_ids(content, categories, file)
@@ -59,8 +59,14 @@ def _read_file(
         for record in content["annotations"]:
             if wanted is None or record["category_id"] in wanted:
                 records[record["image_id"]].append(record)
-    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
-        raise InputError(f"{file} isn't a COCO annotation file: {error!r}") from error
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"{file} isn't a COCO annotation file: {cause}") from error
+    for image_id, count in Counter(image["id"] for image in content["images"]).most_common(1):
+        if count > 1:
+            raise InputError(f"{file} gives the id {image_id} to {count} images.")
 
     for image_id in records.keys() - images.keys():
         yield LeftOut(f"image id {image_id}", f"{file.name} annotates it, but doesn't list it")

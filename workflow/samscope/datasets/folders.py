@@ -9,7 +9,7 @@ from pathlib import Path
 
 from samscope.datasets.entries import Entry, LeftOut, Settings, mask_rules, read_mask_files, require
 from samscope.datasets.pixels import MaskRules
-from samscope.files import is_hidden, walk_files
+from samscope.files import is_hidden, printable, walk_files
 
 _IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 _MASK_ENDING = re.compile(r"[_.-](mask|gt|segmentation|seg|label)([_-]?\d+)?$")
@@ -37,6 +37,8 @@ def pair_files(
         folder = next(folder for folder in inner_first if path.is_relative_to(folder))
         if not is_image_file(path.relative_to(folder)):
             yield LeftOut(_name(path, folder), "it is hidden, or not an image file")
+        elif printable(str(path)) != str(path):
+            yield LeftOut(_name(path, folder), "its path isn't valid UTF-8")
         elif folder != images or (folder == masks and _MASK_ENDING.search(_key(path, masks))):
             mask_files.append(path)
         else:
@@ -68,7 +70,7 @@ def is_image_file(relative: Path) -> bool:
 
 
 def _name(path: Path, folder: Path) -> str:
-    return unicodedata.normalize("NFC", path.relative_to(folder).as_posix())
+    return unicodedata.normalize("NFC", printable(path.relative_to(folder).as_posix()))
 
 
 def _key(path: Path, folder: Path) -> str:

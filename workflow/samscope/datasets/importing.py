@@ -6,7 +6,7 @@ from pathlib import Path
 
 from samscope.datasets import coco, folders, native, pointprompt
 from samscope.datasets.entries import Entry, LeftOut, Reader, Settings, require_same_size
-from samscope.datasets.object_set import ObjectSetWriter, Picture
+from samscope.datasets.object_set import PAST_LIMIT, ObjectSetWriter, Picture
 from samscope.datasets.pixels import MAX_OBJECTS, read_photo
 from samscope.errors import InputError, UnusableFileError
 from samscope.masks import Mask, label_components
@@ -52,7 +52,7 @@ def import_shard(
 
     entries.sort(key=lambda entry: stable_hash(seed, shard.dataset, entry.image, "limit"))
     limit = settings.get("limit") or len(entries)
-    left_out += [LeftOut(entry.image, f"`limit` is {limit}") for entry in entries[limit:]]
+    left_out += [LeftOut(entry.image, f"{PAST_LIMIT} {limit}") for entry in entries[limit:]]
     stand_in = _stand_in(shard.dataset, settings, min(limit, len(entries)), len(entries))
 
     for item in left_out:

@@ -21,6 +21,7 @@ from samscope.masks import RGB, Mask, Shape, decode_rle, encode_rle
 from samscope.stand_ins import merge_stand_ins
 from samscope.storage import atomic, read_shards, read_table, write_table
 
+PAST_LIMIT = "`limit` is"
 OBJECT_KEY = ["dataset", "image", "object"]
 SKIPPED_COLUMNS = [*OBJECT_KEY, "reason"]
 

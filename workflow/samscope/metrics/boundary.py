@@ -18,10 +18,10 @@ def boundary_iou(predicted: Mask, truth: Mask, void: Mask | None = None) -> floa
     0.3333333333333333
     """
     width = max(round(_BAND_SHARE * math.hypot(*truth.shape)), 1)
+    if void is not None:
+        predicted = predicted & (truth | ~void)
     crop = box_slices(bounding_box(predicted | truth))
     ours, theirs = (_edge(mask[crop], width) for mask in (predicted, truth))
-    if void is not None:
-        ours &= theirs | ~void[crop]
     return float(np.count_nonzero(ours & theirs) / np.count_nonzero(ours | theirs))
 
 

@@ -55,11 +55,10 @@ _RENAMES = (
 
 def load_network(weights: Weights) -> tuple[str, Any]:
     """Its family, which is `sam`, `sam2` or `sam_hq`, and its frozen modules."""
-    folder = Path(weights.path).parent
-    family = "sam"
-    if weights.path.endswith("model.safetensors") and (config := folder / "config.json").exists():
+    path, family = Path(weights.path), "sam"
+    if path.name == "model.safetensors" and (config := path.with_name("config.json")).exists():
         family = _LATER_FAMILIES.get(json.loads(config.read_bytes()).get("model_type"), family)
-    network = load_sam(weights) if family == "sam" else _load_pretrained(family, folder)
+    network = load_sam(weights) if family == "sam" else _load_pretrained(family, path.parent)
     if weights.tuned:
         state = safetensors.torch.load_file(weights.tuned)
         network.prompt_encoder.load_state_dict(
@@ -90,7 +89,10 @@ def load_sam(weights: Weights) -> Sam:
         sam.load_state_dict({key: tensor.float() for key, tensor in state.items()}, assign=True)
     except (KeyError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]
-        raise InputError(f"{weights.source} doesn't hold the weights of a SAM: {cause}") from error
+        raise InputError(
+            f"{weights.source} doesn't hold the weights of a SAM: {cause}. "
+            "SAM 2.1 and HQ-SAM must be in a folder that transformers saved."
+        ) from error
     return sam.eval().requires_grad_(False)
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -34,9 +34,11 @@ class Decoder(ABC):
 
     stretches = False
 
-    def __init__(self, prompt_encoder: nn.Module, device: torch.device) -> None:
+    def __init__(self, network: Any, device: torch.device) -> None:
         self.device = device
-        self.prompt_encoder = prompt_encoder.to(device)
+        self.prompt_encoder: nn.Module = network.prompt_encoder.to(device)
+        self._head = network.mask_decoder.to(device)
+        _keep_in_fp32(self._head.iou_prediction_head, device)
         # Whether 16-bit features are decoded in bf16.
         self.rounds = device.type == "cuda" and resolve_precision("auto", device) == "bf16"
         self._batcher = Batcher(_BATCH_SIZES[device.type])
@@ -103,3 +105,9 @@ class Decoder(ABC):
         outputs = logits.split(1, dim=1)
         masks = [functional.interpolate(each, shape, mode="bilinear") > 0 for each in outputs]
         return torch.cat(masks, dim=1)
+
+
+def _keep_in_fp32(module: Any, device: torch.device) -> None:
+    """Near 1, bf16 has steps of 0.004, so predicted IoUs would tie and the first mask would win."""
+    forward = torch.autocast(device.type, enabled=False)(module.forward)
+    module.forward = lambda tokens: forward(tokens.float())

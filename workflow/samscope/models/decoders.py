@@ -15,8 +15,7 @@ from samscope.models.weights import Weights
 
 class SamDecoder(Decoder):
     def __init__(self, sam: Sam, device: torch.device) -> None:
-        super().__init__(sam.prompt_encoder, device)
-        self._head = sam.mask_decoder.to(device)
+        super().__init__(sam, device)
         self._positions = sam.prompt_encoder.get_dense_pe()
 
     def _embed_prompts(
@@ -33,8 +32,7 @@ class _TransformersDecoder(Decoder):
 
     def __init__(self, model: Any, device: torch.device) -> None:
         self._positions = model.get_image_wide_positional_embeddings().to(device)
-        self._head = model.mask_decoder.to(device)
-        super().__init__(model.prompt_encoder, device)
+        super().__init__(model, device)
 
     def _embed_prompts(
         self, points: tuple[Tensor, Tensor] | None, boxes: Tensor | None

@@ -1,5 +1,8 @@
 """Where, and in what precision, a network runs."""
 
+import os
+import sys
+
 import torch
 
 from samscope.errors import InputError
@@ -7,7 +10,14 @@ from samscope.errors import InputError
 
 def resolve_device(device: str) -> torch.device:
     if device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        if torch.cuda.is_available():
+            return torch.device("cuda")
+        if os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1"):
+            message = (
+                "Warning: this job was given a GPU that PyTorch can't use, so it takes the CPU."
+            )
+            print(message, file=sys.__stderr__)
+        return torch.device("cpu")
     if device not in ("cpu", "cuda"):
         raise InputError(f"device is {device!r}, but must be auto, cpu or cuda.")
     if device == "cuda" and not torch.cuda.is_available():

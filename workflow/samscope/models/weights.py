@@ -61,7 +61,9 @@ class Weights:
         try:
             if path.suffix == ".safetensors":
                 return safetensors.torch.load_file(path)
-            return dict(torch.load(path, map_location="cpu", weights_only=True))
+            state = torch.load(path, map_location="cpu", weights_only=True)
+            # Training scripts save the weights under one of these, beside their optimiser.
+            return dict(state.get("model", state.get("state_dict", state)))
         except Exception as error:
             cause = str(error).partition("\n")[0]
             raise InputError(f"{path} is not a readable file of weights: {cause}") from error

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from samscope.planning.project import PACKAGE
 
+# These shape no result, and nearly every step imports them.
+_IGNORED = {PACKAGE / f"{name}.py" for name in ("errors", "locks", "progress")}
+
 
 @cache
 def code_hash(step: str) -> str:
@@ -18,7 +21,7 @@ def code_hash(step: str) -> str:
         if (path := waiting.pop()) not in reached:
             reached.add(path)
             waiting += _imported_files(_syntax(path))
-    source = "\n".join(ast.unparse(_syntax(path)) for path in sorted(reached))
+    source = "\n".join(ast.unparse(_syntax(path)) for path in sorted(reached - _IGNORED))
     return hashlib.sha256(source.encode()).hexdigest()[:16]
 
 

@@ -113,15 +113,12 @@ class Plan:
 
         return files
 
-    def source_state(self, wildcards: Any) -> str:
-        """A text that changes when a raw folder is edited, or deleted after its download."""
+    def downloads(self, wildcards: Any) -> int:
+        """Of a raw folder, with any that is due: deleting it changes this, and fetching doesn't."""
         source = self.sources[wildcards.source]
-        was_fetched = (self.results / f"sources/{source.name}.json").exists()
-        return (
-            f"{source.state}, then deleted"
-            if was_fetched and not source.folder.exists()
-            else source.state
-        )
+        record = self.results / f"sources/{source.name}.json"
+        done = int(json.loads(record.read_bytes())["downloads"]) if record.exists() else 0
+        return done + (not source.folder.exists())
 
     def weights_state(self, wildcards: Any) -> str:
         """A text that changes when local weights do."""

@@ -14,34 +14,38 @@ from samscope.planning.plan import Plan
 from samscope.planning.project import PACKAGE, PROJECT
 
 
-def record_run(plan: Plan, succeeded: bool) -> None:
-    now = datetime.now(UTC)
-    packages = {package.name: package.version for package in metadata.distributions()}
-    steps = sorted(path.stem for path in (PACKAGE / "steps").glob("[!_]*.py"))
-    record = {
-        "format": 1,
-        "finished": now.isoformat(timespec="seconds"),
-        "succeeded": succeeded,
-        "command": sys.argv,
-        "config": plan.config,
-        "code": {
-            "version": packages.get("samscope"),
-            "commit": _commit(),
-            "steps": {step: code_hash(step) for step in steps},
-        },
-        "python": platform.python_version(),
-        "packages": dict(sorted(packages.items())),
-        "weights": _records(plan.results / "weights", "[!.]*.json"),
-        "encodings": _records(plan.results / "features", "*/*/[!.]*.json"),
-    }
-    folder = plan.results / "runs"
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{now:%Y%m%dT%H%M%S.%f}.json"
-    try:
-        path.write_text(json.dumps(record, indent=2) + "\n")
-    except OSError:  # On a full disk, half a record is worse than none.
-        path.unlink(missing_ok=True)
-        raise
+class RunRecord:
+    """Written at the start too, so that a killed run and a run's own bundle have one."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._started = plan, datetime.now(UTC)
+
+    def write(self, succeeded: bool | None) -> None:
+        results, now = self._plan.results, datetime.now(UTC)
+        packages = {package.name: package.version for package in metadata.distributions()}
+        steps = sorted(path.stem for path in (PACKAGE / "steps").glob("[!_]*.py"))
+        record = {
+            "format": 1,
+            "finished": None if succeeded is None else now.isoformat(timespec="seconds"),
+            "succeeded": succeeded,
+            "command": sys.argv,
+            "config": self._plan.config,
+            "code": {
+                "version": packages.get("samscope"),
+                "commit": _commit(),
+                "steps": {step: code_hash(step) for step in steps},
+            },
+            "python": platform.python_version(),
+            "packages": dict(sorted(packages.items())),
+            "weights": _records(results / "weights", "[!.]*.json"),
+            "encodings": _records(results / "features", "*/*/[!.]*.json"),
+        }
+        path = results / f"runs/{self._started:%Y%m%dT%H%M%S.%f}.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Not `storage.atomic`, which would bring pandas into every start of Snakemake.
+        draft = path.with_name(f".{path.name}")
+        draft.write_text(json.dumps(record, indent=2) + "\n")
+        draft.replace(path)
 
 
 def _commit() -> str | None:

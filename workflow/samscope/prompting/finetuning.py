@@ -60,7 +60,7 @@ class Trainer:
         self.optimiser = torch.optim.Adam(parameters, lr=_LEARNING_RATE, fused=True)
 
     def train(self, examples: Iterable[Example]) -> float:
-        """The mean loss. It is read once, at the end, so that no step waits for the device."""
+        """Take a step for each example, and give the mean loss."""
         losses = []
         for loss in self._losses(examples):
             self.optimiser.zero_grad()

@@ -18,7 +18,7 @@ from samscope.scores import OUTPUT_COLUMNS
 from samscope.seeds import stable_hash
 from samscope.storage import read_json, write_table
 
-_COLUMNS = [*OBJECT_KEY, *OUTPUT_COLUMNS, "mask", "boundary_iou", "points", *CLICK_GOALS, "note"]
+_COLUMNS = [*OBJECT_KEY, *OUTPUT_COLUMNS, "selection", "mask", "boundary_iou", "points", "note"]
 
 
 def run(
@@ -40,7 +40,8 @@ def run(
     auditor = Auditor(scorer, open_store(embedded), saliency, prompt, Counts(*points), seed)
 
     # An entry's key covers all that it depends on, so that no stale one is taken up.
-    recipe = str([code, points, seed, read_json(embedded), scorer.weights, network])
+    counts = None if prompt == "box" else points
+    recipe = str([code, counts, seed, read_json(embedded), scorer.weights, network])
 
     def key(picture: Picture) -> int:
         masks = [picture.void_rle, *picture.objects, *picture.object_rles]
@@ -56,6 +57,5 @@ def run(
     rows = [row for picture in pictures for row in journal[key(picture)]]
     stand_in = f"saliency from {network.stand_in}" if network else ""
     labels = "simulated clicks" if prompt == FEEDBACK else stand_in
-    table = pd.DataFrame(rows, columns=_COLUMNS)
+    table = pd.DataFrame(rows, columns=[*_COLUMNS, *CLICK_GOALS])
     write_table(out, table.assign(model=scorer.weights.name, prompt=prompt, stand_ins=labels))
-    journal.path.unlink()

@@ -9,7 +9,9 @@ from samscope.progress import on_terminal
 from samscope.storage import write_json
 
 
-def run(out: Path, *, folder: str, also: list[str], archives: list[dict[str, str]]) -> None:
+def run(
+    out: Path, *, folder: str, also: list[str], archives: list[dict[str, str]], downloads: int
+) -> None:
     root = Path(folder)
     if not root.exists():
         # Runs may share a data folder. The second waits, and then finds the files there.
@@ -17,4 +19,5 @@ def run(out: Path, *, folder: str, also: list[str], archives: list[dict[str, str
             if not root.exists():
                 download_archives(archives, root)
     # Snakemake ignores a newer input whose content is the same, so this must change with the files.
-    write_json(out, {"folder": folder, "fingerprint": fingerprint(root, *map(Path, also))})
+    files = fingerprint(root, *map(Path, also))
+    write_json(out, {"folder": folder, "fingerprint": files, "downloads": downloads})

@@ -67,6 +67,8 @@ def main() -> None:
     parser.add_argument("step")
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("--settings", type=json.loads, default={})
+    parser.add_argument("--device")
+    parser.add_argument("--cards", type=int, default=0)
     arguments, flags = parser.parse_known_args()
 
     expose_package()
@@ -74,9 +76,10 @@ def main() -> None:
     from samscope.locks import claim_card, mark_alive
 
     mark_alive()
-    cards = int(os.environ.get("SAMSCOPE_LOCAL_GPUS", 0))
-    if cards and arguments.settings.get("device", "cpu") != "cpu":
-        os.environ["CUDA_VISIBLE_DEVICES"] = claim_card(cards)
+    if arguments.device:
+        arguments.settings["device"] = arguments.device
+    if arguments.cards and arguments.device != "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = claim_card(arguments.cards)
     try:
         log = arguments.log.open("w", buffering=1, encoding="utf-8")
         with log, redirect_stdout(log), redirect_stderr(log):

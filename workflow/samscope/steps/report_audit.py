@@ -7,7 +7,7 @@ import pandas as pd
 
 from samscope.analysis.estimates import Bootstrap
 from samscope.audit.answer import answer
-from samscope.audit.design import CLICK_GOALS, SELECTION
+from samscope.audit.design import CLICK_GOALS
 from samscope.audit.findings import Findings
 from samscope.audit.page import render_page
 from samscope.datasets.object_set import OBJECT_KEY, read_object_set, read_skipped
@@ -19,7 +19,7 @@ from samscope.storage import read_json, read_shards, read_table, write_json, wri
 _METRICS = {setting.column: setting.metric for setting in (CPR, DOGD, SEPARABILITY)}
 _IOUS = [f"iou_{name}" for name in SELECTIONS]
 _OBJECT_COLUMNS = ["image", "object", "area", *_METRICS.values(), "separability_cv"]
-_SCORE_COLUMNS = ["image", "object", "model", "prompt", *_IOUS, "boundary_iou", "points"]
+_SCORE_COLUMNS = ["image", "object", "model", "prompt", "iou", *_IOUS, "boundary_iou", "points"]
 
 
 def run(
@@ -45,7 +45,9 @@ def run(
     write_csv(out.with_name("skipped.csv"), skipped)
 
     models = list(audit["models"].values())
-    found = Findings(objects, table, models, audit["prompts"], Bootstrap(resamples, seed))
+    found = Findings(
+        objects, table, models, audit["prompts"], Bootstrap(resamples, seed, student=True)
+    )
     paragraphs = answer(found)
     about = {"title": audit["title"], "points": audit["points"], "run": read_json(embedded[0])}
     pictures = read_object_set(object_set)
@@ -63,5 +65,7 @@ def _objects(shapes: Path, textures: Path) -> pd.DataFrame:
 
 def _scores(paths: list[Path], model_names: dict[str, str]) -> pd.DataFrame:
     table = read_shards(paths, OBJECT_KEY)
-    ious = {f"iou_{name}": select(table, name)["iou"] for name in SELECTIONS}
-    return select(table, SELECTION).assign(**ious, model=table["model"].map(model_names))
+    selected = {name: select(table, name) for name in SELECTIONS}
+    ious = {f"iou_{name}": rows["iou"] for name, rows in selected.items()}
+    taken = pd.concat(rows[rows["selection"] == name] for name, rows in selected.items())
+    return taken.sort_index().assign(**ious, model=table["model"].map(model_names))
