@@ -91,11 +91,12 @@ def test_a_bad_bundle_is_refused(tmp_path, manifest, message):
     assert message in from_bundle(tmp_path, "bad.zip").stderr
 
 
-def test_a_bundle_of_format_1_still_opens(tmp_path):
-    done = from_bundle(tmp_path, STORED / "bundle_format1.zip", "scorecard")
+@pytest.mark.parametrize("stored", sorted(STORED.iterdir()), ids=lambda folder: folder.name)
+def test_a_bundle_of_each_format_still_gives_its_tables(tmp_path, stored):
+    tables = {path.stem: pd.read_csv(path) for path in stored.glob("*.csv")}
+    done = from_bundle(tmp_path, stored / "bundle.zip", *tables)
     assert done.returncode == 0, done.stderr
-    ours, stored = (
-        pd.read_csv(path, index_col="claim")[["value", "n"]]
-        for path in (tmp_path / "rebuilt/tables/scorecard.csv", STORED / "scorecard_format1.csv")
-    )
-    pd.testing.assert_frame_equal(ours.loc[stored.index], stored)
+    for name, expected in tables.items():
+        ours = pd.read_csv(tmp_path / f"rebuilt/tables/{name}.csv")
+        matched = expected.drop(columns="value").merge(ours, how="left")
+        assert matched["value"].tolist() == pytest.approx(expected["value"].tolist())
