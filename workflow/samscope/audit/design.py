@@ -15,6 +15,6 @@ def selection_for(points: int) -> str:
     """The mask that a user with no oracle takes.
 
     SAM's three masks are for prompts that may be ambiguous. It was trained to answer several
-    points with its single mask, and the three then get worse.
+    points with its single mask.
     """
     return "confident" if points < 2 else "single"
