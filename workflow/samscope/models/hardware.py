@@ -1,11 +1,11 @@
 """Where, and in what precision, a network runs."""
 
 import os
-import sys
 
 import torch
 
 from samscope.errors import InputError
+from samscope.progress import warn
 
 
 def resolve_device(device: str) -> torch.device:
@@ -13,10 +13,7 @@ def resolve_device(device: str) -> torch.device:
         if torch.cuda.is_available():
             return torch.device("cuda")
         if os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1"):
-            message = (
-                "Warning: this job was given a GPU that PyTorch can't use, so it takes the CPU."
-            )
-            print(message, file=sys.__stderr__)
+            warn("CUDA_VISIBLE_DEVICES names a GPU that PyTorch can't use, so this takes the CPU.")
         return torch.device("cpu")
     if device not in ("cpu", "cuda"):
         raise InputError(f"device is {device!r}, but must be auto, cpu or cuda.")

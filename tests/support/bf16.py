@@ -1,0 +1,25 @@
+"""bf16 at a usable speed on a CPU that lacks it."""
+
+from contextlib import nullcontext
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from samscope.models.hardware import resolve_precision
+
+_PRODUCTS = {"mm", "addmm", "bmm", "convolution"}
+
+
+class _SummedInFp32(TorchDispatchMode):
+    """As the hardware does it: exact products of bf16 values, summed in fp32 and rounded once."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function.overloadpacket.__name__ in _PRODUCTS and args[0].dtype == torch.bfloat16:
+            widened = (each.float() if torch.is_tensor(each) else each for each in args)
+            return function(*widened, **kwargs or {}).bfloat16()
+        return function(*args, **kwargs or {})
+
+
+def fast_bf16():
+    is_native = resolve_precision("auto", torch.device("cpu")) == "bf16"
+    return nullcontext() if is_native else _SummedInFp32()
