@@ -10,10 +10,8 @@ import torch
 
 from samscope.models import attention, vit
 from samscope.models.batching import Batcher, prefetch
-from samscope.models.decoders import SamDecoder
 from samscope.models.encoder import SamEncoder
 from samscope.models.scoring import count_on_device, count_on_host
-from samscope.prompts.prompt import Prompt
 from support.layouts import block, corner, noise
 from support.networks import small_sam
 
@@ -70,20 +68,6 @@ def test_the_device_counts_as_the_host_does(void):
     shared = np.asfortranarray(corner(5))
     truths = [shared, block(), shared]
     assert (count_on_device(masks, truths, void) == count_on_host(masks, truths, void)).all()
-
-
-def test_bf16_decoding_is_close_and_never_touches_fp32_features():
-    sam, prompts = small_sam(), [Prompt.checked(None, None, [20, 10, 250, 80])]
-    decoder = SamDecoder(sam, CPU)
-    for precision, is_exact in (("fp32", True), ("bf16", False)):
-        features = SamEncoder(small_sam(), CPU, precision)(IMAGES[0])
-        decoder.rounds = False
-        exact = decoder.logits(features, prompts)[0]
-        decoder.rounds = True
-        logits, predicted_iou = decoder.logits(features, prompts)
-        assert (predicted_iou != predicted_iou.bfloat16()).any()
-        error = (logits - exact).norm() / exact.norm()
-        assert error == 0 if is_exact else 0 < error < 0.05
 
 
 def test_jobs_get_a_card_each_and_a_killed_one_gives_its_card_back(tmp_path, monkeypatch):

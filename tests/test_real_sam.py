@@ -19,18 +19,14 @@ from support.reference import read_reference_mask, reference_rows
 pytestmark = pytest.mark.slow
 
 
-def encode_reference(samples, precision):
+def box_iou_errors(samples, precision):
     model = samscope.load_model("vit_b", precision=precision)
-    photos = (read_photo(samples / row["image"]) for row in reference_rows("box_vit_b.csv"))
-    return model, [model.embed(photo) for photo in photos]
-
-
-def box_iou_errors(samples, model, encoded):
     reference = pd.DataFrame(reference_rows("box_vit_b.csv"))
     rows = []
-    for row, features in zip(reference.to_dict("records"), encoded, strict=True):
+    for row in reference.to_dict("records"):
         mask = read_reference_mask(samples / row["mask"])
         assert bounding_box(mask) == (row["x0"], row["y0"], row["x1"], row["y1"])
+        features = model.embed(read_photo(samples / row["image"]))
         masks, predicted_iou = model.predict(features, box=bounding_box(mask))
         rows.append([*count_pixels(masks, mask).ravel(), *predicted_iou])
     scores = pd.DataFrame(rows, columns=OUTPUT_COLUMNS)
@@ -40,15 +36,12 @@ def box_iou_errors(samples, model, encoded):
 
 
 def test_fp32_gives_the_reference_ious(samples):
-    assert box_iou_errors(samples, *encode_reference(samples, "fp32")).max(axis=None) < 0.002
+    assert box_iou_errors(samples, "fp32").max(axis=None) < 0.002
 
 
 def test_bf16_stays_near_the_reference_ious(samples):
     with fast_bf16():
-        model, encoded = encode_reference(samples, "bf16")
-        for as_on_a_gpu in (False, True):
-            model._decoder.rounds = as_on_a_gpu
-            assert box_iou_errors(samples, model, encoded)["oracle"].mean() < 0.005
+        assert box_iou_errors(samples, "bf16")["oracle"].mean() < 0.005
 
 
 def test_vit_h_agrees_with_the_stock_predictor():

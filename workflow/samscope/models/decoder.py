@@ -13,7 +13,6 @@ from torch.nn import functional
 from samscope.masks import Shape
 from samscope.models.batching import Batcher
 from samscope.models.features import INPUT_SIDE, Features, Maps, fitted_shape
-from samscope.models.hardware import resolve_precision
 from samscope.prompts.prompt import Prompt
 
 _BATCH_SIZES = {"cpu": 4, "cuda": 64}
@@ -30,7 +29,10 @@ class Decoded(NamedTuple):
 
 
 class Decoder(ABC):
-    """Gives four outputs for a prompt: the single mask, then the three multimask ones."""
+    """Gives four outputs for a prompt: the single mask, then the three multimask ones.
+
+    It always runs in fp32: with 16 bits here, ViT-B's IoU moves by 0.01 or more on average.
+    """
 
     stretches = False
 
@@ -38,9 +40,6 @@ class Decoder(ABC):
         self.device = device
         self.prompt_encoder: nn.Module = network.prompt_encoder.to(device)
         self._head = network.mask_decoder.to(device)
-        _keep_in_fp32(self._head.iou_prediction_head, device)
-        # Whether 16-bit features are decoded in bf16.
-        self.rounds = device.type == "cuda" and resolve_precision("auto", device) == "bf16"
         self._batcher = Batcher(_BATCH_SIZES[device.type])
 
     def decode(
@@ -81,10 +80,7 @@ class Decoder(ABC):
             points if len(prompts[0].points) else None, stack(boxes) if boxes else None
         )
         maps = {name: map_.to(self.device).float()[None] for name, map_ in features.maps.items()}
-        is_bf16 = self.rounds and features.maps["embedding"].dtype != torch.float32
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=is_bf16):
-            logits, predicted = self._predict(maps, sparse, dense)
-        return logits.float(), predicted.float()
+        return self._predict(maps, sparse, dense)
 
     @abstractmethod
     def _embed_prompts(
@@ -105,9 +101,3 @@ class Decoder(ABC):
         outputs = logits.split(1, dim=1)
         masks = [functional.interpolate(each, shape, mode="bilinear") > 0 for each in outputs]
         return torch.cat(masks, dim=1)
-
-
-def _keep_in_fp32(module: Any, device: torch.device) -> None:
-    """Near 1, bf16 has steps of 0.004, so predicted IoUs would tie and the first mask would win."""
-    forward = torch.autocast(device.type, enabled=False)(module.forward)
-    module.forward = lambda tokens: forward(tokens.float())
