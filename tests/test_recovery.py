@@ -93,7 +93,7 @@ def test_a_run_killed_again_and_again_gives_the_same_tables(tmp_path, small_sam_
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("room", ["1m", "7m"], ids=["while writing images", "while encoding"])
+@pytest.mark.parametrize("room", ["1m", "3m"], ids=["while writing images", "while encoding"])
 def test_a_run_that_fills_its_disk_finishes_once_there_is_room(
     tmp_path, small_sam_path, plain_tables, room
 ):
