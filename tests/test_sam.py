@@ -40,18 +40,20 @@ def stock():
     return predictor
 
 
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 0.03)])
 @pytest.mark.parametrize("side", [5, 36], ids=["one tile", "two tiles"])
 @pytest.mark.parametrize(
     "attend",
     [attention.attend_folded_fused, attention.attend_folded_tiles, attention.attend_biased_tiles],
 )
-def test_every_attention_equals_the_dense_one(attend, side):
+def test_every_attention_equals_the_dense_one(attend, side, dtype, error):
     torch.manual_seed(0)
     query, key, value = torch.randn(3, 2, 2, side * side, 4)
     by_row, by_column = torch.randn(2, 2, 2, side * side, side)
     bias = by_row.repeat_interleave(side, dim=-1) + by_column.repeat(1, 1, 1, side)
     expected = (query @ key.mT + bias).softmax(dim=-1) @ value
-    torch.testing.assert_close(attend(query, key, value, by_row, by_column), expected)
+    attended = attend(*(each.to(dtype) for each in (query, key, value, by_row, by_column)))
+    assert (attended - expected).norm() / expected.norm() < error
 
 
 def test_fp32_features_are_the_stock_predictors(features, stock):

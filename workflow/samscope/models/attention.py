@@ -17,9 +17,9 @@ _TILE_ROWS = 1024
 def attend(query: Tensor, key: Tensor, value: Tensor, by_row: Tensor, by_column: Tensor) -> Tensor:
     if query.is_cuda:
         return attend_folded_fused(query, key, value, by_row, by_column)
-    if query.dtype == torch.float32:
-        return attend_biased_tiles(query, key, value, by_row, by_column)
-    return attend_folded_tiles(query, key, value, by_row, by_column)
+    if query.dtype == torch.bfloat16 and query.shape[2] <= _TILE_ROWS:
+        return attend_folded_tiles(query, key, value, by_row, by_column)
+    return attend_biased_tiles(query, key, value, by_row, by_column)
 
 
 def attend_folded_fused(
@@ -37,7 +37,7 @@ def attend_folded_fused(
 def attend_folded_tiles(
     query: Tensor, key: Tensor, value: Tensor, by_row: Tensor, by_column: Tensor
 ) -> Tensor:
-    """For bf16 on a CPU, where matrix products are cheap and the fused kernel is slow."""
+    """For a CPU's windows in bf16, where folding adds little and the fused kernel is slow."""
     query, key = _fold(query, key, by_row, by_column)
 
     def attend_tile(head: slice, rows: slice) -> Tensor:
@@ -49,13 +49,15 @@ def attend_folded_tiles(
 def attend_biased_tiles(
     query: Tensor, key: Tensor, value: Tensor, by_row: Tensor, by_column: Tensor
 ) -> Tensor:
-    """For fp32 on a CPU, where folding's wider product costs more than a tile of bias."""
+    """For the rest on a CPU, where folding's wider product costs more than a tile of bias."""
 
     def attend_tile(head: slice, rows: slice) -> Tensor:
-        bias = by_row[:, head, rows, :, None] + by_column[:, head, rows, None, :]
-        return functional.scaled_dot_product_attention(
-            query[:, head, rows], key[:, head], value[:, head], bias.flatten(-2), scale=1.0
-        )
+        bias = (by_row[:, head, rows, :, None] + by_column[:, head, rows, None, :]).flatten(-2)
+        queries, keys, values = query[:, head, rows], key[:, head], value[:, head]
+        if query.dtype == torch.float32:  # In bf16, the fused kernel is the slower.
+            return functional.scaled_dot_product_attention(queries, keys, values, bias, scale=1.0)
+        scores = bias.squeeze(1).baddbmm_(queries.squeeze(1), keys.squeeze(1).mT)
+        return scores.softmax(dim=-1).unsqueeze(1) @ values
 
     return _by_tiles(attend_tile, value)
 

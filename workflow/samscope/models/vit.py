@@ -86,4 +86,6 @@ def _join_windows(windows: Tensor, side: int) -> Tensor:
     _, window, _, channels = windows.shape
     count = -(-side // window)
     grid = windows.view(-1, count, count, window, window, channels).transpose(2, 3)
-    return grid.reshape(-1, count * window, count * window, channels)[:, :side, :side]
+    padded = grid.reshape(-1, count * window, count * window, channels)
+    # Given a mere slice, a linear layer copies its weights for every row of the grid.
+    return padded[:, :side, :side].contiguous()
