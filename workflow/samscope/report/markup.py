@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-_MAX_UNSCALED_CHARACTERS = 75
+_SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
     | {
@@ -59,20 +59,16 @@ def _markdown_lines(grid: Grid) -> Iterator[str]:
 def _latex_lines(grid: Grid) -> Iterator[str]:
     labels = len(grid.row_titles)
     heading = [*grid.row_titles, *(titles[-1] for titles in grid.column_titles)]
-    width = sum(max(map(len, column)) + 2 for column in zip(heading, *grid.rows, strict=True))
-    is_scaled = width > _MAX_UNSCALED_CHARACTERS
 
     yield from (r"\begin{table}", r"\centering")
     yield rf"\caption{{{_latex(' '.join([grid.caption, *grid.notes]))}}}"
-    if is_scaled:
-        yield r"\resizebox{\linewidth}{!}{%"
+    yield _SHRINK_TO_FIT
     yield rf"\begin{{tabular}}{{{'l' * labels}{'r' * len(grid.column_titles)}}}"
     yield r"\toprule"
     for level in range(len(grid.column_titles[0]) - 1):
         yield from _latex_spans([titles[: level + 1] for titles in grid.column_titles], labels)
     yield from (_latex_row(heading), r"\midrule", *map(_latex_row, grid.rows), r"\bottomrule")
-    yield r"\end{tabular}" + ("}" if is_scaled else "")
-    yield r"\end{table}"
+    yield from (r"\end{tabular}}", r"\end{table}")
 
 
 def _latex_spans(columns: list[Sequence[str]], labels: int) -> Iterator[str]:
