@@ -12,6 +12,7 @@ from support.workflow import (
     CHECKOUT,
     read_tables,
     samscope,
+    shipped_config,
     small_config,
     snakemake,
     uv,
@@ -91,3 +92,16 @@ def test_a_job_takes_a_card_under_the_gpu_profile_and_cuda_must_exist(tmp_path, 
     )
     assert "samscope: device is cuda, but PyTorch finds no CUDA device" in done.stderr
     assert {lock.stem for lock in tmp_path.glob("samscope-*/*.lock")} == {"gpu97", "gpu98"}
+
+
+def test_a_shipped_config_is_found_from_a_folder_that_lacks_its_own(tmp_path):
+    def plan(*config):
+        run = samscope("run", "limits_table1", "-n", *config)
+        done = subprocess.run(run, cwd=tmp_path, capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    assert "retina_blood_vessel" in plan("--configfile", "config/paper.yaml")
+    assert "results/demo/" in plan("--configfile=config/config.yaml")
+    assert plan("--configfile", "my.yaml") == "samscope: The config file my.yaml doesn't exist.\n"
+    write_config(tmp_path / "config", shipped_config("config.yaml") | {"results_dir": "mine"})
+    assert "mine/tables/" in plan("--configfile", "config/config.yaml")
