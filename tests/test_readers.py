@@ -108,6 +108,18 @@ def test_voc_reads_indices_and_void(root, read):
     assert list(skipped) == [("2007_absent.jpg", "")]
 
 
+@pytest.mark.parametrize("wild", [None, float("nan"), float("inf"), 1e9])
+def test_coco_leaves_out_a_polygon_with_a_wild_point(root, read, wild):
+    outlines = [[str(value) for value in square(5, 5, 10)], [wild, *square(5, 5, 10)[1:]]]
+    annotations = [{"segmentation": [outline], "iscrowd": "0"} for outline in outlines]
+    layouts.write_coco(root / "a.json", ["a.jpg"], annotations)
+    save(root / "images/a.jpg", noise())
+    splits = [{"annotations": "a.json", "images": "images"}]
+    pictures, skipped = read(root, kind="coco", splits=splits)
+    assert areas(pictures["a.jpg"]) == {"1": 100}
+    assert "missing, or far outside" in skipped["a.jpg", "2"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_coco_takes_polygons_and_both_kinds_of_run_lengths(root, read, encoding):
     size = [HEIGHT, WIDTH]

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pycocotools import mask as coco_mask
 
 from samscope.datasets.entries import Annotation, Entry, LeftOut, Settings, require
@@ -112,11 +113,11 @@ def _annotate(file: Path, shape: Shape, records: list[dict[str, Any]], merges: b
 
 
 def _run_lengths(record: dict[str, Any], shape: Shape) -> Any:
-    if record.get("iscrowd"):
+    if int(record.get("iscrowd") or 0):
         raise ValueError("it is a crowd, not one object")
     outline = record.get("segmentation") or []
     if isinstance(outline, list):
-        polygons = [polygon for polygon in outline if len(polygon) >= 6]
+        polygons = [_polygon(points, shape) for points in outline if len(points) >= 6]
         if not polygons:
             raise ValueError("it has no polygon of three points or more")
         return coco_mask.merge(coco_mask.frPyObjects(polygons, *shape))["counts"]
@@ -126,3 +127,11 @@ def _run_lengths(record: dict[str, Any], shape: Shape) -> Any:
         outline = coco_mask.frPyObjects(outline, *shape)
     decode_rle(outline["counts"], shape)  # Raises if the runs overflow the image.
     return outline["counts"]
+
+
+def _polygon(points: list[Any], shape: Shape) -> list[float]:
+    coordinates = np.asarray(points, float)
+    # pycocotools walks every edge pixel by pixel, so a wild point would stall it.
+    if not (np.abs(coordinates) <= 10 * max(shape)).all():
+        raise ValueError("its polygon has a point that is missing, or far outside the image")
+    return list(coordinates.tolist())
