@@ -130,9 +130,10 @@ def _model_source(name: str) -> str:
 def _run_workflow(config: dict[str, Any], work: Path) -> None:
     """Jobs take turns, so that one bar shows at a time. Snakemake's own messages go to a log."""
     turns = ["--default-resources", "turn=1", "--resources", "turn=1"]
-    files = ["--directory", str(work), "--configfile", str(work / "config.yaml")]
-    command = snakemake_command(["audit", "--cores", "all", *turns, *files])
+    command = snakemake_command(["audit", "--cores", "all", *turns, "--directory", str(work)])
+    # Only now is it known that no live run is reading this file.
     write_text(work / "config.yaml", yaml.safe_dump(config, sort_keys=False))
+    command += ["--configfile", str(work / "config.yaml")]
     log = work / "snakemake.log"
     with log.open("wb") as file:
         environment = os.environ | {SHOW_EVERY_BAR: "1"}
