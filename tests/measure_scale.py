@@ -16,14 +16,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from samscope.analysis.decoding import FEATURES
-from samscope.planning.project import PACKAGE
-from samscope.planning.sources import manifest
-from samscope.prompting.design import STRATEGIES
-from samscope.scores import OUTPUT_COLUMNS
-from samscope.storage import write_table
+from samscope.core.formats import write_table
+from samscope.core.project import PACKAGE
+from samscope.methods.registry import STRATEGIES
+from samscope.methods.scores import OUTPUT_COLUMNS
+from samscope.papers.prompting.regressions import FEATURES
+from samscope.papers.published import published_file
+from samscope.pipeline.sources import manifest
 from support.pointprompt import SUBSETS, key
-from support.workflow import CHECKOUT, shipped_config, snakemake
+from support.workflow import shipped_config, snakemake
 
 # About how many files each download unpacks to.
 FILES = {
@@ -86,18 +87,18 @@ def measure_analysis(folder):
         described += len(own)
     print(f"{described:,} prompt sets, among {len(datasets) * len(trials):,} trials")
 
-    def measure(step, settings, *flags):
-        settings = json.dumps(settings | {"resamples": 1000, "seed": 0})
-        launch = [sys.executable, "-P", PACKAGE / "steps/launch.py", step, "--log", "log"]
-        subprocess.run([*launch, "--settings", settings, *flags], cwd=folder, check=True)
-        print(step, (folder / "log").read_text().splitlines()[-1])
+    def measure(step, target, *flags):
+        settings = {"references": dict.fromkeys(datasets, "human")}
+        call = {"address": f"samscope.pipeline.steps.reporting:{step}", "code": ""}
+        call["settings"] = {"target": target, "settings": settings, "bootstrap": {}}
+        launch = [sys.executable, "-P", PACKAGE / "pipeline/launch.py", "--log", "log"]
+        subprocess.run([*launch, "--call", json.dumps(call), *flags], cwd=folder, check=True)
+        print(target, (folder / "log").read_text().splitlines()[-1])
 
-    table = {"name": "table2", "references": dict.fromkeys(datasets, "human")}
-    published = CHECKOUT / "resources/published/prompting_table2.csv"
-    flags = ["--tuned", "--searches", "--quirks", "--published", published, "--out", "table.csv"]
-    measure("tabulate_prompting", table, *flags, "--trials", *folder.glob("*.trials"))
-    flags = ["--figure", "figure.png", "--numbers", "figure.csv"]
-    measure("decode_performance", {}, *flags, "--features", *folder.glob("*.features"))
+    flags = ["--published", published_file("prompting_table2"), "--out", "table.csv"]
+    measure("build_table", "prompting_table2", *flags, "--trials", *folder.glob("*.trials"))
+    flags = ["--out", "figure.png", "--numbers", "figure.csv"]
+    measure("draw_plot", "prompting_figure4", *flags, "--features", *folder.glob("*.features"))
 
 
 if __name__ == "__main__":

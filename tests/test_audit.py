@@ -79,7 +79,9 @@ def test_a_degenerate_object_gets_no_invented_point_or_value(messy):
     assert (pixel["points"], pixel["note"]) == (3, "only 3 of 7 points could be placed")
     objects = read(messy[0], "objects")
     assert objects.loc[["pixel.png", "line.png"], "area"].tolist() == [1, 60]
-    assert not (objects[["cpr", "dogd", "separability"]] == -1).any(axis=None)
+    assert objects.loc["line.png", ["cpr", "dogd"]].notna().all()
+    assert objects.loc["speck.png", ["separability", "separability_cv"]].isna().all()
+    assert objects.loc["plain.png", ["separability", "separability_cv"]].between(0.4, 1).all()
 
 
 @pytest.mark.parametrize(
@@ -161,7 +163,7 @@ def test_ctrl_c_loses_nothing_and_additions_encode_nothing_again(tmp_path, small
     # Whatever a shell starts in the background ignores Ctrl-C, and so do its children.
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, cwd=tmp_path, preexec_fn=heed, **pipes) as run:
-        while not any(path.stat().st_size for path in work.glob("audit/scores/*/.*journal")):
+        while not any(work.glob("store/scores/[!.]*")):
             assert run.poll() is None
             time.sleep(0.02)
         killpg(run.pid, signal.SIGINT)

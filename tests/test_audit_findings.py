@@ -7,20 +7,18 @@ import pandas as pd
 import pytest
 import scipy.stats
 
-from samscope.analysis.estimates import Bootstrap
+import samscope
 from samscope.audit.answer import answer
 from samscope.audit.findings import Findings
-from samscope.audit.journal import Journal
 from samscope.audit.page import render_page
 from samscope.audit.pictures import thumbnails
-from samscope.audit.prompting import Auditor
+from samscope.core.masks import encode_rle
+from samscope.core.project import PACKAGE
+from samscope.datasets.items import Item
 from samscope.datasets.object_set import Picture
 from samscope.datasets.pixels import read_photo
-from samscope.masks import encode_rle
-from samscope.metrics.boundary import boundary_iou
-from samscope.planning.project import PACKAGE
-from samscope.prompting.search import Counts
-from samscope.scores import OUTPUT_COLUMNS
+from samscope.methods.boundary import boundary_iou
+from samscope.stats.estimates import Bootstrap
 from support.layouts import block, noise, save
 
 PROMPTS = ["box", "random", "kmedoids", "feedback"]
@@ -129,27 +127,19 @@ def test_boundary_iou_ignores_the_inside_and_the_void():
     assert boundary_iou(swollen, truth, void=swollen & ~truth) == 1
 
 
-class _SteadyScorer:
-    """Its single mask gains 0.04 in IoU with each click, and is never quite right."""
+class _Steady:
+    """Its single mask gains 0.04 in IoU with each click, and its other masks are empty."""
 
-    def features(self, store, picture):
+    def embed(self, image):
         return None
 
-    def score(self, features, prompts, truth, void, keep):
-        hits = 71 + 4 * len(prompts[0].points)
-        values = [hits, 0, 0, 100, *[0] * 4, 100 - hits, 100, 100, 0, 0, 0, 1, 0]
-        return [dict(zip(OUTPUT_COLUMNS, values, strict=True)) | {"mask": encode_rle(~truth)}]
+    def predict(self, features, points, labels, box):
+        masks = np.zeros((4, 60, 90), bool)
+        masks[0].flat[np.flatnonzero(block())[: 6 * (71 + 4 * len(points))]] = True
+        return masks, np.zeros(4)
 
 
 def test_the_clicker_is_scored_at_the_budget_and_goes_on_to_its_goals():
-    picture = Picture("", "", "", 60, 90, objects=["1"], object_rles=[encode_rle(block())])
-    [row] = Auditor(_SteadyScorer(), None, None, "feedback", Counts(1, 1), 0).score(picture)
-    assert (row["points"], row["tp_0"], row["clicks_85"], row["clicks_90"]) == (2, 79, 4, 5)
-
-
-def test_a_journal_drops_only_a_line_that_was_cut_short(tmp_path):
-    journal = Journal(path := tmp_path / "journal")
-    journal[1], journal[2] = ["kept"], ["cut"]
-    path.write_bytes(path.read_bytes()[:-4])
-    Journal(path)[3] = ["later"]
-    assert [key in Journal(path) for key in (1, 2, 3)] == [True, False, True]
+    item = Item("a", noise(), {"1": block()}, {}, None)
+    [row] = samscope.evaluate([item], _Steady(), ["feedback"], (1, 1)).itertuples()
+    assert (row.points, row.iou, row.clicks_85, row.clicks_90) == (2, 0.79, 4, 5)

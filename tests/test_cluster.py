@@ -57,8 +57,8 @@ def test_slurm_gives_the_same_tables_offline(tmp_path, small_sam_path, plain_tab
     assert read_tables(folder / "out") == plain_tables
     assert re.search(r"Slurm still has jobs for .* Run: scancel \d+", done.stderr)
     jobs = dict(re.findall(r"Comment=rule_(\w+?)_wildcards(.*)", done.stdout))
-    assert "tabulate_limits" in jobs and "fetch_weights" not in jobs
-    assert {rule for rule in jobs if "gpu" in jobs[rule]} == {"embed_images", "score_prompts"}
+    assert "build_table" in jobs and "fetch_weights" not in jobs
+    assert {rule for rule in jobs if "gpu" in jobs[rule]} == {"embed_images", "score_boxes"}
 
 
 def test_memory_and_time_double_on_a_retry(tmp_path):

@@ -1,11 +1,13 @@
 import runpy
+from collections import defaultdict
 from functools import reduce
 
 import pytest
 
-from samscope.errors import InputError
-from samscope.planning.limits import ARTIFACTS, LimitsPlan
-from samscope.planning.plan import Plan
+from samscope.core.errors import InputError
+from samscope.papers.registry import ARTIFACTS
+from samscope.pipeline.plan import Plan
+from samscope.pipeline.targets import Targets
 from support.workflow import CHECKOUT, shipped_config
 
 
@@ -16,9 +18,13 @@ def demo_with(key, value):
     return config
 
 
+def targets(config):
+    return Targets(Plan(config), defaultdict(str))
+
+
 @pytest.mark.parametrize("name", ["config.yaml", "sample.yaml", "paper.yaml"])
 def test_each_shipped_config_can_make_every_artifact(name):
-    assert LimitsPlan(Plan(shipped_config(name))).available() == list(ARTIFACTS)
+    assert targets(shipped_config(name)).available == list(ARTIFACTS)
 
 
 @pytest.mark.parametrize(
@@ -43,16 +49,17 @@ def test_each_shipped_config_can_make_every_artifact(name):
 )
 def test_a_mistake_is_reported_with_its_key(key, value, message):
     with pytest.raises(InputError) as raised:
-        LimitsPlan(Plan(demo_with(key, value)))
+        Plan(demo_with(key, value))
     assert message in str(raised.value)
 
 
 def test_a_config_with_one_role_makes_what_that_role_allows():
-    limits = LimitsPlan(Plan(demo_with("limits", {"models": ["vit_b"], "detailed": ["clutter"]})))
-    assert {"table2", "table6", "table11", "figure5"} <= set(limits.available())
-    assert not {"table1", "table3", "figure1"} & set(limits.available())
+    allowed = targets(demo_with("limits", {"models": ["vit_b"], "detailed": ["clutter"]}))
+    names = {target.removeprefix("limits_") for target in allowed.of_paper("limits")}
+    assert {"table2", "table6", "table11", "figure5"} <= names
+    assert not {"table1", "table3", "figure1"} & names
     with pytest.raises(InputError, match="limits_table1 needs limits.synthetic"):
-        limits.files("table1")
+        allowed.files("limits_table1")
 
 
 def test_the_conda_envs_have_the_projects_pins():

@@ -10,9 +10,9 @@ from threading import Thread
 import pytest
 import yaml
 
+from samscope.core.errors import InputError
 from samscope.datasets.download import download_archives
-from samscope.errors import InputError
-from samscope.planning.sources import Source, manifest
+from samscope.pipeline.sources import Source, manifest
 from support.workflow import copy_checkout, planned_rules, snakemake
 
 

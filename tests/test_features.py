@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from samscope.analysis.decoding import FEATURES, decode_performance, held_out
-from samscope.analysis.estimates import Bootstrap
-from samscope.metrics.data_features import data_features
-from samscope.metrics.prompt_features import PromptDescriber
-from samscope.prompts.prompt import Prompt
+from samscope.core.points import Prompt
+from samscope.measures.data_features import data_features
+from samscope.measures.prompt_features import PromptDescriber
+from samscope.papers.prompting.regressions import FEATURES, fit_features, held_out
+from samscope.stats.estimates import Bootstrap
 
 # 31 rows by 41 columns in a 60 by 80 image: its diameter is 50, and the diagonal 100.
 RECTANGLE = np.pad(np.ones((31, 41), bool), ((10, 19), (20, 19)))
@@ -91,9 +91,7 @@ def test_a_split_by_image_exposes_what_a_split_by_row_memorises():
     assert not set(image[is_test]) & set(image[~is_test])
     assert is_test.mean() == held_out(rows, "row", seed=0).mean() == 0.2
 
-    cells = pd.DataFrame(decode_performance(rows, Bootstrap(20))).set_index(
-        ["statistic", "features"]
-    )
+    cells = pd.DataFrame(fit_features(rows, Bootstrap(20))).set_index(["statistic", "features"])
     quadratic = cells.loc[[("r_squared", "both")]].query("degree == 2").set_index("split")["value"]
     assert quadratic["row"] > 0.95 and quadratic["image"] < 0.3
     slope = 0.3 * rows["coverage"].std() / rows["iou"].std()

@@ -8,16 +8,16 @@ import skimage.data
 import torch
 
 import samscope
+from samscope.core.errors import InputError
+from samscope.core.points import Prompt
 from samscope.datasets.object_set import Picture
-from samscope.errors import InputError
 from samscope.models.checkpoint import load_sam
 from samscope.models.decoder import Decoder
-from samscope.models.decoders import SamDecoder
 from samscope.models.features import Features
-from samscope.models.model import find_sam_weights
-from samscope.prompting.finetuning import Example, finetune, mask_loss
-from samscope.prompting.splits import split_groups
-from samscope.prompts.prompt import Prompt
+from samscope.models.first_sam import SamDecoder
+from samscope.models.loading import find_sam_weights
+from samscope.papers.prompting.splits import split_groups
+from samscope.papers.prompting.training import Example, finetune, mask_loss
 from support.layouts import HEIGHT, WIDTH, block
 from support.networks import small_sam
 

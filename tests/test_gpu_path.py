@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import torch
 
+from samscope.methods.stored_sam import count_on_device, count_on_host
 from samscope.models import attention, vit
 from samscope.models.batching import Batcher, prefetch
-from samscope.models.encoder import SamEncoder
-from samscope.models.scoring import count_on_device, count_on_host
+from samscope.models.first_sam import SamEncoder
 from support.layouts import block, corner, noise
 from support.networks import small_sam
 
@@ -73,7 +73,7 @@ def test_the_device_counts_as_the_host_does(void):
 def test_jobs_get_a_card_each_and_a_killed_one_gives_its_card_back(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5,6")
-    script = "from samscope.locks import claim_card; print(claim_card(2), flush=True); input()"
+    script = "from samscope.core.locks import claim_card; print(claim_card(2), flush=True); input()"
 
     def start():
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -4,18 +4,19 @@ import shutil
 
 import numpy as np
 import pytest
+import safetensors.torch
 import skimage.data
 import torch
 import transformers
 
 import samscope
-from samscope.errors import InputError
-from samscope.models.decoders import load_decoder
-from samscope.models.model import HUB_NAMES, find_sam_weights
+from samscope.core.errors import InputError
+from samscope.core.points import Prompt
+from samscope.models.loading import find_sam_weights, load_decoder
+from samscope.models.registry import HUB_NAMES
 from samscope.models.weights import save_tuned
-from samscope.prompting.finetuning import Example, Trainer
-from samscope.prompts.prompt import Prompt
-from support.networks import save_small_hq_sam, save_small_sam
+from samscope.papers.prompting.training import Example, Trainer
+from support.networks import save_small_hq_sam, save_small_sam, small_sam
 
 CPU = torch.device("cpu")
 IMAGE = skimage.data.coffee()
@@ -70,6 +71,13 @@ def test_real_sam2_gives_the_masks_of_transformers_own_pipeline(sam2):
         assert (masks != expected.numpy()).mean() < 1e-3
         scores = torch.cat([output.iou_scores.flatten() for output in outputs])
         assert predicted_iou == pytest.approx(scores.numpy(), abs=5e-3)
+    earlier = logits[:, :, 1]
+    refined = theirs(
+        **inputs, image_embeddings=embeddings, input_masks=earlier
+    ).iou_scores.flatten()
+    ours = model.predict(features, **prompt, previous=earlier[0, 0].numpy()).predicted_iou[1:]
+    assert ours == pytest.approx(refined.numpy(), abs=5e-3)
+    assert ours != pytest.approx(predicted_iou[1:], abs=5e-3)
 
 
 @torch.no_grad()
@@ -130,6 +138,29 @@ def test_a_tuned_prompt_encoder_loads_by_itself(tmp_path, request, family):
     assert (loaded.masks != model.predict(features, POINTS, LABELS).masks).any()
     # Features are stored under this hash, so the base's serve.
     assert find_sam_weights(str(path)).sha256 == base.sha256
+
+
+def test_a_tuned_prompt_encoder_of_format_1_opens(tmp_path, small_sam_path):
+    base = find_sam_weights(str(small_sam_path))
+    about = {"samscope_format": "1", "base_source": base.source, "base_revision": ""}
+    about |= {"base_sha256": base.sha256, "stand_ins": ""}
+    other = small_sam(seed=1).prompt_encoder
+    path = tmp_path / "random.safetensors"
+    safetensors.torch.save_file(other.state_dict(prefix="prompt_encoder."), path, about)
+    loaded = load_decoder(find_sam_weights(str(path)), CPU).prompt_encoder
+    torch.testing.assert_close(loaded.state_dict(), other.state_dict())
+
+
+def test_a_previous_mask_draws_the_real_sam_towards_it():
+    model = samscope.load_model("vit_b")
+    features = model.embed(IMAGE)
+    cup = model.predict(features, box=BOX).masks[0]
+
+    def iou(**previous):
+        mask = model.predict(features, [[284, 56]], [1], **previous).masks[0]
+        return (mask & cup).sum() / (mask | cup).sum()
+
+    assert iou(previous=cup) > iou() + 0.05
 
 
 def test_a_tuned_prompt_encoder_refuses_another_base(tmp_path, small_sam_path):

@@ -5,8 +5,7 @@ from copy import deepcopy
 import pandas as pd
 import pytest
 
-from samscope.benchmarks.style_transfer import random_vgg, save_vgg
-from samscope.planning.limits import ARTIFACTS
+from samscope.bench.style_transfer import random_vgg, save_vgg
 from support.layouts import ISHAPE_SUBSETS, write_paper_data
 from support.networks import save_exported_salience, save_small_inpainter
 from support.pointprompt import SUBSETS, key, write_pointprompt
@@ -57,7 +56,7 @@ def config(tmp_path_factory):
     return shipped_config("paper.yaml") | {"data_dir": str(data_dir)}
 
 
-@pytest.mark.parametrize("name", ARTIFACTS)
+@pytest.mark.parametrize("name", NEEDS)
 def test_a_target_plans_exactly_its_data_sets_and_models(tmp_path, config, name):
     plan = snakemake(tmp_path, config, f"limits_{name}", "--dry-run")
     assert (planned_values(plan, "dataset"), planned_values(plan, "model")) == NEEDS[name]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
+from samscope.core.errors import InputError, UnusableFileError
 from samscope.datasets.pixels import MaskRules, read_labels, read_photo
-from samscope.errors import InputError, UnusableFileError
 from support.layouts import block, grey, noise, palette, save
 
 MASK = block()

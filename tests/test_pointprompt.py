@@ -6,15 +6,18 @@ import pandas as pd
 import pytest
 
 import samscope
+from samscope.core.errors import UnusableFileError
+from samscope.core.formats import read_table, write_json, write_table
+from samscope.core.points import Prompt
+from samscope.core.shards import Shard
 from samscope.datasets.importing import import_shard
 from samscope.datasets.npy import read_npy
-from samscope.datasets.object_set import read_object_set, write_object_set
+from samscope.datasets.object_set import read_object_set
 from samscope.datasets.pointprompt import read_object_counts
-from samscope.errors import UnusableFileError
-from samscope.prompts.prompt import Prompt
-from samscope.shards import Shard
-from samscope.steps import embed_images, fetch_weights, import_clicks, score_clicks
-from samscope.storage import read_table, write_json, write_table
+from samscope.datasets.writing import write_object_set
+from samscope.papers.prompting.clicks import score_clicks
+from samscope.papers.prompting.logs import import_clicks
+from samscope.pipeline.steps.segmenting import embed_images, fetch_weights
 from support.layouts import corner, noise
 from support.pointprompt import GREEN, IOUS, RAMP, RED, ragged, save_npy, write_pointprompt
 
@@ -49,7 +52,7 @@ def test_a_seismic_image_is_converted_once_and_kept_scrambled_too(root, tmp_path
 def test_logs_of_every_shape_become_one_table(root, tmp_path):
     write_json(tmp_path / "source", {"folder": str(root)})
     paths = tmp_path / "source", tmp_path / "logs", tmp_path / "skipped"
-    import_clicks.run(*paths, dataset="cats", subset="cat")
+    import_clicks(*paths, dataset="cats", subset="cat")
     logs = read_table(tmp_path / "logs")
     assert logs.groupby("annotator")["image"].nunique().to_dict() == {"st1": 3, "st2": 1}
     steps = logs.query("annotator == 'st1' and image == '2'")
@@ -65,9 +68,9 @@ def test_only_annotators_whose_logs_do_not_replay_get_a_warning(
     root, tmp_path, small_sam_path, capsys
 ):
     picture = pictures_of(root, "cat", tmp_path)["0"]
-    fetch_weights.run(tmp_path / "weights", model="m", entry={"weights": str(small_sam_path)})
+    fetch_weights(tmp_path / "weights", model="m", entry={"weights": str(small_sam_path)})
     inputs = tmp_path / "set", tmp_path / "weights", tmp_path / "embedded"
-    embed_images.run(*inputs, store=str(tmp_path), device="cpu", precision="fp32")
+    embed_images(*inputs, store=str(tmp_path), device="cpu", precision="fp32")
     model = samscope.load_model(small_sam_path, "cpu", "fp32")
     prompt, truth = Prompt.of(np.array(GREEN[0]), np.array(RED[0])), picture.mask("1")
     mask = model.predict(model.embed(picture.pixels()), prompt.points, prompt.labels).masks[1]
@@ -79,7 +82,7 @@ def test_only_annotators_whose_logs_do_not_replay_get_a_warning(
     write_table(tmp_path / "logs", pd.DataFrame(logs))
     paths = [inputs[0]], [inputs[2]], inputs[1], [tmp_path / "logs"], tmp_path / "clicks"
     settings = {"feedback_clicks": 1, "reported_step": "best", "device": "cpu"}
-    score_clicks.run(*paths, subjects={"per_image": None, "seed": 0}, **settings)
+    score_clicks(*paths, subjects={"per_image": None, "seed": 0}, **settings)
     assert "in the median: st2 by 0.10. " in capsys.readouterr().err
     clicks = read_table(tmp_path / "clicks")
     is_labelled = clicks["stand_ins"].str.contains("simulated clicks")

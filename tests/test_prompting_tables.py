@@ -3,10 +3,12 @@
 import pandas as pd
 import pytest
 
-from samscope.analysis.estimates import Bootstrap
-from samscope.analysis.prompting_tables import Benchmark
-from samscope.prompting.design import STRATEGIES
-from samscope.scores import OUTPUT_COLUMNS
+from samscope.core.formats import write_table
+from samscope.methods.registry import STRATEGIES
+from samscope.methods.scores import OUTPUT_COLUMNS
+from samscope.papers.prompting.results import Results
+from samscope.papers.registry import ARTIFACTS
+from samscope.stats.estimates import Bootstrap
 
 
 def trial(dataset, image, sources, iou, annotator="", reported=True, single=0.0):
@@ -21,6 +23,7 @@ def trial(dataset, image, sources, iou, annotator="", reported=True, single=0.0)
         "inclusion": sources[0],
         "exclusion": sources[-1],
         "annotator": annotator,
+        "step": 0,
         "reported": reported,
         "model": "m",
         "stand_ins": "dinov2" if "saliency" in sources else "",
@@ -28,8 +31,15 @@ def trial(dataset, image, sources, iou, annotator="", reported=True, single=0.0)
     }
 
 
+def tables_of(folder, references, **rows):
+    for name, table in rows.items():
+        write_table(folder / name, pd.DataFrame(table))
+    results = Results(references, **{name: [folder / name] for name in rows})
+    return lambda name: ARTIFACTS[f"prompting_{name}"].query(results, Bootstrap(20))
+
+
 @pytest.fixture(scope="module")
-def benchmark():
+def benchmark(tmp_path_factory):
     """People score 0.8 and 0.4 on one image, and 1.0 on the other. Strategies score 0.4 or 0.2."""
     trials = [
         trial("cat", "a", ["human"], 0.8, "st1"),
@@ -41,6 +51,7 @@ def benchmark():
     for dataset, clicks, iou in (("cat", "human", 0.4), ("mine", "feedback", 0.2)):
         for image in "ab":
             trials.append(trial(dataset, image, ["feedback"], 0.5))
+            trials.append(trial(dataset, image, ["a_later_strategy"], 0.9))
             for name in STRATEGIES:
                 trials.append(trial(dataset, image, [name], iou))
                 trials.append(trial(dataset, image, [name, clicks], 0.3))
@@ -49,8 +60,11 @@ def benchmark():
                 tuned.append(
                     trial(dataset, image, ["random"], 0, single=single) | {"finetuned": is_tuned}
                 )
-    return Benchmark(
-        pd.DataFrame(trials), pd.DataFrame(tuned), {"cat": "human", "mine": "feedback"}
+    return tables_of(
+        tmp_path_factory.mktemp("trials"),
+        {"cat": "human", "mine": "feedback"},
+        trials=trials,
+        tuned=tuned,
     )
 
 
@@ -59,12 +73,13 @@ def values(cells, *keys):
 
 
 def test_table_1_averages_annotators_and_then_images(benchmark):
-    table = values(benchmark.table1(Bootstrap(20)))
+    table = values(benchmark("table1"))
     value = table["value"]
     assert value["cat", "human", "miou"] == pytest.approx(0.8)
     assert value["cat", "human", "iou_std"] == pytest.approx(0.08**0.5)
     assert value["mine", "feedback", "miou"] == 0.5
     assert value["average", "automated", "pct_change_vs_clicks"] == pytest.approx((-50 - 60) / 2)
+    assert value["cat", "a_later_strategy", "miou"] == 0.9
     assert table["stand_ins"]["cat", "saliency", "miou"] == "dinov2"
     assert table["stand_ins"]["cat", "random", "miou"] == ""
     averages = table["stand_ins"].xs("pct_change_vs_clicks", level="statistic")["average"]
@@ -73,16 +88,14 @@ def test_table_1_averages_annotators_and_then_images(benchmark):
 
 def test_simulated_clicks_are_never_called_human(benchmark):
     for name in ("table1", "table2", "table3", "table4"):
-        table = pd.DataFrame(getattr(benchmark, name)(Bootstrap(20)))
+        table = pd.DataFrame(benchmark(name))
         sources = table.query("dataset != 'cat'")[["strategy", "inclusion", "exclusion"]]
         assert "feedback" in sources.to_numpy() and "human" not in sources.to_numpy()
 
 
 def test_tables_2_and_3_give_changes_from_table_1(benchmark):
     keys = "inclusion", "exclusion"
-    second, third = (
-        values(t(Bootstrap(20)), *keys)["value"] for t in (benchmark.table2, benchmark.table3)
-    )
+    second, third = (values(benchmark(name), *keys)["value"] for name in ("table2", "table3"))
     assert second["cat", "entropy", "entropy", "human", "pct_change_vs_table1"] == pytest.approx(
         -25
     )
@@ -92,9 +105,7 @@ def test_tables_2_and_3_give_changes_from_table_1(benchmark):
 
 
 def test_table_4_has_a_baseline_with_the_same_output(benchmark):
-    value = values(benchmark.table4(Bootstrap(20)), "finetuned")["value"].sort_index()[
-        "cat", "random"
-    ]
+    value = values(benchmark("table4"), "finetuned")["value"].sort_index()["cat", "random"]
     assert value.to_dict() == pytest.approx(
         {
             ("true", "miou"): 0.6,
@@ -105,7 +116,7 @@ def test_table_4_has_a_baseline_with_the_same_output(benchmark):
     )
 
 
-def test_a_change_takes_only_the_images_that_have_clicks():
+def test_a_change_takes_only_the_images_that_have_clicks(tmp_path):
     trials = [
         trial("cat", image, ["random"], iou)
         for image, iou in zip("abc", (0.8, 0.8, 0.2), strict=True)
@@ -115,5 +126,5 @@ def test_a_change_takes_only_the_images_that_have_clicks():
             trial("cat", image, ["human"], 0.8),
             trial("cat", image, ["random", "human"], 0.8),
         ]
-    table = values(Benchmark(pd.DataFrame(trials), None, {"cat": "human"}).table2(Bootstrap(20)))
+    table = values(tables_of(tmp_path, {"cat": "human"}, trials=trials)("table2"))
     assert table["value"]["cat", "random", "pct_change_vs_table1"] == pytest.approx(0)

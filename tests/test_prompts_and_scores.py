@@ -4,13 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from samscope.datasets.object_set import Picture, write_object_set
-from samscope.masks import decode_rle, encode_rle
-from samscope.prompts.box import box_with_points
-from samscope.prompts.prompt import Prompt
-from samscope.scores import OUTPUT_COLUMNS, count_pixels, select
-from samscope.steps import vote_masks
-from samscope.storage import read_table, write_table
+from samscope.core.formats import read_table, write_table
+from samscope.core.masks import decode_rle, encode_rle
+from samscope.core.points import Prompt
+from samscope.datasets.object_set import Picture
+from samscope.datasets.writing import write_object_set
+from samscope.methods.box import box_with_points
+from samscope.methods.scores import OUTPUT_COLUMNS, count_pixels, select
+from samscope.papers.limits.voting import vote_masks
 from support.layouts import block, corner
 
 masks = arrays(bool, st.tuples(st.integers(1, 9), st.integers(1, 20))).filter(np.any)
@@ -74,6 +75,6 @@ def test_a_pixel_needs_four_of_seven_votes(tmp_path):
         for variant in range(7)
     ).assign(dataset="trees", object="a", prompt="box", model="m", stand_ins="")
     write_table(tmp_path / "scores", scores)
-    vote_masks.run(tmp_path / "set", tmp_path / "scores", tmp_path / "votes")
+    vote_masks(tmp_path / "set", tmp_path / "scores", tmp_path / "votes")
     votes = read_table(tmp_path / "votes")
     assert votes[["image", "tp", "fp", "fn", "iou"]].to_numpy().tolist() == [["a#0", 4, 0, 1, 0.8]]

@@ -5,11 +5,12 @@ import unicodedata
 import numpy as np
 import pytest
 
+from samscope.core.errors import InputError
+from samscope.core.masks import encode_rle
+from samscope.core.shards import Shard
 from samscope.datasets.importing import import_shard
-from samscope.datasets.object_set import read_object_set, read_skipped, write_object_set
-from samscope.errors import InputError
-from samscope.masks import encode_rle
-from samscope.shards import Shard
+from samscope.datasets.object_set import read_object_set, read_skipped
+from samscope.datasets.writing import write_object_set
 from support import layouts
 from support.layouts import HEIGHT, WIDTH, block, corner, grey, noise, save, square
 

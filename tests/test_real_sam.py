@@ -8,11 +8,11 @@ import torch
 from segment_anything import SamPredictor, sam_model_registry
 
 import samscope
+from samscope.core.masks import bounding_box
 from samscope.datasets.pixels import read_photo
-from samscope.masks import bounding_box
+from samscope.methods.scores import OUTPUT_COLUMNS, SELECTIONS, count_pixels, select
 from samscope.models.checkpoint import load_sam
-from samscope.models.model import find_sam_weights
-from samscope.scores import OUTPUT_COLUMNS, SELECTIONS, count_pixels, select
+from samscope.models.loading import find_sam_weights
 from support.bf16 import fast_bf16
 from support.reference import read_reference_mask, reference_rows
 

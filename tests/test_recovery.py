@@ -12,9 +12,9 @@ import time
 
 import pytest
 
-from samscope.errors import InputError
-from samscope.locks import unlock_if_dead
-from samscope.storage import atomic
+from samscope.core.atomic import atomic
+from samscope.core.errors import InputError
+from samscope.core.locks import unlock_if_dead
 from support.workflow import read_tables, samscope, small_config, write_config
 
 RUN = samscope("run", "limits_table2", "--cores", "2", "--configfile", "config.yaml")
@@ -38,7 +38,7 @@ def finish(folder):
 def test_only_a_dead_runs_folder_is_unlocked(tmp_path):
     (lock := tmp_path / ".snakemake/locks/0.output.lock").parent.mkdir(parents=True)
     lock.touch()
-    script = "from samscope.locks import mark_alive; mark_alive(); print(flush=True); input()"
+    script = "from samscope.core.locks import mark_alive; mark_alive(); print(flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as alive:
         alive.stdout.readline()
@@ -69,7 +69,7 @@ def test_a_run_killed_again_and_again_gives_the_same_tables(tmp_path, small_sam_
         "object_sets/scenes/.*draft*",
         "features/store/*/[!.]*",
         "scores/sam/scenes/[!.]*",
-        "logs/tabulate_limits/*",
+        "logs/build_table/*",
     ]
     for moment in moments:
         run = start(tmp_path)
@@ -85,7 +85,7 @@ def test_a_run_killed_again_and_again_gives_the_same_tables(tmp_path, small_sam_
     assert done.returncode == 0, done.stderr
     assert read_tables(tmp_path / "out") == plain_tables
     assert set(re.findall(r"^localrule (\w+):", done.stderr, re.MULTILINE)) <= {
-        "tabulate_limits",
+        "build_table",
         "limits_table2",
         "list_skipped",
     }

@@ -4,12 +4,12 @@ import torch
 from segment_anything import SamPredictor
 
 import samscope
-from samscope.errors import InputError
+from samscope.core.errors import InputError
+from samscope.core.points import Prompt
 from samscope.models import attention
-from samscope.models.decoders import SamDecoder
 from samscope.models.feature_store import FeatureStore
+from samscope.models.first_sam import SamDecoder
 from samscope.models.weights import find_weights
-from samscope.prompts.prompt import Prompt
 from support.layouts import noise
 from support.networks import small_sam
 
@@ -84,8 +84,8 @@ def test_unequal_prompts_decode_together_as_they_do_alone(model, features):
     prompts = [Prompt.checked(p.get("points"), p.get("labels"), p.get("box")) for p in PROMPTS]
     batches = SamDecoder(small_sam(), torch.device("cpu")).decode(features, prompts)
     decoded = [each for batch in batches for each in zip(*batch, strict=True)]
-    assert sorted(index for index, _, _ in decoded) == [0, 1, 2, 3, 4]
-    for index, masks, predicted_iou in decoded:
+    assert sorted(index for index, *_ in decoded) == [0, 1, 2, 3, 4]
+    for index, masks, predicted_iou, _ in decoded:
         alone = model.predict(features, **PROMPTS[index])
         assert (masks.numpy() != alone.masks).mean() < 1e-4
         assert predicted_iou.numpy() == pytest.approx(alone.predicted_iou, abs=1e-5)
@@ -103,6 +103,23 @@ def test_unequal_prompts_decode_together_as_they_do_alone(model, features):
 def test_bad_prompts_are_explained(model, features, prompt, message):
     with pytest.raises(InputError, match=message):
         model.predict(features, **prompt)
+
+
+def test_grey_and_rgba_images_embed_as_their_rgb_copies(model, features):
+    rgba = np.dstack([IMAGE, IMAGE[..., 0]])
+    torch.testing.assert_close(model.embed(rgba).maps, features.maps)
+    torch.testing.assert_close(
+        model.embed(IMAGE[..., 0]).maps, model.embed(IMAGE[..., [0, 0, 0]]).maps
+    )
+
+
+def test_earlier_logits_are_refined_as_the_stock_predictor_does(model, features, stock):
+    first = model.predict(features, **PROMPTS[1])
+    again = model.predict(features, **PROMPTS[1], previous=first.logits[2])
+    expected, *_ = stock.predict(np.array([[280, 5]]), np.ones(1), mask_input=first.logits[2:3])
+    assert (again.masks[1:] != expected).mean() < 1e-4 < (again.masks != first.masks).mean()
+    with pytest.raises(InputError, match="previous is"):
+        model.predict(features, **PROMPTS[1], previous=first.masks[0].T)
 
 
 def test_a_float_image_is_refused(model):
@@ -131,6 +148,8 @@ def test_other_weights_under_a_papers_name_are_a_stand_in(small_sam_path):
     assert label == "vit_h (weights from small_sam.pth)"
 
 
-def test_the_store_checks_for_room_first(tmp_path):
+def test_the_store_checks_for_room_first(tmp_path, small_sam_path):
     with pytest.raises(InputError, match="MiB are free"):
-        FeatureStore(tmp_path).require_room(10**12, {"embedding": torch.zeros(1000)})
+        FeatureStore(tmp_path, find_weights("sam", str(small_sam_path)), None, "fp32").require_room(
+            10**12, {"embedding": torch.zeros(1000)}
+        )

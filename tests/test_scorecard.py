@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from samscope.analysis.claims import Claim
-from samscope.analysis.estimates import Bootstrap, Estimate
-from samscope.analysis.limits_headlines import mean_correlations
-from samscope.analysis.prompting_headlines import prompting_claims
-from samscope.prompting.design import STRATEGIES
+from samscope.methods.registry import STRATEGIES
+from samscope.papers.claims import Claim
+from samscope.papers.registry import ARTIFACTS
+from samscope.stats.estimates import Bootstrap, Estimate
 from support.workflow import CHECKOUT
 
 PUBLISHED = CHECKOUT / "resources/published"
@@ -54,14 +53,15 @@ class _Outcomes:
 
 def test_table_2_is_averaged_as_the_paper_does_on_both_sides():
     paper = pd.read_csv(PUBLISHED / "limits_table02.csv")
+    claims_of = ARTIFACTS["limits_table2"].claims
     cells = sorted(set(zip(paper["dataset"], paper["model"], strict=True)))
-    claims = list(mean_correlations("table2", _Outcomes(cells), paper, Bootstrap(20)))
+    claims = list(claims_of(_Outcomes(cells), None, Bootstrap(20)))
     assert [claim.estimate.value for claim in claims] == pytest.approx([-1, -1, 1, 1])
     assert [round(claim.published, 2) for claim in claims] == [-0.56, -0.74, 0.44, 0.62]
     assert {claim.verdict for claim in claims} == {"differs"}
     more = _Outcomes([*cells, (cells[0][0], "sam2_tiny")])
-    assert list(mean_correlations("table2", more, paper, Bootstrap(20))) == claims
-    fewer = mean_correlations("table2", _Outcomes(cells[1:]), paper, Bootstrap(20))
+    assert list(claims_of(more, None, Bootstrap(20))) == claims
+    fewer = claims_of(_Outcomes(cells[1:]), None, Bootstrap(20))
     assert {claim.verdict for claim in fewer} == {"not comparable"}
 
 
@@ -75,7 +75,11 @@ def test_the_prompting_papers_own_averages():
     ).assign(finetuned=True)
     ours = {name: pd.concat([paper, averages]).assign(**blank) for name, paper in papers.items()}
     ours["figure4"] = papers["table1"].assign(statistic="r_squared", split="row", **blank)
-    claims = {claim.claim: claim for claim in prompting_claims(ours, papers)}
+    claims = {
+        claim.claim: claim
+        for name, table in ours.items()
+        for claim in ARTIFACTS[f"prompting_{name}"].claims(None, table, None)
+    }
 
     expected = {
         "automated_vs_clicks_automated": -27.6,

@@ -5,8 +5,8 @@ import pytest
 
 import samscope
 from samscope.datasets.pixels import read_photo
-from samscope.metrics.separability import RECIPES, sweep_separability
-from samscope.metrics.settings import SEPARABILITY
+from samscope.measures.separability import RECIPES, sweep_separability
+from samscope.measures.settings import SEPARABILITY
 from support.reference import read_reference_mask, reference_rows
 
 

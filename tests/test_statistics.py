@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from samscope.analysis.correlation import (
+from samscope.stats.correlation import (
     correlate_with_iou,
     in_groups_of_five,
     kendall,
@@ -15,7 +15,7 @@ from samscope.analysis.correlation import (
     pearson,
     spearman,
 )
-from samscope.analysis.estimates import Bootstrap
+from samscope.stats.estimates import Bootstrap
 
 tied_pairs = (
     st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6)), min_size=5, max_size=30)

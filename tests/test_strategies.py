@@ -7,16 +7,19 @@ from hypothesis.extra.numpy import arrays
 from skimage.measure import shannon_entropy
 
 import samscope
-from samscope.models.salience import Salience
+from samscope.core.points import Prompt
+from samscope.methods.feedback import add_click
+from samscope.methods.options import Counts
+from samscope.methods.registry import STRATEGIES
+from samscope.methods.saliency import SaliencySampler
+from samscope.methods.strategies import _patch_entropies, entropy, max_distance
+from samscope.models.salience_network import Salience
 from samscope.models.weights import find_weights
-from samscope.prompting.search import Counts, search_counts
-from samscope.prompts.feedback import add_click
-from samscope.prompts.prompt import Prompt
-from samscope.prompts.saliency import SaliencySampler
-from samscope.prompts.strategies import MASK_STRATEGIES, _patch_entropies, entropy, max_distance
+from samscope.papers.prompting.search import search_counts
 from support.layouts import HEIGHT, WIDTH, block, grey, noise
 from support.networks import save_exported_salience
 
+MASK_STRATEGIES = [name for name, strategy in STRATEGIES.items() if strategy.sample]
 FLAT = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
 regions = arrays(bool, st.tuples(st.integers(1, 12), st.integers(1, 60))).filter(np.any)
 
@@ -44,7 +47,7 @@ def test_a_seed_gives_the_same_points_again(strategy):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("corners", FLAT, block(), 1), "must be one of random, kmedoids"),
+        (("corners", FLAT, block(), 1), "must be one of random, saliency, kmedoids"),
         (("random", FLAT, block(), 601), "the region's 600 pixels"),
         (("random", FLAT, block().T, 1), "but the region has"),
         (("saliency", FLAT, block(), 1), "needs `model`"),

@@ -5,14 +5,14 @@ import torch
 import torchvision
 from PIL import Image
 
-from samscope.benchmarks.style_transfer import random_vgg, save_vgg, textbook_transfer
-from samscope.errors import InputError
+from samscope.bench.style_transfer import random_vgg, save_vgg, textbook_transfer
+from samscope.core.errors import InputError
 from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from samscope.models.style_features import StyleFeatures
 from samscope.models.weights import find_weights
-from samscope.styling.design import alphas
-from samscope.styling.lbfgs import BatchedLBFGS
-from samscope.styling.transfer import Style
+from samscope.synthesis.conditions import alphas
+from samscope.synthesis.lbfgs import BatchedLBFGS
+from samscope.synthesis.transfer import Style
 
 PHOTO, TEXTURE = (
     np.array(Image.fromarray(image).convert("RGB").resize((32, 32)))

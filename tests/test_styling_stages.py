@@ -3,16 +3,18 @@ import pytest
 import torch
 from scipy import ndimage
 
-from samscope.datasets.object_set import Picture, read_object_set, read_skipped, write_object_set
-from samscope.masks import bounding_box, label_components
+from samscope.core.masks import bounding_box, label_components
+from samscope.core.shards import Shard
+from samscope.datasets.object_set import Picture, read_object_set, read_skipped
+from samscope.datasets.writing import write_object_set
 from samscope.models.diffusion import DiffusionInpainter
 from samscope.models.weights import find_weights
-from samscope.shards import Shard
-from samscope.steps import fetch_weights, inpaint_backgrounds
-from samscope.styling import warp
-from samscope.styling.composites import compose
-from samscope.styling.inpainting import biharmonic, hole_around, remove_object
-from samscope.styling.selection import select_objects
+from samscope.pipeline.steps.filling import inpaint_backgrounds
+from samscope.pipeline.steps.segmenting import fetch_weights
+from samscope.synthesis import warp
+from samscope.synthesis.composites import compose
+from samscope.synthesis.inpainting import biharmonic, hole_around, remove_object
+from samscope.synthesis.selection import select_objects
 from support.layouts import HEIGHT, WIDTH, block, noise
 from support.networks import save_small_inpainter
 
@@ -82,11 +84,11 @@ def test_a_flagged_fill_is_tried_again_with_another_seed():
 def test_an_object_that_is_always_flagged_is_left_out_and_listed(tmp_path):
     pipeline = str(save_small_inpainter(tmp_path / "sd", flags_everything=True))
     entry = {"weights": pipeline, "pipeline": True, "variant": "fp16"}
-    fetch_weights.run(tmp_path / "sd.json", model="sd", entry=entry)
+    fetch_weights(tmp_path / "sd.json", model="sd", entry=entry)
     with write_object_set(tmp_path / "selected", "styled") as writer:
         writer.add(Picture("styled", "a", "a", 64, 64), PHOTO, [("a", MASK)])
     paths = tmp_path / "selected", [tmp_path / "sd.json"], tmp_path / "out"
-    inpaint_backgrounds.run(*paths, shard={"dataset": "styled"}, seed=0, device="cpu")
+    inpaint_backgrounds(*paths, shard={"dataset": "styled"}, store=tmp_path, seed=0, device="cpu")
     assert read_object_set(tmp_path / "out") == []
     assert "safety filter" in read_skipped(tmp_path / "out")["reason"].item()
 

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from samscope.errors import InputError
-from samscope.metrics.settings import CPR_SWEEP, DOGD_SWEEP
-from samscope.report.markup import Grid, to_latex, to_markdown
-from samscope.report.spreadsheet import write_csv
-from samscope.scores import OUTPUT_COLUMNS
-from samscope.steps import tabulate_limits
-from samscope.storage import read_json, read_table, write_table
+from samscope.core.errors import InputError
+from samscope.core.formats import read_json, read_table, write_table
+from samscope.core.spreadsheet import write_csv
+from samscope.measures.settings import CPR_SWEEP, DOGD_SWEEP
+from samscope.methods.scores import OUTPUT_COLUMNS
+from samscope.pipeline.steps.reporting import build_table
+from samscope.render.markup import Grid, to_latex, to_markdown
 from support.workflow import CHECKOUT
 
 COUNT = 30
@@ -39,21 +39,20 @@ def tabulate(tmp_path):
         outputs = {column: counts.get(column[:2], 0.5) for column in OUTPUT_COLUMNS}
         write_table(tmp_path / "scores", keys.assign(model="vit_b", **outputs))
         is_voted = role == "synthetic"
-        tabulate_limits.run(
+        build_table(
             shapes=[tmp_path / "shapes"],
             textures=[],
             scores=[] if is_voted else [tmp_path / "scores"],
             votes=[tmp_path / "votes"] if is_voted else [],
             published=[CHECKOUT / "resources/published" / published] if published else [],
             out=tmp_path / "out.csv",
-            name=name,
-            cast={
+            target=f"limits_{name}",
+            settings={
                 "roles": {role: [dataset]},
                 "models": [] if name == "table11" else ["vit_b"],
                 "miscast": ["voc"],
             },
-            resamples=20,
-            seed=0,
+            bootstrap={"resamples": 20},
         )
         return pd.read_csv(tmp_path / "out.csv")
 
@@ -118,7 +117,7 @@ def test_users_text_stays_text(tmp_path):
 
 def test_files_of_a_later_format_are_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("samscope.storage.FORMAT_VERSION", 2)
+        patch.setattr("samscope.core.formats.FORMAT_VERSION", 2)
         write_table(tmp_path / "table", pd.DataFrame({"a": [1]}))
     (tmp_path / "record").write_text(json.dumps({"format": 2}))
     for read, name in ((read_table, "table"), (read_json, "record")):

@@ -12,7 +12,7 @@ from scipy.ndimage import binary_erosion
 from skimage.morphology import diamond
 
 import samscope
-from samscope.metrics.tree_likeness import sweep_tree_likeness
+from samscope.measures.tree_likeness import sweep_tree_likeness
 from support.reference import read_reference_mask, reference_rows
 
 patches = arrays(bool, st.tuples(st.integers(1, 12), st.integers(1, 12))).filter(np.any)

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from samscope.datasets.object_set import Picture, read_object_set, read_skipped, write_object_set
-from samscope.errors import InputError
-from samscope.masks import crop_to_object
-from samscope.shards import Shard
+from samscope.core.errors import InputError
+from samscope.core.masks import crop_to_object
+from samscope.core.shards import Shard
+from samscope.datasets.object_set import Picture, read_object_set, read_skipped
+from samscope.datasets.writing import write_object_set
 from samscope.synthesis.trees import compose_trees, place_component
 from support.layouts import HEIGHT, WIDTH, block, corner
 

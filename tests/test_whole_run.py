@@ -8,8 +8,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from support.networks import save_exported_salience
-from support.workflow import planned_rules, read_tables, samscope, small_config, snakemake
+from support.workflow import (
+    both_papers_config,
+    planned_rules,
+    read_tables,
+    samscope,
+    snakemake,
+)
 
 STORED = Path(__file__).parent / "stored"
 
@@ -17,21 +22,7 @@ STORED = Path(__file__).parent / "stored"
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, small_sam_path, random_resnet_path):
     folder = tmp_path_factory.mktemp("whole")
-    config = small_config(small_sam_path, count=5)
-    config["models"] |= {
-        "resnet": {"weights": str(random_resnet_path)},
-        "red": {"weights": str(save_exported_salience(folder / "red.pt2"))},
-    }
-    config["limits"] |= {"texture_network": "resnet", "low_contrast": ["scenes"]}
-    config["prompting"] = {
-        "model": "sam",
-        "saliency_network": "red",
-        "datasets": ["scenes"],
-        "objects_per_image": 1,
-        "feedback_clicks": 2,
-        "point_counts": {"inclusion": [], "exclusion": []},
-        "finetuning": {"max_epochs": 1},
-    }
+    config = both_papers_config(folder, small_sam_path, random_resnet_path)
     snakemake(folder, config, "all", "bundle")
     return folder, config
 
@@ -63,8 +54,11 @@ def test_a_bundle_rebuilds_every_table_and_plot_with_no_data_or_model(run, tmp_p
     done = from_bundle(tmp_path, original / "bundle.zip")
     assert done.returncode == 0, done.stderr
     assert planned_rules(done.stderr) == {
-        *("unpack_bundle", "tabulate_limits", "plot_limits", "tabulate_prompting"),
-        *("decode_performance", "scorecard", "default"),
+        "unpack_bundle",
+        "build_table",
+        "draw_plot",
+        "scorecard",
+        "default",
     }
     assert read_tables(tmp_path / "rebuilt") == read_tables(original)
     plots = list((tmp_path / "rebuilt/figures").glob("*.png"))

@@ -79,26 +79,33 @@ def test_a_second_run_does_nothing(project):
 
 
 def test_a_comment_or_docstring_re_runs_nothing(project, edit):
-    edit("workflow/samscope/masks.py", b'"""Geometry', b'# A comment.\n"""The geometry')
+    edit("workflow/samscope/core/masks.py", b'"""Geometry', b'# A comment.\n"""The geometry')
     assert "Nothing to be done" in run(project, "--dry-run")
 
 
 @pytest.mark.parametrize(
     ("file", "old", "new", "rules"),
     [
-        ("report/scatter.py", b"nbins=5", b"nbins=4", {"plot_limits"}),
+        ("render/scatter.py", b"nbins=5", b"nbins=4", {"draw_plot"}),
         (
-            "metrics/tree_likeness.py",
+            "measures/tree_likeness.py",
             b"<= radius",
             b"< radius",
-            {"measure_shapes", "plot_limits", "tabulate_limits"},
+            {"measure_shapes", "draw_plot", "build_table"},
         ),
         (
             "models/decoder.py",
             b'"cpu": 4',
             b'"cpu": 2',
-            {"score_prompts", "tabulate_limits"},
+            {"embed_images", "score_boxes", "build_table"},
         ),
+        (
+            "core/masks.py",
+            b"margin: int = 0) -> Mask",
+            b"margin: int = 1) -> Mask",
+            {"measure_shapes", "draw_plot", "build_table"},
+        ),
+        ("core/masks.py", b"def encode_rle", b"def unused(): ...\ndef encode_rle", set()),
     ],
 )
 def test_a_change_of_code_re_runs_only_what_uses_it(project, edit, file, old, new, rules):

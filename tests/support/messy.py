@@ -57,6 +57,7 @@ def write_messy(folder):
     pair("colours.png", mask=np.array([(0, 0, 0), (255, 0, 0), (0, 0, 255)], np.uint8)[ids])
 
     pair("pixel.png", mask=grey(block(5, 5, 1, 1)))
+    pair("speck.png", noise(3, (400, 400)), np.pad(np.uint8([[255]]), ((99, 300),)))
     pair("line.png", mask=grey(block(5, 5, 1, 60)))
     pair("wide.png", noise(1, (100, 300)), np.pad(grey(OBJECT), ((40, 0), (210, 0))))
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import yaml
 
+from support.networks import save_exported_salience
+
 CHECKOUT = Path(__file__).parents[2]
 
 
@@ -74,3 +76,23 @@ def small_config(sam, count=6):
 def write_config(folder, config):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
+
+
+def both_papers_config(folder, small_sam_path, random_resnet_path):
+    """The least that builds tables and claims of both papers, on small random networks."""
+    config = small_config(small_sam_path, count=5)
+    config["models"] |= {
+        "resnet": {"weights": str(random_resnet_path)},
+        "red": {"weights": str(save_exported_salience(folder / "red.pt2"))},
+    }
+    config["limits"] |= {"texture_network": "resnet", "low_contrast": ["scenes"]}
+    config["prompting"] = {
+        "model": "sam",
+        "saliency_network": "red",
+        "datasets": ["scenes"],
+        "objects_per_image": 1,
+        "feedback_clicks": 2,
+        "point_counts": {"inclusion": [], "exclusion": []},
+        "finetuning": {"max_epochs": 1},
+    }
+    return config

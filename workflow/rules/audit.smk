@@ -1,20 +1,20 @@
 # `samscope audit` writes the config for these, with one data set in one shard.
-
 if AUDIT:
     AUDITED = {"dataset": next(iter(PLAN.datasets)), "shard": 0}
 
     rule audit_prompt:
+        """Score every object of an audit, with one model and one method."""
         input:
             object_set=expand(OBJECT_SET, **AUDITED),
             embedded=expand(rules.embed_images.output, **AUDITED, allow_missing=True),
             weights=rules.fetch_weights.output,
             salience=branch(
-                lambda wildcards: wildcards.prompt == "saliency",
+                lambda wildcards: METHODS[wildcards.prompt].needs_salience,
                 then=expand(rules.fetch_weights.output, model=AUDIT["saliency_network"]),
                 otherwise=[],
             ),
         output:
-            RESULTS / "audit/scores/{model}/{prompt}.parquet",
+            out=RESULTS / "audit/scores/{model}/{prompt}.parquet",
         log:
             RESULTS / "logs/audit_prompt/{model}/{prompt}.log",
         conda:
@@ -25,18 +25,19 @@ if AUDIT:
             runtime=growing(240),
             gpu=CONFIG["gpus_per_job"],
         params:
-            settings=settings(
+            call=call(
+                "pipeline.steps.segmenting:audit_prompt",
                 prompt=lambda wildcards: wildcards.prompt,
                 points=AUDIT["points"],
-                seed=CONFIG["seed"],
-                code=code_hash("audit_prompt"),
+                store=STORE / "scores",
+                seed=SEED,
             ),
+            files=named_files,
         shell:
-            "device_step audit_prompt --log {log:q} --settings {params.settings:q}"
-            " --object-set {input.object_set:q} --embedded {input.embedded:q}"
-            " --weights {input.weights:q} --salience {input.salience:q} --out {output:q}"
+            DEVICE_STEP
 
     rule audit:
+        """Write an audit's tables and its report."""
         input:
             object_set=expand(OBJECT_SET, **AUDITED),
             shapes=expand(rules.measure_shapes.output, **AUDITED),
@@ -46,9 +47,9 @@ if AUDIT:
             template=PACKAGE / "audit/report.html.jinja",
         output:
             multiext(f"{RESULTS}/audit/", "objects.csv", "scores.csv", "skipped.csv", "answer.json"),
-            page=RESULTS / "audit/report.html",
+            out=RESULTS / "audit/report.html",
         log:
-            RESULTS / "logs/report_audit.log",
+            RESULTS / "logs/audit.log",
         conda:
             conda_env("data")
         threads: 1
@@ -56,10 +57,7 @@ if AUDIT:
             mem_mb=growing(4000),
             runtime=growing(30),
         params:
-            code=code_hash("report_audit"),
-            settings=settings(audit=AUDIT, resamples=CONFIG["resamples"], seed=CONFIG["seed"]),
+            call=call("audit.outputs:report_audit", audit=AUDIT, **BOOTSTRAP),
+            files=named_files,
         shell:
-            "step report_audit --log {log:q} --settings {params.settings:q}"
-            " --object-set {input.object_set:q} --shapes {input.shapes:q}"
-            " --textures {input.textures:q} --scores {input.scores:q}"
-            " --embedded {input.embedded:q} --template {input.template:q} --out {output.page:q}"
+            STEP

@@ -1,10 +1,12 @@
 rule bundle:
+    """Put the tidy tables, the fine-tuned weights and the config in one file."""
     input:
-        lambda wildcards: LIMITS.tidy_files(rules) + PROMPTING.tidy_files(rules),
+        files=lambda wildcards: TARGETS.for_bundle()
+        + expand(rules.finetune_prompt_encoder.output, source=PROMPTING.sources),
     output:
-        RESULTS / "bundle.zip",
+        out=RESULTS / "bundle.zip",
     log:
-        RESULTS / "logs/pack_bundle.log",
+        RESULTS / "logs/bundle.log",
     localrule: True
     conda:
         conda_env("data")
@@ -13,19 +15,19 @@ rule bundle:
         mem_mb=growing(1000),
         runtime=growing(20),
     params:
-        code=code_hash("pack_bundle"),
-        settings=settings(config=PLAN.portable_config),
+        call=call("pipeline.steps.packing:pack_bundle", config=PLAN.portable_config),
+        files=named_files,
     shell:
-        "step pack_bundle --log {log:q} --settings {params.settings:q}"
-        " --files {input:q} --out {output:q}"
+        STEP
 
 
 if PLAN.bundled:
 
-    # A rule with no wildcards is preferred, so nothing that it writes is computed.
+    # Snakemake prefers a rule with no wildcards, so nothing that this one writes is computed.
     rule unpack_bundle:
+        """Lay a bundle's tables where the rules that made them would have."""
         input:
-            Path(CONFIG["bundle"]).expanduser(),
+            bundle=Path(CONFIG["bundle"]).expanduser(),
         output:
             [RESULTS / name for name in PLAN.bundled],
         log:
@@ -38,8 +40,8 @@ if PLAN.bundled:
             mem_mb=growing(1000),
             runtime=growing(20),
         params:
-            code=code_hash("unpack_bundle"),
-            files=fingerprint(Path(CONFIG["bundle"]).expanduser()),
-            settings=settings(results=RESULTS),
+            call=call("pipeline.steps.packing:unpack_bundle", results=RESULTS),
+            files=named_files,
+            state=fingerprint(Path(CONFIG["bundle"]).expanduser()),
         shell:
-            "step unpack_bundle --log {log:q} --settings {params.settings:q} --bundle {input:q}"
+            STEP

@@ -2,16 +2,19 @@ import shlex
 import sys
 from pathlib import Path
 
-from samscope.errors import InputError
-from samscope.files import fingerprint
-from samscope.locks import mark_alive, sign_lock
-from samscope.planning.code import code_hash
-from samscope.planning.limits import ARTIFACTS, LimitsPlan
-from samscope.planning.plan import Plan, conda_env, growing, one_of, settings
-from samscope.planning.project import PACKAGE, PROJECT
-from samscope.planning.prompting import FORMS, PromptingPlan
-from samscope.planning.record import RunRecord
-from samscope.planning.scorecard import ScorecardPlan
+from samscope.core.errors import InputError
+from samscope.core.files import fingerprint
+from samscope.core.locks import mark_alive, sign_lock
+from samscope.core.project import PACKAGE, PROJECT
+from samscope.methods.registry import METHODS
+from samscope.papers.kinds import Gallery, Plot, Table
+from samscope.papers.published import PUBLISHED, published_file
+from samscope.papers.registry import ARTIFACTS
+from samscope.pipeline.calls import call, named_files
+from samscope.pipeline.plan import Plan, conda_env, growing, one_of
+from samscope.pipeline.prompting import PromptingPlan
+from samscope.pipeline.record import RunRecord
+from samscope.pipeline.targets import Targets
 
 mark_alive()
 
@@ -23,19 +26,20 @@ if not workflow.config_settings.configfiles and "bundle" not in config:
 
 try:
     PLAN = Plan(config)
-    LIMITS = LimitsPlan(PLAN)
-    PROMPTING = PromptingPlan(PLAN)
 except InputError as error:
     raise WorkflowError(str(error)) from None
 
 CONFIG = PLAN.config
+SEED = CONFIG["seed"]
 RESULTS = PLAN.results
+# Costly results, by content. No rule declares them, so Snakemake never deletes them.
+STORE = RESULTS / "store"
 AUDIT = CONFIG.get("audit")
 RECORD = RunRecord(PLAN)
 
 # In a conda env, -s keeps out the packages in the user's home folder.
 PYTHON = ["python", "-s"] if workflow.deployment_settings.deployment_method else [sys.executable]
-LAUNCH = shlex.join([*PYTHON, "-P", str(PACKAGE / "steps/launch.py")])
+LAUNCH = shlex.join([*PYTHON, "-P", str(PACKAGE / "pipeline/launch.py")])
 # Otherwise glibc hands each large tensor back to the system, and faults in the next one.
 KEEP_HEAP = "MALLOC_MMAP_THRESHOLD_=2000000000 MALLOC_TRIM_THRESHOLD_=2000000000"
 # Snakemake counts a machine's GPUs, but gives no job a card. A cluster's scheduler does.
@@ -47,23 +51,18 @@ shell.prefix(
     f'set -euo pipefail; step() ({KEEP_HEAP} {LAUNCH} "$@"); '
     f'device_step() (step "$@" --device {CONFIG["device"]} --cards {CARDS}); '
 )
+STEP = "step --log {log:q} --call {params.call:q} {params.files}"
+DEVICE_STEP = f"device_{STEP}"
 
 
-def in_report(file, paper, kind):
-    caption = f"../report/{paper}.rst"
-    labels = {"target": f"{paper}_{{name}}"}
-    return report(str(file), caption, category=paper.title(), subcategory=kind, labels=labels)
-
-
-def table_files(paper):
-    stem = RESULTS / f"tables/{paper}_{{name}}"
-    markdown = in_report(f"{stem}.md", paper, "Tables")
-    return {"csv": f"{stem}.csv", "md": markdown, "tex": f"{stem}.tex"}
-
-
-def figure_files(paper):
-    stem = RESULTS / f"figures/{paper}_{{name}}"
-    return {"png": in_report(f"{stem}.png", paper, "Figures"), "pdf": f"{stem}.pdf"}
+def in_report(file, kind):
+    return report(
+        str(RESULTS / file),
+        "../report/artifact.rst",
+        category=lambda wildcards: wildcards.target.partition("_")[0].title(),
+        subcategory=kind,
+        labels={"target": "{target}"},
+    )
 
 
 wildcard_constraints:

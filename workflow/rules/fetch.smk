@@ -3,8 +3,9 @@
 
 
 rule fetch_source:
+    """Download a raw data set unless its folder exists, and record where it is."""
     output:
-        RESULTS / "sources/{source}.json",
+        out=RESULTS / "sources/{source}.json",
     log:
         RESULTS / "logs/fetch_source/{source}.log",
     wildcard_constraints:
@@ -18,21 +19,23 @@ rule fetch_source:
         mem_mb=growing(1000),
         runtime=growing(600),
     params:
-        code=code_hash("fetch_source"),
-        files=lambda wildcards: PLAN.sources[wildcards.source].state,
-        settings=settings(
+        call=call(
+            "pipeline.steps.reading:fetch_source",
             folder=lambda wildcards: PLAN.sources[wildcards.source].folder,
             also=lambda wildcards: PLAN.sources[wildcards.source].also,
             archives=lambda wildcards: PLAN.sources[wildcards.source].archives,
             downloads=PLAN.downloads,
         ),
+        files=named_files,
+        state=lambda wildcards: PLAN.sources[wildcards.source].state,
     shell:
-        "step fetch_source --log {log:q} --settings {params.settings:q} --out {output:q}"
+        STEP
 
 
 rule fetch_weights:
+    """Find or download a network's weights, and record where they are and their hash."""
     output:
-        RESULTS / "weights/{model}.json",
+        out=RESULTS / "weights/{model}.json",
     log:
         RESULTS / "logs/fetch_weights/{model}.log",
     priority: 1
@@ -44,17 +47,19 @@ rule fetch_weights:
         mem_mb=growing(2000),
         runtime=growing(120),
     params:
-        code=code_hash("fetch_weights"),
-        files=PLAN.weights_state,
-        settings=settings(
+        call=call(
+            "pipeline.steps.segmenting:fetch_weights",
             model=lambda wildcards: wildcards.model,
             entry=lambda wildcards: CONFIG["models"][wildcards.model],
         ),
+        files=named_files,
+        state=PLAN.weights_state,
     shell:
-        "step fetch_weights --log {log:q} --settings {params.settings:q} --out {output:q}"
+        STEP
 
 
 rule fetch:
+    """Get every data set and network that the config names."""
     input:
         expand(rules.fetch_source.output, source=PLAN.sources),
         expand(rules.fetch_weights.output, model=CONFIG["models"]),

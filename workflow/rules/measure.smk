@@ -1,8 +1,9 @@
 rule measure_shapes:
+    """Measure each object's size and tree-likeness."""
     input:
         object_set=OBJECT_SET,
     output:
-        RESULTS / "objects/{dataset}/{shard}.shapes.parquet",
+        out=RESULTS / "objects/{dataset}/{shard}.shapes.parquet",
     log:
         RESULTS / "logs/measure_shapes/{dataset}/{shard}.log",
     conda:
@@ -12,21 +13,23 @@ rule measure_shapes:
         mem_mb=growing(2000),
         runtime=growing(60),
     params:
-        code=code_hash("measure_shapes"),
-        settings=settings(**CONFIG["tree_likeness"]),
+        call=call(
+            "pipeline.steps.objects:measure_shapes", settings=CONFIG["tree_likeness"], seed=SEED
+        ),
+        files=named_files,
     shell:
-        "step measure_shapes --log {log:q} --settings {params.settings:q}"
-        " --object-set {input.object_set:q} --out {output:q}"
+        STEP
 
 
 rule measure_textures:
+    """Measure how well each object's texture can be told from its surroundings'."""
     input:
         object_set=OBJECT_SET,
         weights=lambda wildcards: expand(
             rules.fetch_weights.output, model=(AUDIT or CONFIG["limits"])["texture_network"]
         ),
     output:
-        RESULTS / "objects/{dataset}/{shard}.textures.parquet",
+        out=RESULTS / "objects/{dataset}/{shard}.textures.parquet",
     log:
         RESULTS / "logs/measure_textures/{dataset}/{shard}.log",
     conda:
@@ -36,14 +39,12 @@ rule measure_textures:
         mem_mb=growing(3000),
         runtime=growing(180),
     params:
-        code=code_hash("measure_textures"),
-        settings=settings(
-            **CONFIG["separability"],
-            # No table compares classifiers on the many styled images, or in an audit.
-            sweep=lambda wildcards: not AUDIT
-            and wildcards.dataset not in PLAN.of_kind("styled_objects"),
-            seed=CONFIG["seed"],
+        call=call(
+            "pipeline.steps.objects:measure_textures",
+            settings=PLAN.texture_settings,
+            store=STORE / "textures",
+            seed=SEED,
         ),
+        files=named_files,
     shell:
-        "step measure_textures --log {log:q} --settings {params.settings:q}"
-        " --object-set {input.object_set:q} --weights {input.weights:q} --out {output:q}"
+        STEP

@@ -3,10 +3,11 @@ OBJECT_SET = RESULTS / "object_sets/{dataset}/{shard}"
 
 
 rule import_dataset:
+    """Read one shard of a raw data set as an object set."""
     input:
         source=PLAN.source_file(rules.fetch_source.output),
     output:
-        directory(OBJECT_SET),
+        out=directory(OBJECT_SET),
     log:
         RESULTS / "logs/import_dataset/{dataset}/{shard}.log",
     wildcard_constraints:
@@ -18,16 +19,21 @@ rule import_dataset:
         mem_mb=growing(6000),
         runtime=growing(120),
     params:
-        code=code_hash("import_dataset"),
-        settings=PLAN.object_set_settings(),
+        call=call(
+            "pipeline.steps.reading:import_dataset",
+            shard=PLAN.shard,
+            dataset=PLAN.keys_of_dataset(),
+            seed=SEED,
+        ),
+        files=named_files,
     shell:
-        "step import_dataset --log {log:q} --settings {params.settings:q}"
-        " --source {input.source:q} --out {output:q}"
+        STEP
 
 
 rule generate_demo:
+    """Draw one shard of a demo data set."""
     output:
-        directory(OBJECT_SET),
+        out=directory(OBJECT_SET),
     log:
         RESULTS / "logs/generate_demo/{dataset}/{shard}.log",
     wildcard_constraints:
@@ -39,18 +45,24 @@ rule generate_demo:
         mem_mb=growing(1000),
         runtime=growing(10),
     params:
-        code=code_hash("generate_demo"),
-        settings=PLAN.object_set_settings(),
+        call=call(
+            "pipeline.steps.generating:generate_demo",
+            shard=PLAN.shard,
+            dataset=PLAN.keys_of_dataset(),
+            seed=SEED,
+        ),
+        files=named_files,
     shell:
-        "step generate_demo --log {log:q} --settings {params.settings:q} --out {output:q}"
+        STEP
 
 
 rule compose_trees:
+    """Paint one shard of tree-like shapes with pairs of textures."""
     input:
         masks=PLAN.parent_shards(OBJECT_SET, "masks"),
         textures=PLAN.parent_shards(OBJECT_SET, "textures"),
     output:
-        directory(OBJECT_SET),
+        out=directory(OBJECT_SET),
     log:
         RESULTS / "logs/compose_trees/{dataset}/{shard}.log",
     wildcard_constraints:
@@ -62,18 +74,23 @@ rule compose_trees:
         mem_mb=growing(2000),
         runtime=growing(30),
     params:
-        code=code_hash("compose_trees"),
-        settings=PLAN.object_set_settings(),
+        call=call(
+            "pipeline.steps.generating:compose_trees",
+            shard=PLAN.shard,
+            dataset=PLAN.keys_of_dataset(),
+            seed=SEED,
+        ),
+        files=named_files,
     shell:
-        "step compose_trees --log {log:q} --settings {params.settings:q}"
-        " --masks {input.masks:q} --textures {input.textures:q} --out {output:q}"
+        STEP
 
 
 rule list_skipped:
+    """List every file and object that a data set left out, with the reason."""
     input:
         object_sets=lambda wildcards: PLAN.shard_files(OBJECT_SET, [wildcards.dataset]),
     output:
-        RESULTS / "skipped/{dataset}.csv",
+        out=RESULTS / "skipped/{dataset}.csv",
     log:
         RESULTS / "logs/list_skipped/{dataset}.log",
     localrule: True
@@ -84,6 +101,7 @@ rule list_skipped:
         mem_mb=growing(1000),
         runtime=growing(10),
     params:
-        code=code_hash("list_skipped"),
+        call=call("pipeline.steps.reading:list_skipped"),
+        files=named_files,
     shell:
-        "step list_skipped --log {log:q} --object-sets {input.object_sets:q} --out {output:q}"
+        STEP

@@ -1,11 +1,18 @@
 # The count search scores a whole data set, so here a job is a data set rather than a shard.
+PROMPTING = PromptingPlan(PLAN)
+ENCODED = {
+    "object_sets": PROMPTING.files(OBJECT_SET),
+    "embedded": PROMPTING.files(rules.embed_images.output),
+    "weights": PROMPTING.model_file(rules.fetch_weights.output, "model"),
+}
 
 
 rule import_clicks:
+    """Read a PointPrompt set's logs into a table of prompts."""
     input:
         source=PLAN.source_file(rules.fetch_source.output),
     output:
-        logs=RESULTS / "prompting/{dataset}/logs.parquet",
+        out=RESULTS / "prompting/{dataset}/logs.parquet",
         skipped=RESULTS / "skipped/{dataset}.clicks.csv",
     log:
         RESULTS / "logs/import_clicks/{dataset}.log",
@@ -16,21 +23,23 @@ rule import_clicks:
         mem_mb=growing(2000),
         runtime=growing(20),
     params:
-        code=code_hash("import_clicks"),
-        settings=settings(dataset=lambda wildcards: wildcards.dataset, subset=PROMPTING.subset),
+        call=call(
+            "papers.prompting.logs:import_clicks",
+            dataset=lambda wildcards: wildcards.dataset,
+            subset=PROMPTING.subset,
+        ),
+        files=named_files,
     shell:
-        "step import_clicks --log {log:q} --settings {params.settings:q}"
-        " --source {input.source:q} --out {output.logs:q} --skipped {output.skipped:q}"
+        STEP
 
 
 rule score_clicks:
+    """Score the simulated clicker, and people's clicks where there are logs."""
     input:
-        object_sets=PROMPTING.shards(OBJECT_SET),
-        embedded=PROMPTING.shards(rules.embed_images.output),
-        weights=PROMPTING.model_file(rules.fetch_weights.output, "model"),
-        logs=branch(PROMPTING.subset, then=rules.import_clicks.output.logs, otherwise=[]),
+        **ENCODED,
+        logs=branch(PROMPTING.subset, then=rules.import_clicks.output.out, otherwise=[]),
     output:
-        RESULTS / "prompting/{dataset}/clicks.parquet",
+        out=RESULTS / "prompting/{dataset}/clicks.parquet",
     log:
         RESULTS / "logs/score_clicks/{dataset}.log",
     conda:
@@ -41,27 +50,25 @@ rule score_clicks:
         runtime=growing(120),
         gpu=CONFIG["gpus_per_job"],
     params:
-        code=code_hash("score_clicks"),
-        settings=settings(
+        call=call(
+            "papers.prompting.clicks:score_clicks",
             subjects=PROMPTING.subjects,
             feedback_clicks=PROMPTING.setting("feedback_clicks"),
             reported_step=PROMPTING.setting("reported_step"),
         ),
+        files=named_files,
     shell:
-        "device_step score_clicks --log {log:q} --settings {params.settings:q}"
-        " --object-sets {input.object_sets:q} --embedded {input.embedded:q}"
-        " --weights {input.weights:q} --logs {input.logs:q} --out {output:q}"
+        DEVICE_STEP
 
 
 rule search_points:
+    """Find each strategy's best counts, and score it alone and crossed with the clicks."""
     input:
-        object_sets=PROMPTING.shards(OBJECT_SET),
-        embedded=PROMPTING.shards(rules.embed_images.output),
-        weights=PROMPTING.model_file(rules.fetch_weights.output, "model"),
+        **ENCODED,
         salience=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
         clicks=rules.score_clicks.output,
     output:
-        trials=RESULTS / "prompting/{dataset}/strategies.parquet",
+        out=RESULTS / "prompting/{dataset}/strategies.parquet",
         search=RESULTS / "prompting/{dataset}/search.parquet",
     log:
         RESULTS / "logs/search_points/{dataset}.log",
@@ -73,29 +80,26 @@ rule search_points:
         runtime=growing(480),
         gpu=CONFIG["gpus_per_job"],
     params:
-        code=code_hash("search_points"),
-        settings=settings(
+        call=call(
+            "papers.prompting.search:search_points",
             subjects=PROMPTING.subjects,
             start=PROMPTING.start,
             candidates=PROMPTING.setting("point_counts"),
             quirks=PROMPTING.setting("quirks"),
             reference=PROMPTING.reference,
         ),
+        files=named_files,
     shell:
-        "device_step search_points --log {log:q} --settings {params.settings:q}"
-        " --object-sets {input.object_sets:q} --embedded {input.embedded:q}"
-        " --weights {input.weights:q} --salience {input.salience:q} --clicks {input.clicks:q}"
-        " --out {output.trials:q} --search {output.search:q}"
+        DEVICE_STEP
 
 
 rule measure_quirks:
+    """Score the strategies with each quirk of the authors' code."""
     input:
-        object_sets=PROMPTING.shards(OBJECT_SET),
-        embedded=PROMPTING.shards(rules.embed_images.output),
-        weights=PROMPTING.model_file(rules.fetch_weights.output, "model"),
+        **ENCODED,
         salience=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
     output:
-        RESULTS / "prompting/{dataset}/quirks.parquet",
+        out=RESULTS / "prompting/{dataset}/quirks.parquet",
     log:
         RESULTS / "logs/measure_quirks/{dataset}.log",
     conda:
@@ -106,27 +110,28 @@ rule measure_quirks:
         runtime=growing(120),
         gpu=CONFIG["gpus_per_job"],
     params:
-        code=code_hash("measure_quirks"),
-        settings=settings(subjects=PROMPTING.subjects, start=PROMPTING.start),
+        call=call(
+            "papers.prompting.quirks:measure_quirks",
+            subjects=PROMPTING.subjects,
+            start=PROMPTING.start,
+        ),
+        files=named_files,
     shell:
-        "device_step measure_quirks --log {log:q} --settings {params.settings:q}"
-        " --object-sets {input.object_sets:q} --embedded {input.embedded:q}"
-        " --weights {input.weights:q} --salience {input.salience:q} --out {output:q}"
+        DEVICE_STEP
 
 
-TRIALS = PROMPTING.per_dataset(rules.score_clicks.output, rules.search_points.output.trials)
+TRIALS = [rules.score_clicks.output.out, rules.search_points.output.out]
 
 
 rule finetune_prompt_encoder:
+    """Fine-tune on one source of prompts, and score the test images before and after."""
     input:
-        object_sets=PROMPTING.shards(OBJECT_SET),
-        embedded=PROMPTING.shards(rules.embed_images.output),
-        weights=PROMPTING.model_file(rules.fetch_weights.output, "model"),
-        trials=TRIALS,
+        **ENCODED,
+        trials=PROMPTING.files(TRIALS),
     output:
         tuned=RESULTS / "finetuned/{source}.safetensors",
         history=RESULTS / "finetuned/{source}.csv",
-        scores=RESULTS / "finetuned/{source}.parquet",
+        out=RESULTS / "finetuned/{source}.parquet",
     log:
         RESULTS / "logs/finetune_prompt_encoder/{source}.log",
     wildcard_constraints:
@@ -139,26 +144,25 @@ rule finetune_prompt_encoder:
         runtime=growing(720),
         gpu=CONFIG["gpus_per_job"],
     params:
-        settings=settings(
+        call=call(
+            "papers.prompting.finetuning:finetune_prompt_encoder",
             source=lambda wildcards: wildcards.source,
             subjects=PROMPTING.subjects,
             finetuning=PROMPTING.setting("finetuning"),
-            code=code_hash("finetune_prompt_encoder"),
         ),
+        files=named_files,
     shell:
-        "device_step finetune_prompt_encoder --log {log:q} --settings {params.settings:q}"
-        " --object-sets {input.object_sets:q} --embedded {input.embedded:q}"
-        " --weights {input.weights:q} --trials {input.trials:q}"
-        " --tuned {output.tuned:q} --history {output.history:q} --out {output.scores:q}"
+        DEVICE_STEP
 
 
 rule describe_prompts:
+    """Measure 26 features of each prompt and its object."""
     input:
-        object_sets=PROMPTING.shards(OBJECT_SET),
-        trials=TRIALS,
+        object_sets=PROMPTING.files(OBJECT_SET),
+        trials=PROMPTING.files(TRIALS),
         object_counts=PROMPTING.object_counts,
     output:
-        RESULTS / "prompting/{dataset}/features.parquet",
+        out=RESULTS / "prompting/{dataset}/features.parquet",
     log:
         RESULTS / "logs/describe_prompts/{dataset}.log",
     conda:
@@ -168,9 +172,11 @@ rule describe_prompts:
         mem_mb=growing(2000),
         runtime=growing(30),
     params:
-        code=code_hash("describe_prompts"),
-        settings=settings(subset=PROMPTING.subset, reference=PROMPTING.reference),
+        call=call(
+            "papers.prompting.descriptions:describe_prompts",
+            subset=PROMPTING.subset,
+            reference=PROMPTING.reference,
+        ),
+        files=named_files,
     shell:
-        "step describe_prompts --log {log:q} --settings {params.settings:q}"
-        " --object-sets {input.object_sets:q} --trials {input.trials:q}"
-        " --object-counts {input.object_counts:q} --out {output:q}"
+        STEP

@@ -1,34 +1,10 @@
-rule prompt_boxes:
-    input:
-        object_set=OBJECT_SET,
-    output:
-        RESULTS / "prompts/{dataset}/{shard}.box.parquet",
-    log:
-        RESULTS / "logs/prompt_boxes/{dataset}/{shard}.log",
-    conda:
-        conda_env("data")
-    threads: 1
-    resources:
-        mem_mb=growing(2000),
-        runtime=growing(30),
-    params:
-        code=code_hash("prompt_boxes"),
-        settings=settings(
-            points=lambda wildcards: PLAN.datasets[wildcards.dataset]["box_points"],
-            seed=CONFIG["seed"],
-        ),
-    shell:
-        "step prompt_boxes --log {log:q} --settings {params.settings:q}"
-        " --object-set {input.object_set:q} --out {output:q}"
-
-
-# The features themselves aren't a declared output, so a re-run or a failure keeps them.
 rule embed_images:
+    """Encode those images of a shard that the feature store doesn't hold yet."""
     input:
         object_set=OBJECT_SET,
         weights=rules.fetch_weights.output,
     output:
-        RESULTS / "features/{model}/{dataset}/{shard}.json",
+        out=RESULTS / "features/{model}/{dataset}/{shard}.json",
     log:
         RESULTS / "logs/embed_images/{model}/{dataset}/{shard}.log",
     conda:
@@ -39,26 +15,26 @@ rule embed_images:
         runtime=growing(240),
         gpu=CONFIG["gpus_per_job"],
     params:
-        code=code_hash("embed_images"),
-        settings=settings(
+        call=call(
+            "pipeline.steps.segmenting:embed_images",
             store=RESULTS / "features/store",
             precision=CONFIG["precision"],
         ),
+        files=named_files,
     shell:
-        "device_step embed_images --log {log:q} --settings {params.settings:q}"
-        " --object-set {input.object_set:q} --weights {input.weights:q} --out {output:q}"
+        DEVICE_STEP
 
 
-rule score_prompts:
+rule score_boxes:
+    """Score each object under the Limits paper's prompt: a box, with any points."""
     input:
         object_set=OBJECT_SET,
-        prompts=rules.prompt_boxes.output,
         weights=rules.fetch_weights.output,
         embedded=rules.embed_images.output,
     output:
-        RESULTS / "scores/{model}/{dataset}/{shard}.box.parquet",
+        out=RESULTS / "scores/{model}/{dataset}/{shard}.box.parquet",
     log:
-        RESULTS / "logs/score_prompts/{model}/{dataset}/{shard}.log",
+        RESULTS / "logs/score_boxes/{model}/{dataset}/{shard}.log",
     conda:
         conda_env("models")
     threads: 1
@@ -67,20 +43,23 @@ rule score_prompts:
         runtime=growing(120),
         gpu=CONFIG["gpus_per_job"],
     params:
-        code=code_hash("score_prompts"),
-        settings=settings(keep="oracle"),
+        call=call(
+            "pipeline.steps.segmenting:score_boxes",
+            points=lambda wildcards: PLAN.datasets[wildcards.dataset]["box_points"],
+            seed=SEED,
+        ),
+        files=named_files,
     shell:
-        "device_step score_prompts --log {log:q} --settings {params.settings:q}"
-        " --object-set {input.object_set:q} --prompts {input.prompts:q}"
-        " --weights {input.weights:q} --embedded {input.embedded:q} --out {output:q}"
+        DEVICE_STEP
 
 
 rule vote_masks:
+    """Score the majority vote of each synthetic object's masks over its textures."""
     input:
         object_set=OBJECT_SET,
-        scores=rules.score_prompts.output,
+        scores=rules.score_boxes.output,
     output:
-        RESULTS / "scores/{model}/{dataset}/{shard}.vote.parquet",
+        out=RESULTS / "scores/{model}/{dataset}/{shard}.vote.parquet",
     log:
         RESULTS / "logs/vote_masks/{model}/{dataset}/{shard}.log",
     conda:
@@ -90,7 +69,7 @@ rule vote_masks:
         mem_mb=growing(1000),
         runtime=growing(10),
     params:
-        code=code_hash("vote_masks"),
+        call=call("papers.limits.voting:vote_masks"),
+        files=named_files,
     shell:
-        "step vote_masks --log {log:q} --object-set {input.object_set:q}"
-        " --scores {input.scores:q} --out {output:q}"
+        STEP

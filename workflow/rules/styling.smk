@@ -2,10 +2,11 @@
 
 
 rule select_objects:
+    """Choose the objects to style, and crop each to a square."""
     input:
         sources=PLAN.parent_shards(OBJECT_SET, "objects"),
     output:
-        directory(RESULTS / "styling/{dataset}/{shard}/selected"),
+        out=directory(RESULTS / "styling/{dataset}/{shard}/selected"),
     log:
         RESULTS / "logs/select_objects/{dataset}/{shard}.log",
     conda:
@@ -15,19 +16,24 @@ rule select_objects:
         mem_mb=growing(2000),
         runtime=growing(20),
     params:
-        code=code_hash("select_objects"),
-        settings=PLAN.object_set_settings("count", "side"),
+        call=call(
+            "pipeline.steps.composing:select_objects",
+            shard=PLAN.shard,
+            dataset=PLAN.keys_of_dataset("count", "side"),
+            seed=SEED,
+        ),
+        files=named_files,
     shell:
-        "step select_objects --log {log:q} --settings {params.settings:q}"
-        " --sources {input.sources:q} --out {output:q}"
+        STEP
 
 
 rule inpaint_backgrounds:
+    """Remove each selected object from its photo."""
     input:
         selected=rules.select_objects.output,
         weights=PLAN.model_files(rules.fetch_weights.output, "inpainting"),
     output:
-        directory(RESULTS / "styling/{dataset}/{shard}/backgrounds"),
+        out=directory(RESULTS / "styling/{dataset}/{shard}/backgrounds"),
     log:
         RESULTS / "logs/inpaint_backgrounds/{dataset}/{shard}.log",
     conda:
@@ -38,18 +44,23 @@ rule inpaint_backgrounds:
         runtime=growing(120),
         gpu=CONFIG["gpus_per_job"],
     params:
-        code=code_hash("inpaint_backgrounds"),
-        settings=settings(shard=PLAN.shard, seed=CONFIG["seed"]),
+        call=call(
+            "pipeline.steps.filling:inpaint_backgrounds",
+            shard=PLAN.shard,
+            store=STORE / "backgrounds",
+            seed=SEED,
+        ),
+        files=named_files,
     shell:
-        "device_step inpaint_backgrounds --log {log:q} --settings {params.settings:q}"
-        " --selected {input.selected:q} --weights {input.weights:q} --out {output:q}"
+        DEVICE_STEP
 
 
 rule alter_shapes:
+    """Warp each selected object."""
     input:
         selected=rules.select_objects.output,
     output:
-        directory(RESULTS / "styling/{dataset}/{shard}/warped"),
+        out=directory(RESULTS / "styling/{dataset}/{shard}/warped"),
     log:
         RESULTS / "logs/alter_shapes/{dataset}/{shard}.log",
     conda:
@@ -59,21 +70,21 @@ rule alter_shapes:
         mem_mb=growing(1000),
         runtime=growing(20),
     params:
-        code=code_hash("alter_shapes"),
-        settings=settings(shard=PLAN.shard, seed=CONFIG["seed"]),
+        call=call("pipeline.steps.composing:alter_shapes", shard=PLAN.shard, seed=SEED),
+        files=named_files,
     shell:
-        "step alter_shapes --log {log:q} --settings {params.settings:q}"
-        " --selected {input.selected:q} --out {output:q}"
+        STEP
 
 
 rule compose_images:
+    """Make each object's three composites, and draw a texture for it."""
     input:
         selected=rules.select_objects.output,
         backgrounds=rules.inpaint_backgrounds.output,
         warped=rules.alter_shapes.output,
         textures=PLAN.parent_shards(OBJECT_SET, "textures"),
     output:
-        directory(RESULTS / "styling/{dataset}/{shard}/composites"),
+        out=directory(RESULTS / "styling/{dataset}/{shard}/composites"),
     log:
         RESULTS / "logs/compose_images/{dataset}/{shard}.log",
     conda:
@@ -83,20 +94,19 @@ rule compose_images:
         mem_mb=growing(1000),
         runtime=growing(20),
     params:
-        code=code_hash("compose_images"),
-        settings=settings(shard=PLAN.shard, seed=CONFIG["seed"]),
+        call=call("pipeline.steps.composing:compose_images", shard=PLAN.shard, seed=SEED),
+        files=named_files,
     shell:
-        "step compose_images --log {log:q} --settings {params.settings:q}"
-        " --selected {input.selected:q} --backgrounds {input.backgrounds:q}"
-        " --warped {input.warped:q} --textures {input.textures:q} --out {output:q}"
+        STEP
 
 
 rule transfer_style:
+    """Style each composite with its texture, at every intensity."""
     input:
         composites=rules.compose_images.output,
         weights=PLAN.model_files(rules.fetch_weights.output, "style_network"),
     output:
-        object_set=directory(OBJECT_SET),
+        out=directory(OBJECT_SET),
         transfers=RESULTS / "styling/{dataset}/{shard}/transfers.parquet",
     log:
         RESULTS / "logs/transfer_style/{dataset}/{shard}.log",
@@ -110,12 +120,12 @@ rule transfer_style:
         runtime=growing(240),
         gpu=CONFIG["gpus_per_job"],
     params:
-        code=code_hash("transfer_style"),
-        settings=settings(
+        call=call(
+            "pipeline.steps.styling:transfer_style",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset("evaluations", "intensities", "style_scale"),
+            store=STORE / "styled",
         ),
+        files=named_files,
     shell:
-        "device_step transfer_style --log {log:q} --settings {params.settings:q}"
-        " --composites {input.composites:q} --weights {input.weights:q}"
-        " --out {output.object_set:q} --transfers {output.transfers:q}"
+        DEVICE_STEP

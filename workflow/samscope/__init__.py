@@ -1,23 +1,41 @@
-"""Where the Segment Anything Model fails, and how to prompt it."""
+"""Where the Segment Anything Model fails, and how to prompt it.
+
+`read_dataset` reads your images and masks, `measure` says what makes each object hard, and
+`evaluate` scores a model on them. The other functions work on one image or mask.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from samscope.metrics.separability import separability
-    from samscope.metrics.tree_likeness import cpr, dogd
-    from samscope.models.model import load_model
-    from samscope.prompts.sampling import sample_points
+    from samscope.audit.library import evaluate, measure
+    from samscope.datasets.items import read_dataset
+    from samscope.measures.separability import separability
+    from samscope.measures.tree_likeness import cpr, dogd
+    from samscope.methods.sampling import sample_points
+    from samscope.models.interface import load_model
 
-__all__ = ["cpr", "dogd", "load_model", "sample_points", "separability"]
+__all__ = [
+    "cpr",
+    "dogd",
+    "evaluate",
+    "load_model",
+    "measure",
+    "read_dataset",
+    "sample_points",
+    "separability",
+]
 
 # Imported on first use, so that `import samscope` doesn't import torch.
 _HOMES = {
-    "cpr": "samscope.metrics.tree_likeness",
-    "dogd": "samscope.metrics.tree_likeness",
-    "load_model": "samscope.models.model",
-    "sample_points": "samscope.prompts.sampling",
-    "separability": "samscope.metrics.separability",
+    "cpr": "samscope.measures.tree_likeness",
+    "dogd": "samscope.measures.tree_likeness",
+    "evaluate": "samscope.audit.library",
+    "load_model": "samscope.models.interface",
+    "measure": "samscope.audit.library",
+    "read_dataset": "samscope.datasets.items",
+    "sample_points": "samscope.methods.sampling",
+    "separability": "samscope.measures.separability",
 }
 
 
@@ -25,3 +43,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'samscope' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

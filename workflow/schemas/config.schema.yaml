@@ -1,6 +1,7 @@
 $schema: https://json-schema.org/draft/2020-12/schema
 description: >-
-  A samscope config. `x-names` marks a value that must name an entry of another section.
+  A samscope config. `x-names` marks a value that must name an entry of another section, and
+  `x-kind` one that must name a data set of that kind.
 type: object
 additionalProperties: false
 required: [results_dir, models, datasets]
@@ -118,6 +119,7 @@ properties:
         $ref: "#/$defs/model_name"
       synthetic:
         description: A data set of kind synthetic_trees.
+        x-kind: synthetic_trees
         $ref: "#/$defs/dataset_name"
       detailed:
         description: In the place of DIS5K.
@@ -133,6 +135,7 @@ properties:
         $ref: "#/$defs/dataset_name"
       styled:
         description: A data set of kind styled_objects.
+        x-kind: styled_objects
         $ref: "#/$defs/dataset_name"
 
   prompting:
@@ -228,7 +231,7 @@ $defs:
           maxItems: 2
           default: [0, 0]
     raw:
-      properties: &raw_keys
+      properties:
         <<: *any_keys
         source:
           description: An entry of resources/datasets.yaml, which is also its folder in data_dir.
@@ -244,15 +247,6 @@ $defs:
           description: Make each connected component an object of its own.
           type: boolean
           default: false
-    grey:
-      properties: &grey_keys
-        <<: *raw_keys
-        threshold:
-          description: In a grey binary mask, the object is what lies above this.
-          type: integer
-          minimum: 0
-          maximum: 254
-          default: 127
     demo:
       properties: &demo_keys
         <<: *any_keys
@@ -266,144 +260,57 @@ $defs:
       minItems: 1
       items: {enum: [blob, ring, roads, vessels]}
 
+  reading:
+    description: Keys that some of the readers take.
+    properties:
+      images:
+        description: The images' folder, within the data set's.
+        type: string
+        default: images
+      masks:
+        description: The masks' folder, which may be the images'.
+        type: string
+        default: masks
+      masks_are:
+        description: Whether a mask file holds one object, or one for each value.
+        enum: [auto, binary, instances]
+        default: auto
+      threshold:
+        description: In a grey binary mask, the object is what lies above this.
+        type: integer
+        minimum: 0
+        maximum: 254
+        default: 127
+      void:
+        description: The mask value that scoring ignores.
+        type: integer
+        minimum: 1
+      splits:
+        description: Each JSON file with its folder of images, within the data set's folder.
+        type: array
+        minItems: 1
+        items:
+          type: object
+          additionalProperties: false
+          required: [annotations, images]
+          properties: {annotations: {type: string}, images: {type: string}}
+      categories:
+        description: Keep only objects of these categories.
+        type: array
+        minItems: 1
+        items: {type: string}
+      merge_categories:
+        description: Make all of an image's objects of one category a single object.
+        type: boolean
+        default: false
+
   dataset:
+    description: These kinds are generated. Those that are read come from datasets/registry.py.
     type: object
     required: [kind]
     properties:
-      kind:
-        enum:
-          - brodatz
-          - coco
-          - deepglobe
-          - demo_masks
-          - demo_scenes
-          - demo_textures
-          - dis
-          - folder
-          - ishape
-          - massachusetts
-          - plittersdorf
-          - pointprompt
-          - retina
-          - styled_objects
-          - synthetic_trees
-          - voc
+      kind: {enum: [demo_masks, demo_scenes, demo_textures, styled_objects, synthetic_trees]}
     allOf:
-      - if: {required: [kind], properties: {kind: {const: retina}}}
-        then:
-          additionalProperties: false
-          properties: {<<: *grey_keys, source: {type: string, default: retina_blood_vessel}}
-      - if: {required: [kind], properties: {kind: {const: deepglobe}}}
-        then:
-          additionalProperties: false
-          properties: {<<: *grey_keys, source: {type: string, default: deepglobe_roads}}
-      - if: {required: [kind], properties: {kind: {const: massachusetts}}}
-        then:
-          additionalProperties: false
-          properties: {<<: *grey_keys, source: {type: string, default: massachusetts_roads}}
-      - if: {required: [kind], properties: {kind: {const: brodatz}}}
-        then:
-          additionalProperties: false
-          properties: {<<: *raw_keys, source: {type: string, default: colored_brodatz}}
-      - if: {required: [kind], properties: {kind: {const: plittersdorf}}}
-        then:
-          additionalProperties: false
-          properties: {<<: *raw_keys, source: {type: string, default: plittersdorf}}
-      - if: {required: [kind], properties: {kind: {const: dis}}}
-        then:
-          additionalProperties: false
-          properties:
-            <<: *grey_keys
-            source: {type: string, default: dis5k}
-            split: {enum: [DIS-TR, DIS-VD, DIS-TE1, DIS-TE2, DIS-TE3, DIS-TE4], default: DIS-VD}
-      - if: {required: [kind], properties: {kind: {const: ishape}}}
-        then:
-          additionalProperties: false
-          required: [subset]
-          properties:
-            <<: *raw_keys
-            source: {type: string, default: ishape}
-            subset: {enum: [antenna, branch, fence, hanger, log, wire]}
-            split: {enum: [train, val], default: val}
-      - if: {required: [kind], properties: {kind: {const: pointprompt}}}
-        then:
-          additionalProperties: false
-          required: [subset]
-          properties:
-            <<: *any_keys
-            source: {type: string, default: pointprompt}
-            path: {type: string}
-            limit: {type: integer, minimum: 1}
-            subset:
-              enum:
-                - baseball_bat
-                - bird
-                - bus
-                - cat
-                - clock
-                - cow
-                - dog
-                - tie
-                - stop_sign
-                - dolphin_above
-                - dolphin_below
-                - polyp
-                - skin
-                - breast
-                - salt_dome
-                - chalk_group
-      - if: {required: [kind], properties: {kind: {const: voc}}}
-        then:
-          additionalProperties: false
-          properties:
-            <<: *raw_keys
-            source: {type: string, default: voc2012}
-            split: {enum: [train, val, trainval], default: val}
-      - if: {required: [kind], properties: {kind: {const: coco}}}
-        then:
-          additionalProperties: false
-          required: [splits]
-          properties:
-            <<: *raw_keys
-            splits:
-              description: Each JSON file with its folder of images, within the data set's folder.
-              type: array
-              minItems: 1
-              items:
-                type: object
-                additionalProperties: false
-                required: [annotations, images]
-                properties: {annotations: {type: string}, images: {type: string}}
-            categories:
-              description: Keep only objects of these categories.
-              type: array
-              minItems: 1
-              items: {type: string}
-            merge_categories:
-              description: Make all of an image's objects of one category a single object.
-              type: boolean
-              default: false
-      - if: {required: [kind], properties: {kind: {const: folder}}}
-        then:
-          additionalProperties: false
-          properties:
-            <<: *grey_keys
-            images:
-              description: The images' folder, within the data set's.
-              type: string
-              default: images
-            masks:
-              description: The masks' folder, which may be the images'.
-              type: string
-              default: masks
-            masks_are:
-              description: Whether a mask file holds one object, or one for each value.
-              enum: [auto, binary, instances]
-              default: auto
-            void:
-              description: The mask value that scoring ignores.
-              type: integer
-              minimum: 1
       - if: {required: [kind], properties: {kind: {const: synthetic_trees}}}
         then:
           additionalProperties: false

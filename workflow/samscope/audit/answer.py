@@ -2,12 +2,12 @@
 
 import math
 
-from samscope.analysis.estimates import MIN_N, Estimate
-from samscope.analysis.limits_claims import FAILURE_IOU
-from samscope.audit.design import MOST_CLICKS
 from samscope.audit.findings import PREDICTORS, Findings, Ranking
-from samscope.prompting.design import FEEDBACK
-from samscope.report.labels import label
+from samscope.measures.settings import FAILURE_IOU
+from samscope.methods.feedback import MOST_CLICKS
+from samscope.methods.registry import FEEDBACK
+from samscope.render.labels import label
+from samscope.stats.estimates import MIN_N, Estimate
 
 GOOD_IOU, FAIR_IOU = 0.8, 0.6
 _PROMPTS = {"box": "a box", "box_points": "a box and points", FEEDBACK: "simulated clicks"}

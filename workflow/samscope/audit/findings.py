@@ -13,11 +13,12 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer
 
-from samscope.analysis.correlation import spearman
-from samscope.analysis.estimates import MIN_N, Bootstrap, Estimate, Rows
-from samscope.analysis.limits_claims import FAILURE_IOU, TREE_LIKE_CPR
-from samscope.audit.design import CLICK_GOALS, MOST_CLICKS
-from samscope.prompting.design import FEEDBACK
+from samscope.audit.thresholds import CLICK_GOALS
+from samscope.measures.settings import FAILURE_IOU, TREE_LIKE_CPR
+from samscope.methods.feedback import MOST_CLICKS
+from samscope.methods.registry import FEEDBACK
+from samscope.stats.correlation import spearman
+from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows
 
 PREDICTORS = {"cpr": "CPR", "dogd": "DoGD", "separability": "Separability", "size": "Size"}
 # Halfway from what noise scores to what a distinct object does.

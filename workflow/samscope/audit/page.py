@@ -7,16 +7,16 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from samscope.analysis.estimates import MIN_N
-from samscope.analysis.limits_claims import FAILURE_IOU, TREE_LIKE_CPR
 from samscope.audit import answer, findings
-from samscope.audit.design import MOST_CLICKS
 from samscope.audit.findings import Findings
 from samscope.audit.pictures import scatter_plots, thumbnails
+from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import PAST_LIMIT, Picture
-from samscope.prompting.design import STRATEGIES
-from samscope.report.labels import label
-from samscope.stand_ins import merge_stand_ins
+from samscope.measures.settings import FAILURE_IOU, TREE_LIKE_CPR
+from samscope.methods.feedback import MOST_CLICKS
+from samscope.methods.registry import STRATEGIES
+from samscope.render.labels import label
+from samscope.stats.estimates import MIN_N
 
 # These bound the page's size, however many objects there are.
 _MOST_SHOWN = 60

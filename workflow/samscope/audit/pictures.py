@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from samscope.audit.findings import PREDICTORS
+from samscope.core.masks import bounding_box, box_slices, decode_rle, fit_longest_side
 from samscope.datasets.object_set import Picture
-from samscope.masks import bounding_box, box_slices, decode_rle, fit_longest_side
-from samscope.report.figures import COLOURS
+from samscope.render.figures import COLOURS
 
 _THUMBNAIL_SIDE = 256
 _MARGIN_SHARE = 0.15

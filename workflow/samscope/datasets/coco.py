@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco_mask
 
+from samscope.core.errors import InputError, UnusableFileError
+from samscope.core.files import printable, walk_files
+from samscope.core.masks import Shape, decode_rle
 from samscope.datasets.entries import Annotation, Entry, LeftOut, Settings, require
 from samscope.datasets.folders import is_image_file
 from samscope.datasets.pixels import MAX_OBJECTS, MAX_PIXELS
-from samscope.errors import InputError, UnusableFileError
-from samscope.files import printable, walk_files
-from samscope.masks import Shape, decode_rle
 
 
 def read_coco(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pooch
 
-from samscope.errors import InputError
-from samscope.files import DOWNLOAD_STAMP, fingerprint
-from samscope.storage import atomic
+from samscope.core.atomic import atomic
+from samscope.core.errors import InputError
+from samscope.core.files import DOWNLOAD_STAMP, fingerprint
 
 
 def download_archives(archives: Sequence[Mapping[str, str]], folder: Path) -> None:

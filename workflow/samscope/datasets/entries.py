@@ -1,15 +1,16 @@
 """What a reader yields: cheap descriptions of files, which only the owning shard then opens."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from samscope.core.errors import InputError, UnusableFileError
+from samscope.core.images import RGB
+from samscope.core.masks import Mask, Shape
 from samscope.datasets.pixels import MaskRules, read_labels
-from samscope.errors import InputError, UnusableFileError
-from samscope.masks import RGB, Mask, Shape
 
 Settings: TypeAlias = Mapping[str, Any]
 
@@ -40,9 +41,6 @@ class Entry:
     photo: Path | None
     annotate: Callable[[], Annotation] | None
     render: Callable[[], Mapping[str, RGB]] | None = None
-
-
-Reader: TypeAlias = Callable[[Path, Settings], Iterator[Entry | LeftOut]]
 
 
 def mask_rules(settings: Settings, **fixed: Any) -> MaskRules:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from samscope.core.files import is_hidden, printable, walk_files
 from samscope.datasets.entries import Entry, LeftOut, Settings, mask_rules, read_mask_files, require
 from samscope.datasets.pixels import MaskRules
-from samscope.files import is_hidden, printable, walk_files
 
 _IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 _MASK_ENDING = re.compile(r"[_.-](mask|gt|segmentation|seg|label)([_-]?\d+)?$")

@@ -1,69 +1,62 @@
 """From a reader's entries to one shard of an object set."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from samscope.datasets import coco, folders, native, pointprompt
-from samscope.datasets.entries import Entry, LeftOut, Reader, Settings, require_same_size
-from samscope.datasets.object_set import PAST_LIMIT, ObjectSetWriter, Picture
+from samscope.core.errors import InputError, UnusableFileError
+from samscope.core.masks import Mask, label_components
+from samscope.core.progress import track
+from samscope.core.seeds import stable_hash
+from samscope.core.shards import Shard
+from samscope.datasets import pointprompt
+from samscope.datasets.entries import Entry, LeftOut, Settings, require_same_size
+from samscope.datasets.object_set import PAST_LIMIT, Picture
 from samscope.datasets.pixels import MAX_OBJECTS, read_photo
-from samscope.errors import InputError, UnusableFileError
-from samscope.masks import Mask, label_components
-from samscope.progress import track
-from samscope.seeds import stable_hash
-from samscope.shards import Shard
-
-READERS: dict[str, Reader] = {
-    "brodatz": native.read_brodatz,
-    "coco": coco.read_coco,
-    "deepglobe": native.read_deepglobe,
-    "dis": native.read_dis,
-    "folder": folders.read_folders,
-    "ishape": native.read_ishape,
-    "massachusetts": native.read_massachusetts,
-    "plittersdorf": coco.read_plittersdorf,
-    "pointprompt": pointprompt.read_pointprompt,
-    "retina": native.read_retina,
-    "voc": native.read_voc,
-}
-
-# How many images the paper took from each (kind, split). Other sets are stand-ins.
-_PAPER_SIZES = {
-    ("brodatz", None): 112,
-    ("deepglobe", None): 80,
-    ("dis", "DIS-TR"): 3000,
-    ("dis", "DIS-VD"): 470,
-    ("ishape", "val"): 500,
-    ("plittersdorf", None): 187,
-    ("pointprompt", None): 400,
-    ("retina", None): 80,
-    ("voc", "val"): 1449,
-}
+from samscope.datasets.registry import READERS
+from samscope.datasets.writing import Collector, ObjectSetWriter
 
 
 def import_shard(
     root: Path, settings: Settings, shard: Shard, seed: int, writer: ObjectSetWriter
 ) -> None:
-    items = list(READERS[settings["kind"]](root, settings))
-    entries = [item for item in items if isinstance(item, Entry)]
-    left_out = [item for item in items if isinstance(item, LeftOut)]
-    _check_entries(entries, left_out, root, shard.dataset)
-
-    entries.sort(key=lambda entry: stable_hash(seed, shard.dataset, entry.image, "limit"))
-    limit = settings.get("limit") or len(entries)
-    left_out += [LeftOut(entry.image, f"{PAST_LIMIT} {limit}") for entry in entries[limit:]]
-    stand_in = _stand_in(shard.dataset, settings, min(limit, len(entries)), len(entries))
-
-    for item in left_out:
+    listing = list_images(root, settings, shard.dataset, seed)
+    for item in listing.left_out:
         if shard.holds(item.image):
             writer.skip(item.image, item.reason)
-    held = [entry for entry in entries[:limit] if shard.holds(entry.group)]
+    held = [entry for entry in listing.entries if shard.holds(entry.group)]
     for entry in track(held, f"read {shard.dataset}"):
+        listing.read(entry, writer)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a data set holds, before any image is opened."""
+
+    dataset: str
+    settings: Settings
+    entries: Sequence[Entry]
+    left_out: Sequence[LeftOut]
+    stand_in: str
+
+    def read(self, entry: Entry, collector: Collector) -> None:
         try:
-            _import_entry(entry, shard.dataset, stand_in, settings, writer)
+            _import_entry(entry, self.dataset, self.stand_in, self.settings, collector)
         except UnusableFileError as error:
-            writer.skip(entry.image, str(error))
+            collector.skip(entry.image, str(error))
+
+
+def list_images(root: Path, settings: Settings, dataset: str, seed: int) -> Listing:
+    items = list(READERS[settings["kind"]].read(root, settings))
+    entries = [item for item in items if isinstance(item, Entry)]
+    left_out = [item for item in items if isinstance(item, LeftOut)]
+    _check_entries(entries, left_out, root, dataset)
+    entries.sort(key=lambda entry: stable_hash(seed, dataset, entry.image, "limit"))
+    limit = settings.get("limit") or len(entries)
+    left_out += [LeftOut(entry.image, f"{PAST_LIMIT} {limit}") for entry in entries[limit:]]
+    stand_in = _stand_in(dataset, settings, min(limit, len(entries)), len(entries))
+    return Listing(dataset, settings, entries[:limit], left_out, stand_in)
 
 
 def _check_entries(entries: list[Entry], left_out: list[LeftOut], root: Path, name: str) -> None:
@@ -76,7 +69,7 @@ def _check_entries(entries: list[Entry], left_out: list[LeftOut], root: Path, na
 
 
 def _stand_in(name: str, settings: Settings, used: int, found: int) -> str:
-    expected = _PAPER_SIZES.get((settings["kind"], settings.get("split")))
+    expected = READERS[settings["kind"]].paper_sizes.get(settings.get("split"))
     if expected is None:
         return f"{name} ({used} of {found} images)" if used < found else name
     if settings.get("subset") in ("antenna", *pointprompt.SEISMIC):
@@ -85,7 +78,7 @@ def _stand_in(name: str, settings: Settings, used: int, found: int) -> str:
 
 
 def _import_entry(
-    entry: Entry, dataset: str, stand_in: str, settings: Settings, writer: ObjectSetWriter
+    entry: Entry, dataset: str, stand_in: str, settings: Settings, writer: Collector
 ) -> None:
     variants = dict(entry.render()) if entry.render else {}
     pixels = read_photo(entry.photo) if entry.photo else variants.pop("", None)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from samscope.core.files import walk_files
 from samscope.datasets.entries import (
     Entry,
     LeftOut,
@@ -15,7 +16,6 @@ from samscope.datasets.entries import (
 )
 from samscope.datasets.folders import is_image_file, pair_files
 from samscope.datasets.pixels import MaskRules
-from samscope.files import walk_files
 
 _COPIES_OF_AN_EYE = 4
 

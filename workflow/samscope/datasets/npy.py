@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from samscope.errors import UnusableFileError
+from samscope.core.errors import UnusableFileError
 
 _ALLOWED = {
     ("numpy", "dtype"),

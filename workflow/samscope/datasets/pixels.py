@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from scipy import ndimage
 
-from samscope.errors import InputError, UnusableFileError
-from samscope.masks import RGB, Mask
+from samscope.core.errors import InputError, UnusableFileError
+from samscope.core.images import RGB
+from samscope.core.masks import Mask
 
 MAX_PIXELS = 200_000_000
 MAX_OBJECTS = 10_000

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from samscope.core.errors import InputError, UnusableFileError
+from samscope.core.images import RGB
+from samscope.core.points import Prompt
 from samscope.datasets.entries import Annotation, Entry, LeftOut, Settings
 from samscope.datasets.npy import read_npy
 from samscope.datasets.pixels import to_rgb
-from samscope.errors import InputError, UnusableFileError
-from samscope.masks import RGB
-from samscope.prompts.prompt import Prompt
 
 SEISMIC = ("salt_dome", "chalk_group")
 CONVERTED_TWICE = "converted_twice"

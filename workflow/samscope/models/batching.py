@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import torch
 
-from samscope.progress import warn
+from samscope.core.progress import warn
 
 T = TypeVar("T")
 R = TypeVar("R")

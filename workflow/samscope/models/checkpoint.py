@@ -1,12 +1,8 @@
-"""Building a SAM of any family from its weights."""
+"""Building the first SAM from its weights, as segment-anything or transformers saved them."""
 
-import json
 import re
 from functools import partial
-from pathlib import Path
-from typing import Any
 
-import safetensors.torch
 import torch
 from segment_anything.modeling import (
     ImageEncoderViT,
@@ -16,13 +12,11 @@ from segment_anything.modeling import (
     TwoWayTransformer,
 )
 
-from samscope.errors import InputError
+from samscope.core.errors import InputError
 from samscope.models.features import INPUT_SIDE
 from samscope.models.weights import Weights
 
 _GRID_SIDE = 64
-# The families that run on transformers' modules, by the `model_type` in their config.json.
-_LATER_FAMILIES = {"sam2": "sam2", "sam2_video": "sam2", "sam_hq": "sam_hq"}
 
 # From transformers' names to segment-anything's, applied in order.
 _RENAMES = (
@@ -51,32 +45,6 @@ _RENAMES = (
         "prompt_encoder.pe_layer.positional_encoding_gaussian_matrix",
     ),
 )
-
-
-def load_network(weights: Weights) -> tuple[str, Any]:
-    """Its family, which is `sam`, `sam2` or `sam_hq`, and its frozen modules."""
-    path, family = Path(weights.path), "sam"
-    if path.name == "model.safetensors" and (config := path.with_name("config.json")).exists():
-        family = _LATER_FAMILIES.get(json.loads(config.read_bytes()).get("model_type"), family)
-    network = load_sam(weights) if family == "sam" else _load_pretrained(family, path.parent)
-    if weights.tuned:
-        state = safetensors.torch.load_file(weights.tuned)
-        network.prompt_encoder.load_state_dict(
-            {name.removeprefix("prompt_encoder."): tensor for name, tensor in state.items()}
-        )
-    return family, network
-
-
-def _load_pretrained(family: str, folder: Path) -> Any:
-    import transformers  # Slow to import, and the first SAM needs none of it.
-
-    transformers.logging.set_verbosity_error()  # It warns of SAM 2's unused parts for video.
-    transformers.logging.disable_progress_bar()
-    builder: Any = transformers.Sam2Model if family == "sam2" else transformers.SamHQModel
-    model, report = builder.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
-    if missing := sorted(report["missing_keys"]):
-        raise InputError(f"The weights in {folder} lack {missing[0]}.")
-    return model.eval().requires_grad_(False)
 
 
 def load_sam(weights: Weights) -> Sam:

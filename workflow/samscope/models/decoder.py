@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from samscope.masks import Shape
+from samscope.core.masks import Shape
+from samscope.core.points import Prompt
 from samscope.models.batching import Batcher
 from samscope.models.features import INPUT_SIDE, Features, Maps, fitted_shape
-from samscope.prompts.prompt import Prompt
 
 _BATCH_SIZES = {"cpu": 4, "cuda": 64}
 # Large photos go in smaller batches, since each mask is made at the photo's own size.
@@ -21,11 +21,12 @@ _PIXELS_PER_PROMPT = 2**21
 
 
 class Decoded(NamedTuple):
-    """For the B prompts at `indices`: (B, 4, H, W) masks and (B, 4) predicted IoUs."""
+    """For the B prompts at `indices`: (B, 4, H, W) masks, (B, 4) predicted IoUs, and logits."""
 
     indices: list[int]
     masks: Tensor
     predicted_iou: Tensor
+    logits: Tensor
 
 
 class Decoder(ABC):
@@ -42,9 +43,7 @@ class Decoder(ABC):
         self._head = network.mask_decoder.to(device)
         self._batcher = Batcher(_BATCH_SIZES[device.type])
 
-    def decode(
-        self, features: Features, prompts: Sequence[Prompt], outputs: slice = slice(None)
-    ) -> Iterator[Decoded]:
+    def decode(self, features: Features, prompts: Sequence[Prompt]) -> Iterator[Decoded]:
         """Only prompts of one length share a batch: SAM attends to padding, which alters masks."""
 
         @torch.no_grad()
@@ -55,12 +54,12 @@ class Decoder(ABC):
                 predicted = logits.flatten(1)
             else:
                 logits, predicted = self.logits(features, batch)
-            masks = self._upscale(logits[:, outputs], features.image_shape)
-            return Decoded(indices, masks, predicted[:, outputs])
+            return Decoded(indices, self._upscale(logits, features.image_shape), predicted, logits)
 
         by_length = defaultdict(list)
         for index, prompt in enumerate(prompts):
-            by_length[len(prompt.points), prompt.box is None].append(index)
+            alone = None if prompt.previous is None else index  # A batch shares one previous mask.
+            by_length[len(prompt.points), prompt.box is None, alone].append(index)
         height, width = features.image_shape
         fitting = max(self._batcher.size * _PIXELS_PER_PROMPT // (height * width), 1)
         for indices in by_length.values():
@@ -77,16 +76,22 @@ class Decoder(ABC):
         points = stack([p.points * scale for p in prompts]), stack([p.labels for p in prompts])
         boxes = [p.box * np.tile(scale, 2) for p in prompts if p.box is not None]
         sparse, dense = self._embed_prompts(
-            points if len(prompts[0].points) else None, stack(boxes) if boxes else None
+            points if len(prompts[0].points) else None,
+            stack(boxes) if boxes else None,
+            None if prompts[0].previous is None else stack([prompts[0].previous[None]]),
         )
         maps = {name: map_.to(self.device).float()[None] for name, map_ in features.maps.items()}
         return self._predict(maps, sparse, dense)
 
     @abstractmethod
     def _embed_prompts(
-        self, points: tuple[Tensor, Tensor] | None, boxes: Tensor | None
+        self, points: tuple[Tensor, Tensor] | None, boxes: Tensor | None, previous: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """Sparse and dense embeddings of (B, n, 2) points with their labels, and (B, 4) boxes."""
+        """Sparse and dense embeddings.
+
+        They are of (B, n, 2) points with their labels, (B, 4) boxes, and a lone prompt's
+        (1, 1, 256, 256) previous logits.
+        """
 
     @abstractmethod
     def _predict(self, maps: Maps, sparse: Tensor, dense: Tensor) -> tuple[Tensor, Tensor]:

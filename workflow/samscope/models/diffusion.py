@@ -5,8 +5,9 @@ import torch
 from diffusers import StableDiffusionInpaintPipeline
 from PIL import Image
 
-from samscope.errors import InputError
-from samscope.masks import RGB, Mask
+from samscope.core.errors import InputError
+from samscope.core.images import RGB
+from samscope.core.masks import Mask
 from samscope.models.weights import Weights
 
 

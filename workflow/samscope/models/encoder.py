@@ -1,23 +1,19 @@
-"""From images to features, for each family of SAM."""
+"""From images to features: what every family of SAM shares."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 from PIL import Image
-from segment_anything.modeling import Sam
 from torch import Tensor
 
-from samscope.masks import RGB
+from samscope.core.images import RGB
 from samscope.models.batching import Batcher, prefetch
-from samscope.models.checkpoint import load_network
 from samscope.models.features import INPUT_SIDE, Features, Maps, fitted_shape
 from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
-from samscope.models.vit import FastViT
-from samscope.models.weights import Weights
 
 T = TypeVar("T")
 
@@ -75,59 +71,3 @@ class Encoder(ABC):
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self._device.type, torch.bfloat16, enabled=self._is_bf16)
-
-
-class SamEncoder(Encoder):
-    def __init__(self, sam: Sam, device: torch.device, precision: str) -> None:
-        super().__init__(device, precision)
-        dtype = torch.bfloat16 if self._is_bf16 else torch.float32
-        self._vit = FastViT(sam.image_encoder.to(device), dtype)
-
-    def compile(self) -> None:
-        self._vit.compile(self.batcher.size)
-
-    def _encode(self, pixels: Tensor) -> Maps:
-        return {"embedding": self._vit(pixels)}
-
-
-class Sam2Encoder(Encoder):
-    stretches = True
-
-    def __init__(self, model: Any, device: torch.device, precision: str) -> None:
-        super().__init__(device, precision)
-        self._model = model.to(device)
-
-    def _encode(self, pixels: Tensor) -> Maps:
-        with self._autocast():
-            levels = self._model.get_image_embeddings(pixels)
-        return dict(zip(("fine", "medium", "embedding"), levels, strict=True))
-
-
-class HqEncoder(Encoder):
-    """HQ-SAM's fine map needs no prompt, so it is made once, here."""
-
-    def __init__(self, model: Any, device: torch.device, precision: str) -> None:
-        super().__init__(device, precision)
-        self._model = model.to(device)
-
-    def _encode(self, pixels: Tensor) -> Maps:
-        head = self._model.mask_decoder
-        with self._autocast():
-            embedding, [early, *_] = self._model.get_image_embeddings(pixels)
-            deep = head.encoder_norm(head.encoder_conv1(embedding))
-            shallow = head.compress_vit_norm(head.compress_vit_conv1(early.permute(0, 3, 1, 2)))
-            fine = head.encoder_conv2(head.activation(deep))
-            fine += head.compress_vit_conv2(head.activation(shallow))
-        return {"embedding": embedding, "fine": fine}
-
-
-_ENCODERS: dict[str, Callable[..., Encoder]] = {
-    "sam": SamEncoder,
-    "sam2": Sam2Encoder,
-    "sam_hq": HqEncoder,
-}
-
-
-def load_encoder(weights: Weights, device: torch.device, precision: str) -> Encoder:
-    family, network = load_network(weights)
-    return _ENCODERS[family](network, device, precision)

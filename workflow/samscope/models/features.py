@@ -5,9 +5,10 @@ from typing import TypeAlias
 
 from torch import Tensor
 
-from samscope.masks import Shape, fit_longest_side
+from samscope.core.masks import Shape, fit_longest_side
 
 INPUT_SIDE = 1024
+LOGIT_SIDE = 256
 
 # Every model has an `embedding`. The later ones add finer maps.
 Maps: TypeAlias = dict[str, Tensor]

@@ -4,8 +4,8 @@ import os
 
 import torch
 
-from samscope.errors import InputError
-from samscope.progress import warn
+from samscope.core.errors import InputError
+from samscope.core.progress import warn
 
 
 def resolve_device(device: str) -> torch.device:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from samscope.errors import InputError
+from samscope.core.errors import InputError
 from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from samscope.models.weights import Weights
 

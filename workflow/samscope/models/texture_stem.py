@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch.nn import functional
 
-from samscope.errors import InputError
-from samscope.masks import RGB, fit_longest_side
+from samscope.core.errors import InputError
+from samscope.core.images import RGB
+from samscope.core.masks import fit_longest_side
 from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from samscope.models.weights import Weights
 
@@ -20,7 +21,7 @@ class TextureStem:
     """Loads torchvision's and timm's weights alike, since they name this layer alike."""
 
     def __init__(self, weights: Weights) -> None:
-        state = weights.load()
+        self.weights, state = weights, weights.load()
         try:
             self._filters, self._gain, self._offset = (
                 state[key].float() for key in ("conv1.weight", "bn1.weight", "bn1.bias")

@@ -14,7 +14,7 @@ _CPU_MLP_ROWS = 1024
 
 
 class FastViT:
-    """Takes over `vit`, whose blocks it casts in place."""
+    """It casts the blocks of `vit` in place, so the caller can't use `vit` afterwards."""
 
     def __init__(self, vit: ImageEncoderViT, dtype: torch.dtype) -> None:
         self._vit, self._dtype = vit, dtype
@@ -25,7 +25,7 @@ class FastViT:
             attention.column_offsets = get_rel_pos(side, side, attention.rel_pos_w)
 
     def compile(self, batch_size: int) -> None:
-        """One block's code serves all. A batch of another size wouldn't repay its own."""
+        """Compile one block, whose code all blocks share. Smaller batches run uncompiled."""
         self._compiled[batch_size] = torch.compile(_run_block, dynamic=False, fullgraph=True)
 
     def __call__(self, pixels: Tensor) -> Tensor:

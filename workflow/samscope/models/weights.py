@@ -4,6 +4,7 @@ import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import huggingface_hub
 import huggingface_hub.errors
@@ -11,9 +12,10 @@ import safetensors
 import safetensors.torch
 import torch
 
-from samscope.errors import InputError
-from samscope.files import is_hidden, walk_files
-from samscope.storage import FORMAT_VERSION, atomic, check_version
+from samscope.core.atomic import atomic
+from samscope.core.errors import InputError
+from samscope.core.files import is_hidden, walk_files
+from samscope.core.formats import FORMAT_VERSION, check_version, read_json
 
 _HUB_FILE = "model.safetensors"
 _TORCHVISION = "torchvision:"
@@ -40,6 +42,11 @@ class Weights:
     variant: str | None = None
     tuned: str | None = None
     tuned_sha256: str | None = None
+
+    @classmethod
+    def from_record(cls, record: Path) -> Self:
+        """From what a `fetch_weights` job wrote."""
+        return cls(**read_json(record))
 
     @property
     def stand_in(self) -> str:
@@ -97,7 +104,7 @@ def find_weights(
 
 
 def save_tuned(path: Path, prompt_encoder: torch.nn.Module, base: Weights, stand_ins: str) -> None:
-    """The file names its base, so that it serves by itself wherever weights are named."""
+    """The file names the weights that it was tuned on, so it can be loaded as a whole model."""
     about = {
         "samscope_format": str(FORMAT_VERSION),
         "base_source": base.source,

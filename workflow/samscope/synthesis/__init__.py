@@ -1,1 +1,1 @@
-"""Generators of object sets."""
+"""Generated object sets: demo scenes, textured trees, and the styled objects' stages."""

@@ -9,10 +9,12 @@ import skimage.data
 from numpy.random import Generator
 from PIL import Image, ImageOps
 
-from samscope.datasets.object_set import ObjectSetWriter, Picture
-from samscope.masks import RGB, Mask, Shape
-from samscope.seeds import derive_rng
-from samscope.shards import Shard
+from samscope.core.images import RGB
+from samscope.core.masks import Mask, Shape
+from samscope.core.seeds import derive_rng
+from samscope.core.shards import Shard
+from samscope.datasets.object_set import Picture
+from samscope.datasets.writing import ObjectSetWriter
 from samscope.synthesis.shapes import SHAPES
 
 _PHOTOS = ("chelsea", "coffee", "immunohistochemistry", "rocket", "astronaut")

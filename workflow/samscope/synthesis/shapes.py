@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from samscope.masks import Mask
+from samscope.core.masks import Mask
 
 
 def vessels(side: int, rng: Generator) -> Mask:

@@ -6,13 +6,15 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image
 
-from samscope.datasets.object_set import ObjectSetWriter, Picture
-from samscope.errors import InputError
-from samscope.masks import RGB, Mask, crop_to_object, label_components, resize_mask
-from samscope.progress import track
-from samscope.seeds import derive_rng
-from samscope.shards import Shard
-from samscope.stand_ins import departure, merge_stand_ins
+from samscope.core.errors import InputError
+from samscope.core.images import RGB
+from samscope.core.masks import Mask, crop_to_object, label_components, resize_mask
+from samscope.core.progress import track
+from samscope.core.seeds import derive_rng
+from samscope.core.shards import Shard
+from samscope.core.stand_ins import departure, merge_stand_ins
+from samscope.datasets.object_set import Picture
+from samscope.datasets.writing import ObjectSetWriter
 
 CANVAS_SIDE = 1024
 OBJECT_SIDE = 512

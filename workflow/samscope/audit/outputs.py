@@ -1,0 +1,44 @@
+"""An audit's three tables and its report."""
+
+from pathlib import Path
+from typing import Any
+
+from samscope.audit.answer import answer
+from samscope.audit.columns import AUDITED_COLUMNS, OBJECT_COLUMNS, join_measures
+from samscope.audit.findings import Findings
+from samscope.audit.page import render_page
+from samscope.core.atomic import write_text
+from samscope.core.formats import read_json, read_shards, read_table, write_json
+from samscope.core.spreadsheet import write_csv
+from samscope.datasets.object_set import OBJECT_KEY, read_object_set, read_skipped
+from samscope.stats.estimates import Bootstrap
+
+
+def report_audit(
+    object_set: Path,
+    shapes: Path,
+    textures: Path,
+    scores: list[Path],
+    embedded: list[Path],
+    template: Path,
+    out: Path,
+    *,
+    audit: dict[str, Any],
+    resamples: int,
+    seed: int,
+) -> None:
+    objects = join_measures(read_table(shapes), read_table(textures))
+    table = read_shards(scores, OBJECT_KEY)
+    table["model"] = table["model"].map(audit["models"])
+    skipped = read_skipped(object_set)[["image", "reason", "object"]]
+    write_csv(out.with_name("objects.csv"), objects[OBJECT_COLUMNS])
+    write_csv(out.with_name("scores.csv"), table[AUDITED_COLUMNS])
+    write_csv(out.with_name("skipped.csv"), skipped)
+
+    bootstrap = Bootstrap(resamples, seed, student=True)
+    found = Findings(objects, table, list(audit["models"].values()), audit["prompts"], bootstrap)
+    paragraphs = answer(found)
+    about = {"title": audit["title"], "points": audit["points"], "run": read_json(embedded[0])}
+    pictures = read_object_set(object_set)
+    write_text(out, render_page(template, found, paragraphs, pictures, skipped, about))
+    write_json(out.with_name("answer.json"), {"answer": paragraphs, "objects": len(objects)})

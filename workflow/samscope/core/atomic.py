@@ -1,0 +1,37 @@
+"""Files and folders that appear whole or not at all."""
+
+import glob
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def atomic(path: Path, shared: bool = False) -> Iterator[Path]:
+    """Yield a path at which to build a file or folder. It becomes `path` on success.
+
+    A killed job's draft is removed, unless the path is `shared` with writers that may be alive.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not shared:
+        for abandoned in path.parent.glob(f".{glob.escape(path.name)}.draft-*"):
+            _remove(abandoned)
+    draft = path.with_name(f".{path.name}.draft-{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        _remove(draft)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)

@@ -1,0 +1,70 @@
+"""Geometry and storage of binary masks."""
+
+from typing import Any, TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pycocotools import mask as coco_mask
+
+from samscope.core.errors import InputError
+
+Mask: TypeAlias = NDArray[np.bool_]
+Box: TypeAlias = tuple[int, int, int, int]
+Shape: TypeAlias = tuple[int, int]
+
+
+def as_mask(values: ArrayLike) -> Mask:
+    array = np.asarray(values)
+    if array.ndim != 2:
+        raise InputError(f"A mask has shape (H, W), but this one has {array.shape}.")
+    return array.astype(bool, copy=False)
+
+
+def bounding_box(mask: Mask) -> Box:
+    """The tight (x0, y0, x1, y1) of a mask that isn't empty, with inclusive indices."""
+    columns, rows = np.flatnonzero(mask.any(axis=0)), np.flatnonzero(mask.any(axis=1))
+    return int(columns[0]), int(rows[0]), int(columns[-1]), int(rows[-1])
+
+
+def box_slices(box: Box, margin: int = 0) -> tuple[slice, slice]:
+    """The rows and columns of a box grown by `margin`, cut off at the frame."""
+    x0, y0, x1, y1 = box
+    return slice(max(y0 - margin, 0), y1 + margin + 1), slice(max(x0 - margin, 0), x1 + margin + 1)
+
+
+def crop_to_object(mask: Mask, margin: int = 0) -> Mask:
+    return mask[box_slices(bounding_box(mask), margin)]
+
+
+def fit_longest_side(shape: tuple[int, ...], side: int) -> Shape:
+    """The (H, W) whose longest side is `side`, rounded as SAM rounds it."""
+    scale = side / max(shape[:2])
+    return max(int(shape[0] * scale + 0.5), 1), max(int(shape[1] * scale + 0.5), 1)
+
+
+def resize_mask(mask: Mask, shape: Shape) -> Mask:
+    """Nearest neighbour, sampled at pixel centres."""
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for new, old in zip(shape, mask.shape, strict=True)
+    )
+    return mask[rows][:, columns]
+
+
+def label_components(mask: Mask) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Number the 8-connected components from 1 in reading order, and give their areas."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStatsWithAlgorithm(
+        mask.astype(np.uint8), 8, cv2.CV_32S, cv2.CCL_SAUF
+    )
+    return labels, stats[1:, cv2.CC_STAT_AREA]
+
+
+def encode_rle(mask: Mask) -> str:
+    """COCO's compressed run lengths. The shape is stored apart."""
+    return str(coco_mask.encode(np.asfortranarray(mask).view(np.uint8))["counts"], "ascii")
+
+
+def decode_rle(counts: str, shape: Shape) -> Mask:
+    mask: Mask = coco_mask.decode({"size": list(shape), "counts": counts}).view(bool)
+    return mask

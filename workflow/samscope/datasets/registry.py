@@ -1,0 +1,101 @@
+"""The readers, by the `kind` that a config gives a data set. A new one is one entry here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from samscope.core.lazy import Lazy
+
+
+@dataclass(frozen=True)
+class Reader:
+    """`read(root, settings)` yields an `Entry` for each image, and a `LeftOut` for any other file.
+
+    `shared` names the config keys that it takes from the schema's `$defs.reading`, and `keys` has
+    the JSON Schema of any others. `source` is its usual entry in resources/datasets.yaml.
+    `paper_sizes` counts the paper's images in each split: any other number is a stand-in.
+    """
+
+    read: Lazy
+    shared: str = ""
+    keys: Mapping[str, Any] = field(default_factory=dict)
+    required: Sequence[str] = ()
+    source: str | None = None
+    paper_sizes: Mapping[str | None, int] = field(default_factory=dict)
+
+
+def _choice(names: str, default: str | None = None) -> dict[str, Any]:
+    return {"enum": names.split()} | ({"default": default} if default else {})
+
+
+_POINTPROMPT_SETS = """baseball_bat bird bus cat clock cow dog tie stop_sign dolphin_above
+    dolphin_below polyp skin breast salt_dome chalk_group"""
+
+READERS = {
+    "folder": Reader(
+        Lazy("samscope.datasets.folders:read_folders"), "images masks masks_are threshold void"
+    ),
+    "coco": Reader(
+        Lazy("samscope.datasets.coco:read_coco"),
+        "splits categories merge_categories",
+        required=["splits"],
+    ),
+    "retina": Reader(
+        Lazy("samscope.datasets.native:read_retina"),
+        "threshold",
+        source="retina_blood_vessel",
+        paper_sizes={None: 80},
+    ),
+    "deepglobe": Reader(
+        Lazy("samscope.datasets.native:read_deepglobe"),
+        "threshold",
+        source="deepglobe_roads",
+        paper_sizes={None: 80},
+    ),
+    "massachusetts": Reader(
+        Lazy("samscope.datasets.native:read_massachusetts"),
+        "threshold",
+        source="massachusetts_roads",
+    ),
+    "brodatz": Reader(
+        Lazy("samscope.datasets.native:read_brodatz"),
+        source="colored_brodatz",
+        paper_sizes={None: 112},
+    ),
+    "dis": Reader(
+        Lazy("samscope.datasets.native:read_dis"),
+        "threshold",
+        keys={"split": _choice("DIS-TR DIS-VD DIS-TE1 DIS-TE2 DIS-TE3 DIS-TE4", "DIS-VD")},
+        source="dis5k",
+        paper_sizes={"DIS-TR": 3000, "DIS-VD": 470},
+    ),
+    "ishape": Reader(
+        Lazy("samscope.datasets.native:read_ishape"),
+        keys={
+            "subset": _choice("antenna branch fence hanger log wire"),
+            "split": _choice("train val", "val"),
+        },
+        required=["subset"],
+        source="ishape",
+        paper_sizes={"val": 500},
+    ),
+    "plittersdorf": Reader(
+        Lazy("samscope.datasets.coco:read_plittersdorf"),
+        source="plittersdorf",
+        paper_sizes={None: 187},
+    ),
+    "voc": Reader(
+        Lazy("samscope.datasets.native:read_voc"),
+        keys={"split": _choice("train val trainval", "val")},
+        source="voc2012",
+        paper_sizes={"val": 1449},
+    ),
+    "pointprompt": Reader(
+        Lazy("samscope.datasets.pointprompt:read_pointprompt"),
+        # People's clicks are for the whole object.
+        keys={"subset": _choice(_POINTPROMPT_SETS), "split_components": {"const": False}},
+        required=["subset"],
+        source="pointprompt",
+        paper_sizes={None: 400},
+    ),
+}

@@ -1,0 +1,53 @@
+"""A simulated clicker that sees its errors, as in interactive-segmentation benchmarks."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from samscope.core.masks import Mask, bounding_box, box_slices, decode_rle
+from samscope.core.points import Prompt
+from samscope.methods.evaluation import Target
+from samscope.methods.options import Options
+from samscope.methods.scores import Row, selected_iou
+
+MOST_CLICKS = 20
+
+
+def click_on_errors(target: Target, options: Options) -> Iterator[Row]:
+    """A row for each click. The mask that the evaluation keeps is what the next click corrects."""
+    prompt, predicted, best_iou = Prompt(), np.zeros_like(target.truth), 0.0
+    for step in range(max(options.counts.total, MOST_CLICKS)):
+        is_done = step >= options.counts.total and best_iou >= options.goal
+        if is_done or not (longer := add_click(prompt, predicted, target.truth, target.scene.void)):
+            return
+        [row] = target.ask(prompt := longer)
+        yield row | {"step": step}
+        best_iou = max(best_iou, selected_iou(row, row["selection"]))
+        predicted = decode_rle(row["mask"], target.scene.picture.shape)
+
+
+def add_click(prompt: Prompt, predicted: Mask, truth: Mask, void: Mask | None) -> Prompt | None:
+    """Click the point deepest inside an error. None if there is no error left to click."""
+    counted = np.ones_like(truth) if void is None else truth | ~void
+    errors = {1: truth & ~predicted, 0: predicted & ~truth & counted}
+    deepest = {label: _deepest(error, prompt.points) for label, error in errors.items()}
+    label = max(deepest, key=lambda label: deepest[label][0])
+    depth, point = deepest[label]
+    if not depth:
+        return None
+    return Prompt(np.vstack([prompt.points, point]).astype(int), np.append(prompt.labels, label))
+
+
+def _deepest(region: Mask, taken: np.ndarray) -> tuple[float, np.ndarray]:
+    """The depth and (x, y) of the deepest point that isn't taken. The frame is an edge too."""
+    if not region.any():
+        return 0, np.zeros(2)
+    box = bounding_box(region)
+    padded = np.pad(region[box_slices(box)], 1).astype(np.uint8)
+    depth = cv2.distanceTransform(padded, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    origin = np.subtract(box[:2], 1)
+    # A point outside the box lands on the padding, whose depth is zero already.
+    columns, rows = np.clip(taken - origin, 0, np.subtract(depth.shape[::-1], 1)).astype(int).T
+    depth[rows, columns] = 0
+    return float(depth.max()), origin + np.unravel_index(depth.argmax(), depth.shape)[::-1]

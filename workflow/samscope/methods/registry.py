@@ -1,0 +1,66 @@
+"""The methods. A new one is one entry here."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from samscope.core.lazy import Lazy
+
+FEEDBACK = "feedback"
+SIMULATED_CLICKS = "simulated clicks"
+
+
+@dataclass(frozen=True)
+class Method:
+    """`run(target, options)` yields prompts for one object, or rows that it has had scored.
+
+    A control never asks the model, and yields `target.answer(mask)`.
+    """
+
+    name: str
+    run: Callable[..., Iterable[Any]]
+    places_points: bool = True
+    is_interactive: bool = False
+    needs_salience: bool = False
+    stand_in: str = ""
+
+
+@dataclass(frozen=True)
+class Strategy(Method):
+    """A method that places inclusion points and exclusion points, each kind by one rule.
+
+    `sample(image, region, n, rng)` is that rule, unless it needs the model.
+    """
+
+    sample: Callable[..., Any] | None = None
+
+
+def strategy(name: str, sample: Callable[..., Any]) -> Strategy:
+    run = Lazy("samscope.methods.placing:place_points", name=name, sample=sample)
+    return Strategy(name, run, sample=sample)
+
+
+# The strategies are in the order of the Prompting paper's columns.
+_METHODS = [
+    Method("box", Lazy("samscope.methods.box:box_alone"), places_points=False),
+    Method("box_points", Lazy("samscope.methods.box:box_and_points")),
+    Method(
+        FEEDBACK,
+        Lazy("samscope.methods.feedback:click_on_errors"),
+        is_interactive=True,
+        stand_in=SIMULATED_CLICKS,
+    ),
+    strategy("random", Lazy("samscope.methods.strategies:random_points")),
+    Strategy(
+        "saliency", Lazy("samscope.methods.placing:place_salient_points"), needs_salience=True
+    ),
+    strategy("kmedoids", Lazy("samscope.methods.strategies:kmedoids")),
+    strategy("entropy", Lazy("samscope.methods.strategies:entropy")),
+    strategy("max_distance", Lazy("samscope.methods.strategies:max_distance")),
+    strategy("shi_tomasi", Lazy("samscope.methods.strategies:shi_tomasi")),
+]
+
+METHODS = {method.name: method for method in _METHODS}
+STRATEGIES = {name: method for name, method in METHODS.items() if isinstance(method, Strategy)}
+# The strategies that start from a seed point, which the first two quirks affect.
+SEEDED = ("saliency", "entropy", "max_distance")

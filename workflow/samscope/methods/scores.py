@@ -1,0 +1,86 @@
+"""The `scores` table, which counts pixels for all four of SAM's outputs, and choices among them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from samscope.core.masks import Mask, encode_rle
+from samscope.core.points import Prompt
+
+OUTPUTS = range(4)
+COUNTS = ("tp", "fp", "fn")
+SELECTIONS = ("oracle", "confident", "first", "single")
+OUTPUT_COLUMNS = [f"{name}_{index}" for name in (*COUNTS, "predicted_iou") for index in OUTPUTS]
+# The selection that a user with no oracle makes. SAM's three masks are for prompts that may be
+# ambiguous, so it is `confident` for a box or one point, and `single` for more points.
+USUAL = "usual"
+
+Row: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """For one prompt: (3, 4) pixel counts, (4,) predicted IoUs, and a way to get each mask."""
+
+    counts: NDArray[Any]
+    predicted_iou: NDArray[Any]
+    mask: Callable[[int], Mask]
+
+    @classmethod
+    def of(cls, masks: Mask, predicted_iou: NDArray[Any], truth: Mask, void: Mask | None) -> Self:
+        """From four masks, or from one that stands for all four."""
+        source = np.array(OUTPUTS) % len(masks)
+        counts = count_pixels(masks, truth, void)[:, source]
+        return cls(counts, predicted_iou[source], lambda output: masks[source[output]])
+
+    def to_row(self, prompt: Prompt, keep: str | None) -> Row:
+        values = [*self.counts.ravel().tolist(), *self.predicted_iou.tolist()]
+        row = prompt.to_row() | dict(zip(OUTPUT_COLUMNS, values, strict=True))
+        if keep is None:
+            return row | {"selection": "", "mask": ""}
+        if keep == USUAL:
+            keep = "confident" if len(prompt.points) < 2 else "single"
+        chosen = int(chosen_output(keep, iou_of(*self.counts), self.predicted_iou))
+        return row | {"selection": keep, "mask": encode_rle(self.mask(chosen))}
+
+
+def count_pixels(masks: Mask, truth: Mask, void: Mask | None = None) -> NDArray[Any]:
+    """True positives, false positives and false negatives: (3, n) for (n, H, W) masks."""
+    background = ~truth if void is None else ~(truth | void)
+    hits = np.array([np.count_nonzero(mask & truth) for mask in masks])
+    spills = [np.count_nonzero(mask & background) for mask in masks]
+    return np.array([hits, spills, np.count_nonzero(truth) - hits])
+
+
+def iou_of(tp: Any, fp: Any, fn: Any) -> Any:
+    """The union is never zero, since an object is never empty."""
+    return tp / (tp + fp + fn)
+
+
+def chosen_output(selection: str, iou: NDArray[Any], predicted_iou: NDArray[Any]) -> NDArray[Any]:
+    """The output that a selection takes, for arrays whose last axis is the four outputs."""
+    if selection in ("single", "first"):
+        return np.full(iou.shape[:-1], int(selection == "first"))
+    ranking = {"oracle": iou, "confident": predicted_iou}[selection]
+    return np.asarray(1 + ranking[..., 1:].argmax(axis=-1))
+
+
+def selected_iou(row: Mapping[str, Any], selection: str) -> float:
+    *counts, predicted_iou = np.reshape([row[name] for name in OUTPUT_COLUMNS], (4, len(OUTPUTS)))
+    iou = iou_of(*counts)
+    return float(iou[chosen_output(selection, iou, predicted_iou)])
+
+
+def select(scores: pd.DataFrame, selection: str) -> pd.DataFrame:
+    """Replace the four outputs' columns with the chosen one's `tp`, `fp`, `fn` and `iou`."""
+    by_output = scores[OUTPUT_COLUMNS].to_numpy(float).reshape(-1, 4, len(OUTPUTS))
+    tp, fp, fn, predicted_iou = by_output.transpose(1, 0, 2)
+    iou = iou_of(tp, fp, fn)
+    chosen = np.arange(len(scores)), chosen_output(selection, iou, predicted_iou)
+    return scores.drop(columns=OUTPUT_COLUMNS).assign(
+        tp=tp[chosen], fp=fp[chosen], fn=fn[chosen], iou=iou[chosen]
+    )

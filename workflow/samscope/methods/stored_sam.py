@@ -1,0 +1,93 @@
+"""A SAM that the workflow evaluates: its decoder, on features from the store."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from samscope.core.formats import read_json
+from samscope.core.masks import Mask
+from samscope.core.points import Prompt
+from samscope.datasets.object_set import Picture
+from samscope.methods.scores import Outputs, count_pixels
+from samscope.models.decoder import Decoder
+from samscope.models.feature_store import FeatureStore
+from samscope.models.features import Features
+from samscope.models.hardware import resolve_device
+from samscope.models.loading import load_decoder
+from samscope.models.weights import Weights
+
+
+class StoredSam:
+    """There may be several `stores`, since shards may have been encoded in different precisions."""
+
+    def __init__(
+        self, decoder: Decoder, weights: Weights, stores: Sequence[FeatureStore] = ()
+    ) -> None:
+        self.decoder, self.weights, self.stores = decoder, weights, stores
+        self.name, self.stand_in = weights.name, weights.stand_in
+
+    @classmethod
+    def load(cls, weights: Path, embedded: Sequence[Path], device: str) -> Self:
+        """From the records of a `fetch_weights` job and of `embed_images` jobs."""
+        found, hardware = Weights.from_record(weights), resolve_device(device)
+        stores = {}
+        for path in embedded:
+            record = read_json(path)
+            root = (path.parent / record["store"]).parent
+            stores[record["precision"]] = FeatureStore(root, found, hardware, record["precision"])
+        return cls(load_decoder(found, hardware), found, list(stores.values()))
+
+    def features(self, picture: Picture) -> Features:
+        """Features that were deleted or damaged since the image was encoded are made again."""
+        maps = next(filter(None, (store.load(picture.digest) for store in self.stores)), None)
+        if maps is None:
+            self.stores[0].encode_missing({picture.digest: picture.pixels}, "encode again")
+            maps = self.stores[0].load(picture.digest)
+            assert maps
+        return Features({name: maps[name].to(self.decoder.device) for name in maps}, picture.shape)
+
+    def segment(
+        self,
+        features: Features,
+        prompts: Sequence[Prompt],
+        truth_of: Callable[[int], Mask],
+        void: Mask | None,
+    ) -> Iterator[tuple[int, Outputs]]:
+        for indices, masks, confidence, _ in self.decoder.decode(features, prompts):
+            count = count_on_device if masks.is_cuda else count_on_host
+            results = (
+                count(masks, [truth_of(index) for index in indices], void),
+                confidence.cpu().numpy(),
+            )
+            for index, outputs, counts, predicted in zip(indices, masks, *results, strict=True):
+                yield index, Outputs(counts, predicted, partial(_to_host, outputs))
+
+
+def _to_host(masks: Tensor, output: int) -> Mask:
+    # Transposed on the device, since run lengths go by column.
+    return masks[output].T.contiguous().cpu().numpy().T
+
+
+def count_on_host(masks: Tensor, truths: Sequence[Mask], void: Mask | None) -> NDArray[Any]:
+    """(B, 3, 4) counts for (B, 4, H, W) masks. On a CPU, NumPy counts faster than torch."""
+    pairs = zip(masks.numpy(), truths, strict=True)
+    return np.stack([count_pixels(outputs, truth, void) for outputs, truth in pairs])
+
+
+def count_on_device(masks: Tensor, truths: Sequence[Mask], void: Mask | None) -> NDArray[Any]:
+    """The same counts, with no mask leaving the device."""
+    distinct = {id(mask): mask for mask in [*truths, void] if mask is not None}
+    uploaded = {key: torch.tensor(mask, device=masks.device) for key, mask in distinct.items()}
+    truth = torch.stack([uploaded[id(mask)] for mask in truths])[:, None]
+    background = ~truth if void is None else ~(truth | uploaded[id(void)])
+    hits, spills, areas = (
+        pixels.sum((2, 3), dtype=torch.int32)
+        for pixels in (masks & truth, masks & background, truth)
+    )
+    return torch.stack([hits, spills, areas - hits], dim=1).cpu().numpy().astype(np.int64)

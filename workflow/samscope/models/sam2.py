@@ -1,0 +1,36 @@
+"""SAM 2.1, on transformers' modules."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samscope.models.encoder import Encoder
+from samscope.models.features import Maps
+from samscope.models.pretrained import PretrainedDecoder
+
+
+class Sam2Encoder(Encoder):
+    stretches = True
+
+    def __init__(self, model: Any, device: torch.device, precision: str) -> None:
+        super().__init__(device, precision)
+        self._model = model.to(device)
+
+    def _encode(self, pixels: Tensor) -> Maps:
+        with self._autocast():
+            levels = self._model.get_image_embeddings(pixels)
+        return dict(zip(("fine", "medium", "embedding"), levels, strict=True))
+
+
+class Sam2Decoder(PretrainedDecoder):
+    stretches = True
+
+    def _predict(self, maps: Maps, sparse: Tensor, dense: Tensor) -> tuple[Tensor, Tensor]:
+        inputs = maps["embedding"], self._positions, sparse, dense
+        finer = [maps["fine"], maps["medium"]]
+        single, triple = (
+            self._head(*inputs, is_multimask, finer) for is_multimask in (False, True)
+        )
+        logits, predicted = (torch.cat([single[n][0], triple[n][0]], dim=1) for n in (0, 1))
+        return logits, predicted

@@ -1,0 +1,1 @@
+"""Each paper's artifacts and claims."""

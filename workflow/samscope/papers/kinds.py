@@ -1,0 +1,67 @@
+"""The three kinds of artifact, and what any of them can say about its inputs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol, TypeAlias
+
+from samscope.core.lazy import Lazy
+from samscope.render.layout import Layout
+
+Config: TypeAlias = Mapping[str, Any]
+# Which files of an intermediate table: those of these `datasets`, `models` and `sources`.
+Selection: TypeAlias = Mapping[str, Sequence[str]]
+
+
+class Needs(Protocol):
+    """What an artifact is made from, under a given config."""
+
+    # Makes what the artifact's functions take, from its `settings` and its `inputs`' files.
+    results: ClassVar[Lazy]
+
+    def missing(self, config: Config) -> list[str]:
+        """The keys that the config would need for it."""
+
+    def datasets(self, config: Config) -> list[str]: ...
+
+    def inputs(self, config: Config) -> dict[str, Selection]: ...
+
+    def settings(self, config: Config) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """`about` is its line in the list of targets and in Snakemake's report.
+
+    `claims(results, table, bootstrap)` yields the scorecard's claims that rest on it.
+    """
+
+    about: str
+    needs: Needs
+    claims: Lazy | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Table(Artifact):
+    """`query(results, bootstrap)` yields its cells.
+
+    They are set beside the published ones by every key but the `unmatched`.
+    """
+
+    query: Lazy
+    layout: Layout
+    unmatched: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Plot(Artifact):
+    """`query(results, bootstrap)` gives a DataFrame, and `picture` makes a `Drawing` of that."""
+
+    query: Lazy
+    picture: Lazy
+
+
+@dataclass(frozen=True)
+class Gallery(Artifact):
+    """`picture(results)` gives a `Drawing` of example images."""
+
+    picture: Lazy

@@ -1,0 +1,265 @@
+"""The Limits paper's tables and figures. A new one is one entry here."""
+
+from typing import Any
+
+from samscope.core.lazy import Lazy
+from samscope.measures.settings import (
+    CPR,
+    CPR_SWEEP,
+    DOGD,
+    DOGD_SWEEP,
+    FAILURE_IOU,
+    SEPARABILITY,
+    SEPARABILITY_SWEEP,
+    TREE_LIKE_CPR,
+)
+from samscope.papers.kinds import Artifact, Gallery, Plot, Table
+from samscope.papers.limits.needs import Roles
+from samscope.render.layout import Layout, Panel
+
+
+def _here(address: str, **arguments: Any) -> Lazy:
+    return Lazy(f"samscope.papers.limits.{address}", **arguments)
+
+
+_RANKS = ["kendall_tau", "spearman_rho"]
+_GIVEN_AREA = Panel("Object by object, with area held constant.", ["spearman_rho_given_area"])
+_OF_SYNTHETIC = [Panel("Synthetic objects.", _RANKS), _GIVEN_AREA]
+_OF_REAL = [
+    Panel(
+        "In groups of five, as in the paper, with intervals widened for the bootstrap's bias.",
+        _RANKS,
+    ),
+    Panel("Object by object.", [f"{name}_ungrouped" for name in _RANKS]),
+    _GIVEN_AREA,
+]
+_SYNTHETIC = Roles("synthetic")
+_DETAILED = Roles("detailed")
+_INSTANCES = Roles("instances")
+_REAL = Roles("detailed instances")
+_FAINT = Roles("instances low_contrast", also="textures")
+_ALL_SHAPES = Roles("synthetic detailed instances", models="none")
+_STAGES = Roles("styled", models="none", also="object_sets composites")
+_METRICS = {
+    "tree-likeness": [CPR, DOGD],
+    "CPR": CPR_SWEEP,
+    "DoGD": DOGD_SWEEP,
+    "textural separability": SEPARABILITY_SWEEP,
+}
+_EACH_OBJECT = _here("scatter_plots:draw_scatter", note="Each point is an object.")
+_IN_FIVES = _here(
+    "scatter_plots:draw_scatter", note="Each point averages five objects, in order of the metric."
+)
+
+
+def _ranked(
+    about: str, needs: Roles, metric: str, rows: str, columns: str, claims: Lazy | None = None
+) -> Table:
+    caption = f"Kendall's τ and Spearman's ρ between IoU and {metric}."
+    panels = _OF_SYNTHETIC if needs == _SYNTHETIC else _OF_REAL
+    layout = Layout(caption, rows.split(), [*columns.split(), "statistic"], panels)
+    query = _here("rankings:correlations", settings=_METRICS[metric])
+    return Table(about, needs, query, layout, claims=claims)
+
+
+LIMITS: dict[str, Artifact] = {
+    "table1": _ranked(
+        "Rank correlations of IoU with CPR and DoGD, on synthetic objects.",
+        _SYNTHETIC,
+        "tree-likeness",
+        "model",
+        "metric",
+        _here("headlines:mean_correlations", name="table1"),
+    ),
+    "table2": _ranked(
+        "Rank correlations of IoU with CPR and DoGD, on real objects.",
+        _REAL,
+        "tree-likeness",
+        "metric model",
+        "dataset",
+        _here("headlines:mean_correlations", name="table2"),
+    ),
+    "table3": Table(
+        "Rank correlations of IoU with textural separability.",
+        _FAINT,
+        _here("rankings:separability_checked"),
+        Layout(
+            "Kendall's τ and Spearman's ρ between IoU and textural separability.",
+            ["model"],
+            ["dataset", "statistic"],
+            [
+                *_OF_REAL,
+                Panel(
+                    "In fives, with the cross-validated score.", [f"{name}_cv" for name in _RANKS]
+                ),
+                Panel(
+                    "Means of both scores and of their sample counts.",
+                    ["separability", "separability_cv", "separability_samples"],
+                ),
+            ],
+        ),
+        claims=_here("headlines:mean_correlations", name="table3"),
+    ),
+    "table4": _ranked("Table 1 for each radius of CPR.", _SYNTHETIC, "CPR", "R", "model"),
+    "table5": _ranked(
+        "Table 1 for each pair of DoGD's windows.", _SYNTHETIC, "DoGD", "a b", "model"
+    ),
+    "table6": _ranked(
+        "Table 2's detailed objects, for each radius of CPR.",
+        _DETAILED,
+        "CPR",
+        "R",
+        "dataset model",
+    ),
+    "table7": _ranked(
+        "Table 2's instances, for each radius of CPR.", _INSTANCES, "CPR", "R model", "dataset"
+    ),
+    "table8": _ranked(
+        "Table 2's detailed objects, for each pair of DoGD's windows.",
+        _DETAILED,
+        "DoGD",
+        "a b",
+        "dataset model",
+    ),
+    "table9": _ranked(
+        "Table 2's instances, for each pair of DoGD's windows.",
+        _INSTANCES,
+        "DoGD",
+        "a b model",
+        "dataset",
+    ),
+    "table10": _ranked(
+        "Table 3 for each classifier.",
+        _FAINT,
+        "textural separability",
+        "classifier C n_estimators model",
+        "dataset",
+    ),
+    "table11": Table(
+        "How far CPR and DoGD agree with each other.",
+        _ALL_SHAPES,
+        _here("rankings:metric_agreement"),
+        Layout(
+            "Pearson's r, Spearman's ρ and Kendall's τ between CPR and DoGD.",
+            ["statistic"],
+            ["dataset"],
+        ),
+        unmatched=["model"],
+        claims=_here("headlines:agreement"),
+    ),
+    "search": Table(
+        "The search for the metrics' settings, on a training split.",
+        Roles("search", models="first"),
+        _here("rankings:search"),
+        Layout(
+            "Each metric's settings, ranked by the p-value of Kendall's τ with IoU on a training "
+            "split, in groups of five. The paper chose R = 5, a = 127 and b = 3.",
+            ["metric", "R", "a", "b"],
+            ["statistic"],
+        ),
+    ),
+    "retina_roads": Table(
+        "Mean IoU for shapes from retinas and from roads.",
+        _SYNTHETIC,
+        _here("prose:iou_by_source"),
+        Layout(
+            "Mean IoU on synthetic objects, by the source of their shapes. The paper quotes "
+            "about 0.05 for retinal vessels and 0.2 for roads from other studies.",
+            ["dataset"],
+            ["model"],
+        ),
+    ),
+    "oversegmentation": Table(
+        "Whether failures add more pixels than they miss.",
+        Roles("synthetic detailed instances"),
+        _here("prose:oversegmentation"),
+        Layout(
+            f"Failures (IoU under {FAILURE_IOU}) on tree-like objects (CPR of {TREE_LIKE_CPR} or "
+            "more) and on others. A mask is over-segmented if it adds more pixels than it misses.",
+            ["dataset", "model", "objects"],
+            ["statistic"],
+        ),
+    ),
+    "mask_choice": Table(
+        "Mean IoU for the oracle's mask, and for SAM's own choice.",
+        Roles("synthetic detailed instances low_contrast", votes=False),
+        _here("prose:mask_choice"),
+        Layout(
+            "Mean IoU by the way one of SAM's masks is chosen. The paper reports the oracle, "
+            "which needs the true mask.",
+            ["dataset", "model"],
+            ["selection"],
+        ),
+    ),
+    "figure1": Gallery(
+        "Failures on tree-like objects, and on objects that are hard to tell apart.",
+        Roles("detailed instances", models="first", also="object_sets textures", every=True),
+        _here("galleries:failures"),
+    ),
+    "figure2": Gallery(
+        "The photos and masks that the synthetic shapes come from.",
+        Roles("sources", models="none", also="object_sets"),
+        _here("galleries:sources"),
+    ),
+    "figure3": Gallery(
+        "Synthetic objects and SAM's masks, in order of tree-likeness.",
+        Roles("synthetic", models="first", also="object_sets"),
+        _here("galleries:by_tree_likeness"),
+    ),
+    "figure4": Plot(
+        "IoU against CPR and DoGD, on synthetic objects.",
+        _SYNTHETIC,
+        _here("scatter_plots:iou_against", settings=[CPR, DOGD]),
+        _EACH_OBJECT,
+    ),
+    "figure5": Plot(
+        "IoU against CPR and DoGD, on real objects in groups of five.",
+        _REAL,
+        _here("scatter_plots:iou_against", settings=[CPR, DOGD]),
+        _IN_FIVES,
+    ),
+    "figure6": Gallery(
+        "One object through every stage of the texture experiment.",
+        _STAGES,
+        _here("styled_galleries:stages"),
+    ),
+    "figure7": Gallery(
+        "One object at every intensity of style transfer.",
+        _STAGES,
+        _here("styled_galleries:intensities"),
+    ),
+    "figure8": Plot(
+        "Separability and IoU against the intensity of style transfer.",
+        Roles("styled", also="textures transfers"),
+        _here("intensity:by_intensity"),
+        _here("intensity:draw_curves"),
+        claims=_here("headlines:intensity_lowers_iou"),
+    ),
+    "figure9": Gallery(
+        "Objects in order of textural separability.",
+        Roles("low_contrast instances", models="none", also="object_sets textures"),
+        _here("galleries:by_separability"),
+    ),
+    "figure10": Plot(
+        "IoU against textural separability, in groups of five.",
+        _FAINT,
+        _here("scatter_plots:iou_against", settings=[SEPARABILITY]),
+        _IN_FIVES,
+    ),
+    "figure11": Gallery(
+        "More objects through the stages of the texture experiment.",
+        _STAGES,
+        _here("styled_galleries:more_examples"),
+    ),
+    "figure12": Gallery(
+        "Synthetic objects under each pair of textures.",
+        Roles("synthetic", models="none", also="object_sets"),
+        _here("galleries:texture_variants"),
+    ),
+    "figure13": Plot(
+        "DoGD against CPR.",
+        _ALL_SHAPES,
+        _here("scatter_plots:dogd_against_cpr"),
+        _here("scatter_plots:draw_scatter", note="Each point is an object.", columns=3),
+    ),
+}

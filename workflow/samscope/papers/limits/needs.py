@@ -1,0 +1,79 @@
+"""What an artifact of the Limits paper is made from, so that a target plans nothing more."""
+
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, ClassVar, Literal
+
+from samscope.core.lazy import Lazy
+from samscope.papers.kinds import Config, Selection
+
+# The kind of data set that plays each role in the paper.
+_PAPER_KINDS = {
+    "synthetic": "synthetic_trees",
+    "detailed": "dis",
+    "instances": "ishape",
+    "low_contrast": "plittersdorf",
+    "search": "dis",
+    "styled": "styled_objects",
+}
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The data sets that play any of these roles, or with `every`, each of them.
+
+    `names` has keys of the config's `limits`, and `sources` for the sets that the synthetic shapes
+    come from. `also` names inputs beyond shapes and scores. With `votes`, a synthetic object's
+    score is that of its masks' majority vote.
+    """
+
+    names: str
+    models: Literal["all", "first", "none"] = "all"
+    also: str = ""
+    votes: bool = True
+    every: bool = False
+
+    results: ClassVar[Lazy] = Lazy("samscope.papers.limits.results:Results")
+
+    def missing(self, config: Config) -> list[str]:
+        cast = self._cast(config)
+        absent = [role for role in self.names.split() if role not in cast]
+        keys = [role.replace("sources", "synthetic") for role in absent if self.every or not cast]
+        if "textures" in self.also.split() and "texture_network" not in config.get("limits", {}):
+            keys.append("texture_network")
+        return [f"limits.{key}" for key in keys]
+
+    def datasets(self, config: Config) -> list[str]:
+        return list(dict.fromkeys(chain(*self._cast(config).values())))
+
+    def inputs(self, config: Config) -> dict[str, Selection]:
+        datasets, models = self.datasets(config), self._models(config)
+        voted = self._cast(config).get("synthetic", []) if self.votes else []
+        return {
+            **{name: {"datasets": datasets} for name in ("shapes", *self.also.split())},
+            "scores": {
+                "datasets": [name for name in datasets if name not in voted],
+                "models": models,
+            },
+            "votes": {"datasets": voted, "models": models},
+        }
+
+    def settings(self, config: Config) -> dict[str, Any]:
+        roles = self._cast(config)
+        miscast = [
+            dataset
+            for role in roles.keys() & _PAPER_KINDS.keys()
+            for dataset in roles[role]
+            if config["datasets"][dataset]["kind"] != _PAPER_KINDS[role]
+        ]
+        return {"roles": roles, "models": self._models(config), "miscast": sorted(miscast)}
+
+    def _cast(self, config: Config) -> dict[str, list[str]]:
+        section = dict(config.get("limits", {}))
+        if "synthetic" in section:
+            section["sources"] = config["datasets"][section["synthetic"]]["masks"]
+        named = {role: section[role] for role in self.names.split() if section.get(role)}
+        return {role: [value] if isinstance(value, str) else value for role, value in named.items()}
+
+    def _models(self, config: Config) -> list[str]:
+        return list(config["limits"]["models"][: {"all": None, "first": 1, "none": 0}[self.models]])

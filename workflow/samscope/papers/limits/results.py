@@ -1,0 +1,92 @@
+"""The tidy tables that one artifact of the Limits paper is made from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from samscope.core.errors import InputError
+from samscope.core.formats import read_shards
+from samscope.core.stand_ins import merge_stand_ins
+from samscope.datasets.object_set import OBJECT_KEY, Picture, read_object_set
+from samscope.methods.scores import select
+
+_SCORE_KEY = [*OBJECT_KEY, "model"]
+
+
+@dataclass(frozen=True)
+class Results:
+    """`roles` lists the data sets that play each part in the paper, such as `synthetic`.
+
+    `miscast` names the data sets that are of another kind than the paper's in their role.
+    """
+
+    roles: Mapping[str, Sequence[str]]
+    models: Sequence[str] = ()
+    miscast: Sequence[str] = ()
+    shapes: Sequence[Path] = ()
+    textures: Sequence[Path] = ()
+    scores: Sequence[Path] = ()
+    votes: Sequence[Path] = ()
+    transfers: Sequence[Path] = ()
+    object_sets: Sequence[Path] = ()
+    composites: Sequence[Path] = ()
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(dict.fromkeys(name for names in self.roles.values() for name in names))
+
+    def is_synthetic(self, dataset: str) -> bool:
+        return dataset in self.roles.get("synthetic", ())
+
+    @cached_property
+    def objects(self) -> pd.DataFrame:
+        objects = read_shards(self.shapes, OBJECT_KEY)
+        for name in set(self.datasets) - set(objects["dataset"]):
+            raise InputError(f"datasets.{name} has no usable object. skipped/{name}.csv says why.")
+        unlabelled = objects["dataset"].isin(self.miscast) & (objects["stand_ins"] == "")
+        objects["stand_ins"] = objects["stand_ins"].mask(unlabelled, objects["dataset"])
+        if self.textures:
+            objects = join_objects(objects, read_shards(self.textures, OBJECT_KEY))
+        return objects
+
+    @cached_property
+    def distinct_objects(self) -> pd.DataFrame:
+        """A synthetic shape once, not once for each pair of textures."""
+        synthetic = self.objects["dataset"].map(self.is_synthetic)
+        return self.objects[~(synthetic & self.objects.duplicated(["dataset", "object"]))]
+
+    @cached_property
+    def outcomes(self) -> pd.DataFrame:
+        """Each object with each model's result: the vote if synthetic, else the oracle's mask."""
+        objects = self.objects
+        parts = [read_shards(self.votes, _SCORE_KEY)] if self.votes else []
+        if self.scores:
+            parts.append(select(read_shards(self.scores, _SCORE_KEY), "oracle"))
+        return join_objects(objects, pd.concat(parts))
+
+    @cached_property
+    def pictures(self) -> dict[tuple[str, str], Picture]:
+        return {(each.dataset, each.image): each for each in read_object_set(*self.object_sets)}
+
+    def with_transfers(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Styled images' rows, with the condition of each and how its optimisation went."""
+        return rows.merge(read_shards(self.transfers, OBJECT_KEY), on=OBJECT_KEY)
+
+    def outcomes_of(self, dataset: str, model: str) -> pd.DataFrame:
+        rows = self.outcomes
+        return rows[(rows["dataset"] == dataset) & (rows["model"] == model)]
+
+    def selected(self, selection: str) -> pd.DataFrame:
+        """Each object in each image, with the mask that `selection` takes and no vote."""
+        return join_objects(self.objects, select(read_shards(self.scores, _SCORE_KEY), selection))
+
+
+def join_objects(objects: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    """Join on the object, and keep the stand-ins of both sides."""
+    joined = objects.merge(other, on=OBJECT_KEY, suffixes=("", "_other"))
+    pairs = list(zip(joined["stand_ins"], joined.pop("stand_ins_other"), strict=True))
+    merged = {pair: merge_stand_ins(pair) for pair in set(pairs)}
+    return joined.assign(stand_ins=[merged[pair] for pair in pairs])

@@ -1,0 +1,1 @@
+"""Prompting: people place points better than automated strategies do."""

@@ -1,0 +1,115 @@
+"""The Prompting paper's tables and figures. A new one is one entry here."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from samscope.core.lazy import Lazy
+from samscope.papers.kinds import Artifact, Gallery, Plot, Table
+from samscope.papers.prompting.needs import Inputs
+from samscope.render.layout import Layout, Panel
+
+
+def _here(address: str, **arguments: Any) -> Lazy:
+    return Lazy(f"samscope.papers.prompting.{address}", **arguments)
+
+
+def _by_strategy(caption: str, *panels: Panel, rows: Sequence[str] = ("dataset",)) -> Layout:
+    return Layout(caption, rows, ["strategy"], panels, decimals=3)
+
+
+_MEANS = Panel("Mean IoU.", ["miou"])
+_CHANGES = Panel("Change from Table I, in percent.", ["pct_change_vs_table1"])
+
+PROMPTING: dict[str, Artifact] = {
+    "table1": Table(
+        "Mean IoU for clicks and for each automated strategy.",
+        Inputs("trials"),
+        _here("comparisons:own_points"),
+        _by_strategy(
+            "Each source's own points, at counts that were searched on these same images.",
+            _MEANS,
+            Panel("Standard deviation of IoU.", ["iou_std"]),
+            Panel("Change from the clicks, in percent.", ["pct_change_vs_clicks"]),
+        ),
+        claims=_here("headlines:mean_changes", name="table1"),
+    ),
+    "table2": Table(
+        "Each strategy's inclusion points, with the clicks' exclusion points.",
+        Inputs("trials"),
+        _here("comparisons:crossed_points", automated="inclusion"),
+        _by_strategy(
+            "Each strategy's inclusion points, with the first column's exclusion points.",
+            _MEANS,
+            _CHANGES,
+        ),
+        claims=_here("headlines:mean_changes", name="table2"),
+    ),
+    "table3": Table(
+        "Each strategy's exclusion points, with the clicks' inclusion points.",
+        Inputs("trials"),
+        _here("comparisons:crossed_points", automated="exclusion"),
+        _by_strategy(
+            "Each strategy's exclusion points, with the first column's inclusion points.",
+            _MEANS,
+            _CHANGES,
+        ),
+        claims=_here("headlines:mean_changes", name="table3"),
+    ),
+    "table4": Table(
+        "Mean IoU after fine-tuning the prompt encoder on each source, and before.",
+        Inputs("trials tuned"),
+        _here("comparisons:after_finetuning"),
+        _by_strategy(
+            "SAM's single mask on held-out images, with a prompt encoder fine-tuned on each "
+            "source.",
+            _MEANS,
+            Panel("Change from the untrained model, in percent.", ["pct_change_vs_untrained"]),
+            Panel(
+                "Change from Table I, which has other images and another mask, in percent.",
+                ["pct_change_vs_table1"],
+            ),
+            rows=("dataset", "finetuned"),
+        ),
+        claims=_here("headlines:finetuning_claims"),
+    ),
+    "counts": Table(
+        "The search for the numbers of points.",
+        Inputs("trials searches"),
+        _here("checks:point_counts"),
+        Layout(
+            "The search for point counts, which is scored on the images that it is tuned on.",
+            ["dataset", "strategy"],
+            ["statistic"],
+            decimals=3,
+        ),
+    ),
+    "corrections": Table(
+        "How much each quirk of the authors' code moves mean IoU.",
+        Inputs("quirks"),
+        _here("checks:corrections"),
+        Layout(
+            "The quirks of the authors' code, at the starting counts.",
+            ["dataset", "strategy"],
+            ["quirk"],
+            [_MEANS, Panel("Change in mean IoU when the quirk is on.", ["miou_change"])],
+            decimals=3,
+        ),
+    ),
+    "figure2": Gallery(
+        "Each source's points and mask, on one object.",
+        Inputs("trials object_sets", shows=""),
+        _here("galleries:every_source"),
+    ),
+    "figure4": Plot(
+        "How well 26 features of the object and the prompt predict IoU.",
+        Inputs("features"),
+        _here("regressions:predict_iou"),
+        _here("fit_plots:draw_fits"),
+        claims=_here("headlines:best_r_squared"),
+    ),
+    "figure5": Gallery(
+        "Two contrasting prompts for one object.",
+        Inputs("trials object_sets", shows="salt_dome"),
+        _here("galleries:contrasting_prompts"),
+    ),
+}

@@ -1,0 +1,74 @@
+"""Scoring a data set's clicks: the simulated clicker's, and people's where there are logs."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from samscope.core.formats import read_table, write_table
+from samscope.core.progress import track, warn
+from samscope.datasets.object_set import OBJECT_KEY
+from samscope.methods.evaluation import evaluate
+from samscope.methods.options import Counts, Options
+from samscope.methods.registry import FEEDBACK, METHODS
+from samscope.methods.replay import replay
+from samscope.methods.stored_sam import StoredSam
+from samscope.papers.prompting.needs import HUMAN
+from samscope.papers.prompting.trials import first_iou, key_of, read_subjects
+
+_IOU_TOLERANCE = 0.02
+
+
+def score_clicks(
+    object_sets: list[Path],
+    embedded: list[Path],
+    weights: Path,
+    logs: list[Path],
+    out: Path,
+    *,
+    subjects: dict[str, Any],
+    feedback_clicks: int,
+    reported_step: str,
+    device: str,
+) -> None:
+    model, pictures = (
+        StoredSam.load(weights, embedded, device),
+        read_subjects(object_sets, **subjects),
+    )
+    options = Options(Counts(feedback_clicks, 0))
+    simulated = evaluate(track(pictures, "clicks"), METHODS[FEEDBACK], model, options, keep="first")
+    trials, misses = [_as_trials(simulated, first_iou(simulated), reported_step)], []
+    objects = pd.DataFrame(map(key_of, pictures), columns=OBJECT_KEY)
+    for path in logs:
+        for annotator, log in objects.merge(read_table(path)).groupby("annotator"):
+            steps = evaluate(
+                track(pictures, f"clicks of {annotator}"),
+                replay(HUMAN, log),
+                model,
+                options,
+                keep="first",
+            )
+            # Their own scores pick their best step.
+            trials.append(_as_trials(steps, logged := steps.pop("logged_iou"), reported_step))
+            if (gap := (logged - first_iou(steps)).abs().median()) > _IOU_TOLERANCE:
+                misses.append(f"{annotator} by {gap:.2f}")
+    if misses:
+        warn(
+            f"Replayed prompts of {pictures[0].dataset} miss their logged IoU in the median: "
+            f"{', '.join(misses)}. The logs were made with SAM ViT-H. If that is the model "
+            "here, the images or the logs are being misread."
+        )
+    write_table(out, pd.concat(trials))
+
+
+def _as_trials(steps: pd.DataFrame, ious: pd.Series, reported_step: str) -> pd.DataFrame:
+    """Only each object's reported step keeps its mask."""
+    merit = {"first": -steps["step"], "last": steps["step"], "best": ious.fillna(-1)}[reported_step]
+    reported = steps.index.isin(merit.groupby([steps[key] for key in OBJECT_KEY]).idxmax())
+    source = steps["prompt"]
+    return steps.assign(
+        inclusion=source,
+        exclusion=source,
+        reported=reported,
+        mask=steps["mask"].where(reported, ""),
+    )

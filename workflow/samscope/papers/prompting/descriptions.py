@@ -1,0 +1,52 @@
+"""The 26 features of each of a data set's prompts, with the IoU that it got."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from samscope.core.formats import read_shards, write_table
+from samscope.core.points import Prompt
+from samscope.core.progress import track
+from samscope.core.stand_ins import merge_stand_ins
+from samscope.datasets.object_set import read_object_set
+from samscope.datasets.pointprompt import SEISMIC, read_object_counts
+from samscope.measures.data_features import data_features
+from samscope.measures.prompt_features import PromptDescriber
+from samscope.methods.scores import select
+from samscope.papers.prompting.needs import PAPER_STRATEGIES
+from samscope.papers.prompting.trials import TRIAL_KEY
+
+
+def describe_prompts(
+    object_sets: list[Path],
+    trials: list[Path],
+    object_counts: list[Path],
+    out: Path,
+    *,
+    subset: str | None,
+    reference: str,
+) -> None:
+    pictures = {picture.image: picture for picture in read_object_set(*object_sets)}
+    counts = read_object_counts(object_counts[0], subset) if object_counts and subset else {}
+    if subset in SEISMIC:
+        counts = dict.fromkeys(pictures, 1)  # The authors count none, and take each as one body.
+    rows = select(read_shards(trials, TRIAL_KEY), "first")
+    rows = rows[
+        (rows["inclusion"] == rows["exclusion"])
+        & rows["inclusion"].isin([reference, *PAPER_STRATEGIES])
+    ]
+
+    described = []
+    for (image, name), prompts in track(rows.groupby(["image", "object"]), "features"):
+        picture = pictures[image]
+        mask = picture.mask(name)
+        describe = PromptDescriber(mask)
+        features = [describe(Prompt.from_row(row)) for row in prompts.itertuples()]
+        guess = "" if image in counts else "components counted as objects"
+        described.append(
+            prompts[[*TRIAL_KEY, "group", "model", "iou"]]
+            .join(pd.DataFrame(features, prompts.index))
+            .assign(**data_features(picture.pixels(), mask, counts.get(image)))
+            .assign(stand_ins=merge_stand_ins([*prompts["stand_ins"], guess]))
+        )
+    write_table(out, pd.concat(described))

@@ -1,0 +1,29 @@
+"""Read one PointPrompt set's logs, once, into a table of prompts."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from samscope.core.errors import InputError
+from samscope.core.formats import read_json, write_table
+from samscope.core.progress import track
+from samscope.core.spreadsheet import write_csv
+from samscope.datasets.entries import LeftOut
+from samscope.datasets.pointprompt import read_logs
+
+
+def import_clicks(source: Path, out: Path, skipped: Path, *, dataset: str, subset: str) -> None:
+    root = Path(read_json(source)["folder"])
+    rows, left_out = [], []
+    for log in track(read_logs(root, subset), f"read the logs of {dataset}"):
+        if isinstance(log, LeftOut):
+            left_out.append((dataset, log.image, log.reason))
+            continue
+        keys = {"image": log.image, "annotator": log.annotator}
+        for step, (prompt, iou) in enumerate(zip(log.prompts, log.ious, strict=True)):
+            rows.append({**keys, "step": step, "logged_iou": iou, **prompt.to_row()})
+    if not rows:
+        example = f" For example, {left_out[0][2]}" if left_out else ""
+        raise InputError(f"datasets.{dataset} has no usable log in {root}.{example}")
+    write_table(out, pd.DataFrame(rows))
+    write_csv(skipped, pd.DataFrame(left_out, columns=["dataset", "image", "reason"]))

@@ -1,0 +1,82 @@
+"""Where each raw data set lies, and how to get one that is missing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from samscope.core.errors import InputError
+from samscope.core.files import DOWNLOAD_STAMP, fingerprint
+from samscope.core.project import PROJECT
+
+_AS_DOWNLOADED = "as downloaded"
+_PATH_KEYS = ("images", "masks", "annotations")
+
+
+@cache
+def manifest() -> dict[str, dict[str, Any]]:
+    return dict(yaml.safe_load((PROJECT / "resources/datasets.yaml").read_bytes()))
+
+
+@dataclass(frozen=True)
+class Source:
+    """A raw folder, which several data sets may read. `listing` is its entry in the manifest.
+
+    `also` holds the files and folders outside it that its data set names.
+    """
+
+    name: str
+    folder: Path
+    dataset: str
+    listing: Mapping[str, Any]
+    also: Sequence[Path] = ()
+
+    @property
+    def archives(self) -> list[dict[str, str]]:
+        return list(self.listing.get("archives", []))
+
+    @cached_property
+    def state(self) -> str:
+        """A text that changes when the files do. Downloading them doesn't change it."""
+        if self.archives and not self.folder.exists():
+            return _AS_DOWNLOADED
+        if not self.listing and not self.folder.is_dir():
+            raise InputError(f"datasets.{self.dataset}.path: {self.folder} is not a folder.")
+        if self.listing and not self._is_unpacked():
+            why = self.listing.get(
+                "manual", f"{self.folder} exists already, and is never written to"
+            )
+            raise InputError(
+                f"datasets.{self.dataset} needs {self.listing['title']}, which can't be downloaded "
+                f"for you: {why}.\n"
+                f"Get it from {self.listing['page']}\n"
+                f"and unpack it so that {self.folder / self.listing['holds']} exists."
+            )
+        current, stamp = fingerprint(self.folder, *self.also), self.folder / DOWNLOAD_STAMP
+        return _AS_DOWNLOADED if stamp.exists() and stamp.read_text() == current else current
+
+    def _is_unpacked(self) -> bool:
+        top = Path(self.listing["holds"]).parts[0].casefold()
+        return any(child.name.casefold() == top for child in self.folder.glob("*"))
+
+
+def source_of(dataset: str, settings: Mapping[str, Any], data_dir: str) -> Source:
+    root = Path(data_dir).expanduser().absolute()
+    if "path" in settings:
+        folder = root / Path(settings["path"]).expanduser()
+        places = [settings, *settings.get("splits", [])]
+        named = [place[key] for place in places for key in _PATH_KEYS if key in place]
+        outside = [
+            path
+            for name in named
+            if not (path := (folder / name).resolve()).is_relative_to(folder.resolve())
+        ]
+        return Source(f"own_{dataset}", folder, dataset, {}, outside)
+    if (name := settings.get("source")) not in manifest():
+        raise InputError(
+            f"datasets.{dataset} needs a `path`, or a `source` out of {', '.join(manifest())}."
+        )
+    return Source(str(name), root / str(name), dataset, manifest()[str(name)])

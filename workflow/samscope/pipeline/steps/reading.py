@@ -1,0 +1,41 @@
+"""From raw folders to object sets."""
+
+from pathlib import Path
+from typing import Any
+
+from samscope.core.files import fingerprint
+from samscope.core.formats import read_json, write_json
+from samscope.core.locks import one_at_a_time
+from samscope.core.progress import on_terminal
+from samscope.core.shards import Shard
+from samscope.core.spreadsheet import write_csv
+from samscope.datasets.download import download_archives
+from samscope.datasets.importing import import_shard
+from samscope.datasets.object_set import read_skipped
+from samscope.datasets.writing import write_object_set
+
+
+def fetch_source(
+    out: Path, *, folder: str, also: list[str], archives: list[dict[str, str]], downloads: int
+) -> None:
+    root = Path(folder)
+    if not root.exists():
+        # Runs may share a data folder. The second waits, and then finds the files there.
+        with one_at_a_time(root.with_name(f".{root.name}.lock")), on_terminal():
+            if not root.exists():
+                download_archives(archives, root)
+    # Snakemake ignores a newer input whose content is the same, so this must change with the files.
+    files = fingerprint(root, *map(Path, also))
+    write_json(out, {"folder": folder, "fingerprint": files, "downloads": downloads})
+
+
+def import_dataset(
+    source: Path, out: Path, *, shard: dict[str, Any], dataset: dict[str, Any], seed: int
+) -> None:
+    part = Shard(**shard)
+    with write_object_set(out, part.dataset) as writer:
+        import_shard(Path(read_json(source)["folder"]), dataset, part, seed, writer)
+
+
+def list_skipped(object_sets: list[Path], out: Path) -> None:
+    write_csv(out, read_skipped(*object_sets))

@@ -1,0 +1,95 @@
+"""Which artifacts a config allows, and the files that each is made from and of."""
+
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from typing import Any
+
+from samscope.core.errors import InputError
+from samscope.papers.kinds import Gallery, Needs, Plot, Table
+from samscope.papers.registry import ARTIFACTS
+from samscope.pipeline.plan import Plan
+
+_FILES = {
+    Table: ("tables/{}.csv", "tables/{}.md", "tables/{}.tex"),
+    Plot: ("figures/{}.png", "figures/{}.pdf", "tables/{}.csv"),
+    Gallery: ("figures/{}.png", "figures/{}.pdf"),
+}
+
+
+class Targets:
+    """`outputs` gives the rules' outputs under the names by which artifacts ask for them."""
+
+    def __init__(self, plan: Plan, outputs: Mapping[str, Any]) -> None:
+        self._plan, self._config, self._outputs = plan, plan.config, outputs
+        self._bundled = {str(plan.results / name) for name in plan.bundled}
+        self.available = [target for target in ARTIFACTS if not self._obstacle(target)]
+        self.with_claims = [target for target in self.available if ARTIFACTS[target].claims]
+
+    @staticmethod
+    def of_kind(kind: type) -> list[str]:
+        return [target for target, artifact in ARTIFACTS.items() if isinstance(artifact, kind)]
+
+    def of_paper(self, paper: str) -> list[str]:
+        return [target for target in self.available if target.startswith(f"{paper}_")]
+
+    def files(self, *targets: str) -> list[str]:
+        """The artifacts' own files, and the lists of what their data sets left out."""
+        files = []
+        for target in targets:
+            files += self._skipped(target)
+            files += [
+                str(self._plan.results / each.format(target))
+                for each in _FILES[type(ARTIFACTS[target])]
+            ]
+        return list(dict.fromkeys(files))
+
+    def inputs(self, target: str) -> dict[str, list[str]]:
+        """Of a bundle, only what it holds: a strategy may have been added since it was made."""
+        wanted = self._wanted(self._needs(target))
+        return {
+            name: [file for file in files if file in self._bundled or not self._bundled]
+            for name, files in wanted.items()
+        }
+
+    def settings(self, target: str) -> dict[str, Any]:
+        return self._needs(target).settings(self._config)
+
+    def tidy_files(self, targets: Iterable[str]) -> list[str]:
+        return list(
+            dict.fromkeys(
+                chain.from_iterable(chain(*self.inputs(each).values()) for each in targets)
+            )
+        )
+
+    def for_bundle(self) -> list[str]:
+        """All that the tables and plots are made from."""
+        targets = [each for each in self.available if each not in self.of_kind(Gallery)]
+        return [*self.tidy_files(targets), *chain.from_iterable(map(self._skipped, targets))]
+
+    def _needs(self, target: str) -> Needs:
+        if obstacle := self._obstacle(target):
+            raise InputError(f"{target} {obstacle}.")
+        return ARTIFACTS[target].needs
+
+    def _obstacle(self, target: str) -> str:
+        artifact = ARTIFACTS[target]
+        if missing := artifact.needs.missing(self._config):
+            return f"needs {' and '.join(missing)} in the config"
+        if not self._bundled:
+            return ""
+        if isinstance(artifact, Gallery):
+            return "shows images, and a bundle holds none"
+        wanted = self._wanted(artifact.needs)
+        absent = [
+            name for name, files in wanted.items() if files and self._bundled.isdisjoint(files)
+        ]
+        return f"needs {absent[0]}, which the bundle doesn't hold" if absent else ""
+
+    def _wanted(self, needs: Needs) -> dict[str, list[str]]:
+        return {
+            name: self._plan.shard_files(self._outputs[name], **selection)
+            for name, selection in needs.inputs(self._config).items()
+        }
+
+    def _skipped(self, target: str) -> list[str]:
+        return self._plan.skipped_files(self._needs(target).datasets(self._config))

@@ -1,1 +1,0 @@
-"""The Prompting paper's experiments: strategies against clicks, and fine-tuning."""

@@ -1,1 +1,0 @@
-"""Ways to prompt a model for an object."""

@@ -1,0 +1,23 @@
+"""How a table is laid out for reading."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A grid that shows some of a table's statistics."""
+
+    title: str
+    statistics: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`rows` and `columns` name key columns. Their values come in the order of the cells."""
+
+    caption: str
+    rows: Sequence[str]
+    columns: Sequence[str]
+    panels: Sequence[Panel] = ()
+    decimals: int = 2

@@ -1,0 +1,107 @@
+"""One renderer for every table: tidy CSV, and Markdown and LaTeX in the paper's layout."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from samscope.core.atomic import write_text
+from samscope.core.spreadsheet import write_csv
+from samscope.core.stand_ins import merge_stand_ins
+from samscope.render.labels import label
+from samscope.render.layout import Layout, Panel
+from samscope.render.markup import Grid, to_latex, to_markdown
+
+# Intervals make a cell three times as wide, so wider grids leave them to the CSV.
+_MAX_COLUMNS_WITH_INTERVALS = 4
+# By how a statistic's name starts or ends. Others take the layout's decimals.
+_FORMATS = {
+    "p_value": ".1e",
+    "rank": ".0f",
+    "clusion": ".0f",
+    "samples": ".0f",
+    "pct_change": "z.1f",
+}
+
+
+def write_result_table(table: pd.DataFrame, layout: Layout, csv: Path) -> None:
+    """Write `csv`, and the `.md` and `.tex` files beside it."""
+    panels = layout.panels or [Panel("", list(table["statistic"].unique()))]
+    grids = [
+        _grid(cells, layout, panel.title)
+        for panel in panels
+        if len(cells := table[table["statistic"].isin(panel.statistics)])
+    ]
+    write_grids(table, grids, csv)
+
+
+def write_grids(table: pd.DataFrame, grids: Sequence[Grid], csv: Path) -> None:
+    write_csv(csv, table)
+    write_text(csv.with_suffix(".md"), to_markdown(grids))
+    write_text(csv.with_suffix(".tex"), to_latex(grids))
+
+
+def _grid(cells: pd.DataFrame, layout: Layout, title: str) -> Grid:
+    records = cells.to_dict("records")
+    row_keys = [tuple(record[key] for key in layout.rows) for record in records]
+    column_keys = [tuple(record[key] for key in layout.columns) for record in records]
+    by_position = dict(zip(zip(row_keys, column_keys, strict=True), records, strict=True))
+    assert len(by_position) == len(records), "The layout leaves out a key that tells cells apart."
+    rows, columns = _nested_order(row_keys), _nested_order(column_keys)
+    with_intervals = len(columns) <= _MAX_COLUMNS_WITH_INTERVALS
+    return Grid(
+        caption=f"{layout.caption} {title}".strip(),
+        row_titles=[label(key) for key in layout.rows],
+        column_titles=[[label(value) for value in column] for column in columns],
+        rows=[
+            [label(value) for value in row]
+            + [_text(by_position.get((row, at)), layout.decimals, with_intervals) for at in columns]
+            for row in rows
+        ],
+        notes=_notes(cells, with_intervals),
+    )
+
+
+def _nested_order(keys: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """Distinct keys in order of first appearance, with those of one prefix side by side."""
+    first_seen: dict[tuple[str, ...], int] = {}
+    for key in keys:
+        for length in range(1, len(key) + 1):
+            first_seen.setdefault(key[:length], len(first_seen))
+    return sorted(set(keys), key=lambda key: [first_seen[key[: n + 1]] for n in range(len(key))])
+
+
+def _text(record: dict[Any, Any] | None, decimals: int, with_interval: bool) -> str:
+    if record is None:
+        return ""
+
+    statistic = record["statistic"]
+    fitting = (
+        s for key, s in _FORMATS.items() if statistic.startswith(key) or statistic.endswith(key)
+    )
+    style = next(fitting, f"z.{decimals}f")
+
+    def number(name: str) -> str:
+        return "n/a" if math.isnan(record[name]) else format(record[name], style).replace("-", "−")
+
+    text = number("value")
+    if with_interval and not math.isnan(record["ci_low"]):
+        text += f" [{number('ci_low')}, {number('ci_high')}]"
+    return text if math.isnan(record["published"]) else f"{text} ({number('published')})"
+
+
+def _notes(cells: pd.DataFrame, with_intervals: bool) -> list[str]:
+    notes = []
+    if cells["published"].notna().any():
+        notes.append("Published values are in parentheses.")
+    if cells["ci_low"].notna().any():
+        notes.append(f"95% intervals are in {'brackets' if with_intervals else 'the CSV file'}.")
+    fewest, most = cells["n"].min(), cells["n"].max()
+    notes.append(f"n = {most}." if fewest == most else f"n = {fewest} to {most}.")
+    for note, affected in cells[cells["note"] != ""].groupby("note"):
+        notes.append(f"{', '.join(map(label, affected['dataset'].unique()))}: {note}.")
+    if stand_ins := merge_stand_ins(cells["stand_ins"]):
+        notes.append(f"Stand-ins, not the paper's: {stand_ins}.")
+    return notes

@@ -1,0 +1,1 @@
+"""Intervals and correlations, which know no paper."""

@@ -1,0 +1,99 @@
+"""Correlations between an object's metric and its IoU: raw, in groups of five, and given size."""
+
+import math
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import stats
+
+from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows
+
+GROUP_SIZE = 5
+RANK_STATISTICS = ("kendall_tau", "spearman_rho")
+UNGROUPED_STATISTICS = ("kendall_tau_ungrouped", "spearman_rho_ungrouped")
+PARTIAL_STATISTIC = "spearman_rho_given_area"
+
+Values: TypeAlias = NDArray[Any]
+
+
+def pearson(x: Values, y: Values) -> float:
+    if not _is_defined(x, y):
+        return math.nan
+    x, y = x - x.mean(), y - y.mean()
+    return float(np.clip(x @ y / math.sqrt((x @ x) * (y @ y)), -1, 1))
+
+
+def spearman(x: Values, y: Values) -> float:
+    return pearson(_ranks(x), _ranks(y))
+
+
+def kendall(x: Values, y: Values) -> float:
+    """Tau-b, which allows for ties."""
+    return float(stats.kendalltau(x, y, method="asymptotic")[0]) if _is_defined(x, y) else math.nan
+
+
+def kendall_p_value(x: Values, y: Values) -> float:
+    return float(stats.kendalltau(x, y).pvalue) if _is_defined(x, y) else math.nan
+
+
+def partial_spearman(x: Values, y: Values, control: Values) -> float:
+    """The correlation of the ranks that is left once the control's ranks are regressed out."""
+    x, y, control = _ranks(x), _ranks(y), _ranks(control)
+    # A constant control explains nothing.
+    with_x, with_y = np.nan_to_num([pearson(x, control), pearson(y, control)])
+    unexplained = (1 - with_x**2) * (1 - with_y**2)
+    if unexplained < 1e-12:
+        return math.nan
+    return float((pearson(x, y) - with_x * with_y) / math.sqrt(unexplained))
+
+
+def in_groups_of_five(metric: Values, iou: Values) -> tuple[Values, Values]:
+    """Average consecutive fives in order of the metric, and keep a last, shorter group.
+
+    IoU takes no part in the order. If it did, independent noise would come out correlated.
+    """
+    order = np.argsort(metric, kind="stable")
+    group = np.arange(len(order)) // GROUP_SIZE
+    sizes = np.bincount(group)
+    # Rounded, so that groups of equal values stay tied whatever their size.
+    means = (np.round(np.bincount(group, v[order]) / sizes, 12) for v in (metric, iou))
+    return next(means), next(means)
+
+
+def correlate_with_iou(
+    outcomes: pd.DataFrame, column: str, grouped: bool, bootstrap: Bootstrap
+) -> dict[str, Estimate]:
+    """Every statistic of one table cell. Objects whose metric is undefined are left out."""
+    frame = outcomes.dropna(subset=column)
+    metric, iou = frame[column].to_numpy(float), frame["iou"].to_numpy(float)
+    # The area at the size that SAM sees, so that photos of different sizes compare.
+    area = (frame["area"] / frame[["height", "width"]].max(axis=1) ** 2).to_numpy(float)
+
+    def statistics(rows: Rows) -> list[float]:
+        x, y = metric[rows], iou[rows]
+        pairs = [in_groups_of_five(x, y), (x, y)] if grouped else [(x, y)]
+        ranked = [correlation(*pair) for pair in pairs for correlation in (kendall, spearman)]
+        return [*ranked, partial_spearman(x, y, area[rows])]
+
+    names = [*RANK_STATISTICS, *(UNGROUPED_STATISTICS if grouped else ()), PARTIAL_STATISTIC]
+    # A resample's repeated objects sort side by side, so its fives average out less noise.
+    biased = len(RANK_STATISTICS) if grouped else 0
+    estimates = dict(zip(names, bootstrap.estimate(statistics, frame, biased), strict=True))
+    if grouped and math.ceil(len(frame) / GROUP_SIZE) < MIN_N:
+        for name in RANK_STATISTICS:
+            note = f"needs at least {MIN_N} groups of five objects"
+            estimates[name] = replace(estimates[name], note=note)
+    return estimates
+
+
+def _is_defined(x: Values, y: Values) -> bool:
+    return len(x) >= MIN_N and x.min() < x.max() and y.min() < y.max()
+
+
+def _ranks(values: Values) -> Values:
+    """Ties share their mean rank. This has less overhead than SciPy, which tells in a bootstrap."""
+    ordered = np.sort(values)
+    return np.asarray((ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / 2)

@@ -1,0 +1,116 @@
+"""Statistics with 95% bootstrap intervals that resample whole groups."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtr, stdtrit
+
+from samscope.core.seeds import stable_hash
+
+# Below this many points a correlation is NaN, and below this many groups any interval is.
+MIN_N = 5
+_MIN_N_FOR_MEAN = 2
+_TOO_FEW_GROUPS = f"no interval from fewer than {MIN_N} independent groups"
+
+Rows: TypeAlias = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float = math.nan
+    ci_low: float = math.nan
+    ci_high: float = math.nan
+    n: int = 0
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """Percentile intervals are too narrow for few groups. `student` widens them as t does z."""
+
+    resamples: int = 1000
+    seed: int = 0
+    student: bool = False
+    level: float = 0.95
+
+    def estimate(
+        self, statistics: Callable[[Rows], Sequence[float]], frame: pd.DataFrame, biased: int = 0
+    ) -> list[Estimate]:
+        """Estimate each of the values that `statistics` gives for row positions in `frame`.
+
+        Rows of one `group` are drawn together, and each `dataset` keeps its number of groups.
+        The first `biased` values are correlations that resampling itself weakens. Their
+        intervals are stretched by the gap between the value and its resamples' median.
+        """
+        n = len(frame)
+        values = statistics(np.arange(n))
+        if (groups := _count_groups(frame)) < MIN_N:
+            return [_checked(Estimate(value, n=n, note=_TOO_FEW_GROUPS)) for value in values]
+        replicates = np.array([statistics(rows) for rows in self._resample(frame)])
+        tail = (1 - self.level) / 2
+        if self.student:  # Hesterberg's expanded percentile interval (2015).
+            tail = ndtr(stdtrit(groups - 1, tail) * math.sqrt(groups / (groups - 1)))
+        return [
+            _checked(_with_interval(value, replicates[:, index], n, tail, stretch=index < biased))
+            for index, value in enumerate(values)
+        ]
+
+    def mean(self, values: ArrayLike, frame: pd.DataFrame) -> Estimate:
+        numbers = np.asarray(values, float)
+        return self.estimate(lambda rows: [mean_of_enough(numbers[rows])], frame)[0]
+
+    def _resample(self, frame: pd.DataFrame) -> Iterator[Rows]:
+        # The same draws for every statistic, so that a cell is the same in every table.
+        rng = np.random.default_rng(stable_hash(self.seed, "bootstrap"))
+        strata = [
+            (rows, pd.factorize(frame["group"].iloc[rows], sort=True)[0])
+            for rows in frame.groupby("dataset").indices.values()
+        ]
+        for _ in range(self.resamples):
+            yield np.concatenate([np.repeat(rows, _draws(codes, rng)) for rows, codes in strata])
+
+
+def mean_of_enough(values: NDArray[Any]) -> float:
+    return float(values.mean()) if len(values) >= _MIN_N_FOR_MEAN else math.nan
+
+
+def restricted_to(estimate: Estimate, rows: pd.DataFrame) -> Estimate:
+    """For a statistic that only these rows, of those that were resampled, have a value for."""
+    if _count_groups(rows) >= MIN_N:
+        return replace(estimate, n=len(rows))
+    return _checked(Estimate(estimate.value, n=len(rows), note=_TOO_FEW_GROUPS))
+
+
+def _count_groups(frame: pd.DataFrame) -> int:
+    return int(frame.groupby(["dataset", "group"]).ngroups)
+
+
+def _draws(group_codes: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+    """How often each row's group is drawn."""
+    count = group_codes.max() + 1
+    return np.asarray(np.bincount(rng.integers(count, size=count), minlength=count)[group_codes])
+
+
+def _with_interval(
+    value: float, replicates: NDArray[Any], n: int, tail: float, stretch: bool
+) -> Estimate:
+    defined = replicates[np.isfinite(replicates)]
+    if 2 * len(defined) < len(replicates):
+        return Estimate(value, n=n, note="no interval: it is undefined in most resamples")
+    low, median, high = np.quantile(defined, [tail, 0.5, 1 - tail])
+    if stretch:
+        gap = value - median
+        low, high = np.clip([low + min(gap, 0), high + max(gap, 0)], -1, 1)
+    return Estimate(value, float(low), float(high), n)
+
+
+def _checked(estimate: Estimate) -> Estimate:
+    if not math.isnan(estimate.value):
+        return estimate
+    note = f"a mean needs {_MIN_N_FOR_MEAN} objects, and a correlation {MIN_N} whose values vary"
+    return Estimate(n=estimate.n, note=note)

@@ -1,1 +1,0 @@
-"""The controlled texture experiment: remove an object, alter it, put it back and style it."""
