@@ -9,6 +9,7 @@ dependencies:
       - accelerate==1.16.0
       - diffusers==0.43.0
       - huggingface-hub==2.8.0
+      - imagecodecs==2026.3.6
       - numpy==2.4.6
       - opencv-python-headless==5.1.0.95
       - pandas==3.1.2
@@ -20,6 +21,7 @@ dependencies:
       - scikit-learn==1.9.1
       - scipy==1.17.1
       - segment-anything==1.0
+      - tifffile==2026.3.3
       - torch==2.14.1
       - torchvision==0.29.1
       - tqdm==4.70.2

@@ -109,6 +109,9 @@ def test_it_shows_time_left_and_ends_with_the_answer(messy):
     assert re.search(r"encode images with \w+: 0 of \d+ .* left", done.stderr)
     assert "localrule" not in done.stderr
     assert "does poorly on images like these" in done.stdout
+    assert done.stderr.index("Paired:") < done.stderr.index("encode images")
+    files = read(messy[0], "skipped")["object"].isna().sum()
+    assert f"This leaves out {files} files and 1 object" in done.stdout
 
 
 def test_a_formula_in_a_name_stays_text_in_a_spreadsheet(messy):

@@ -16,7 +16,7 @@ from samscope.core.masks import encode_rle
 from samscope.core.project import PACKAGE
 from samscope.datasets.items import Item
 from samscope.datasets.object_set import Picture
-from samscope.datasets.pixels import read_photo
+from samscope.datasets.photos import read_photo
 from samscope.methods.boundary import boundary_iou
 from samscope.stats.estimates import Bootstrap
 from support.layouts import block, noise, save

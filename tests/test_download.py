@@ -7,6 +7,7 @@ from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from threading import Thread
 
+import numpy as np
 import pytest
 import yaml
 
@@ -54,6 +55,14 @@ def tarred(name):
     return buffer.getvalue()
 
 
+def cut_tarball():
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
+        member = tarfile.TarInfo("noise")
+        member.size = 50_000
+        archive.addfile(member, io.BytesIO(np.random.default_rng(0).bytes(member.size)))
+    return buffer.getvalue()[:30_000]
+
+
 def files_in(folder):
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir())
 
@@ -96,16 +105,17 @@ def test_the_workflow_downloads_again_only_what_was_deleted(serve, tmp_path):
 
 def test_an_archive_unpacked_one_level_off_gets_directions(folder):
     (folder / "DIS-VD").mkdir(parents=True)
-    with pytest.raises(InputError, match="unpack it so that .*set/DIS5K/DIS-VD exists"):
-        print(Source("dis5k", folder, "dis", manifest()["dis5k"]).state)
+    problem = Source("dis5k", folder, "dis", manifest()["dis5k"]).problem
+    assert f"unpack it so that {folder}/DIS5K/DIS-VD exists" in problem
 
 
-@pytest.mark.parametrize("fault", ["checksum", "missing", "cut short", "escapes"])
+@pytest.mark.parametrize("fault", ["checksum", "missing", "cut short", "cut stream", "escapes"])
 def test_a_failed_download_leaves_nothing(serve, folder, fault):
     archive = {
         "checksum": serve("a.zip", zipped("1.txt")) | {"checksum": f"sha256:{'0' * 64}"},
         "missing": {"url": serve("b.zip", b"")["url"].replace("b.zip", "gone.zip")},
         "cut short": {"url": serve("c.zip", zipped("1.txt")[:40])["url"]},
+        "cut stream": {"url": serve("e.tar.gz", cut_tarball())["url"]},
         "escapes": serve("d.tar", tarred("../outside.txt")),
     }[fault]
     with pytest.raises(InputError, match="couldn't be fetched"):

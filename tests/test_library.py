@@ -132,7 +132,7 @@ def test_dir_and_help_show_the_public_names():
     assert all(f"    {name}(" in text for name in samscope.__all__)
 
 
-@pytest.mark.parametrize("module", ["samscope", "samscope.cli.main", "samscope.datasets.items"])
+@pytest.mark.parametrize("module", ["samscope", "samscope.cli.main", "samscope.cli.inspection"])
 def test_torch_waits_until_a_model_is_needed(module):
     subprocess.run(
         [sys.executable, "-c", f"import sys, {module}; assert 'torch' not in sys.modules"],

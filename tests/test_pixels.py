@@ -7,7 +7,8 @@ import pytest
 from PIL import Image, ImageFilter
 
 from samscope.core.errors import InputError, UnusableFileError
-from samscope.datasets.pixels import MaskRules, read_labels, read_photo
+from samscope.datasets.mask_files import MaskRules, read_labels
+from samscope.datasets.photos import read_photo
 from support.layouts import block, grey, noise, palette, save
 
 MASK = block()
@@ -144,13 +145,11 @@ def test_thin_objects_are_not_taken_for_soft_edges(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif"])
-def test_16_bit_colour_is_read_unless_that_would_lose_its_values(tmp_path, suffix):
-    path = tmp_path / f"a.{suffix}"
-    cv2.imwrite(path, noise().astype(np.uint16)[..., ::-1] * 257)
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_deep_colour_keeps_its_values(tmp_path, suffix, bits):
+    deep = np.rint(noise() * ((2**bits - 1) / 255)).astype(np.uint16)
+    cv2.imwrite(path := tmp_path / f"a.{suffix}", deep[..., ::-1])
     assert np.array_equal(read_photo(path), noise())
-    cv2.imwrite(path, noise().astype(np.uint16) * 16)
-    with pytest.raises(UnusableFileError, match="16-bit colour"):
-        read_photo(path)
 
 
 def test_index_255_of_a_palette_is_void(tmp_path):

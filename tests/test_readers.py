@@ -214,7 +214,7 @@ def test_a_wrong_layout_is_an_error(root, read):
     save(root / "images/a.png", noise())
     with pytest.raises(InputError, match="should hold DIS5K/DIS-VD"):
         read(root, kind="dis", split="DIS-VD")
-    with pytest.raises(InputError, match="finds nothing to use.*a.png: no mask has its name"):
+    with pytest.raises(InputError, match="finds nothing to use.* a.png: no mask has its name"):
         read(root, kind="folder", images="images", masks="images")
 
 

@@ -9,7 +9,7 @@ from segment_anything import SamPredictor, sam_model_registry
 
 import samscope
 from samscope.core.masks import bounding_box
-from samscope.datasets.pixels import read_photo
+from samscope.datasets.photos import read_photo
 from samscope.methods.scores import OUTPUT_COLUMNS, SELECTIONS, count_pixels, select
 from samscope.models.checkpoint import load_sam
 from samscope.models.loading import find_sam_weights

@@ -123,3 +123,10 @@ def test_files_of_a_later_format_are_refused(tmp_path, monkeypatch):
     for read, name in ((read_table, "table"), (read_json, "record")):
         with pytest.raises(InputError, match="from a later samscope"):
             read(tmp_path / name)
+
+
+def test_line_breaks_in_text_stay_in_their_row(tmp_path):
+    names = ["a\rb", "c\r\nd", 'e"\r', "f"]
+    write_csv(tmp_path / "a.csv", pd.DataFrame({"name": names}))
+    assert pd.read_csv(tmp_path / "a.csv")["name"].tolist() == names
+    assert (tmp_path / "a.csv").read_bytes().endswith(b'"\nf\n')

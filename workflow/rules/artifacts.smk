@@ -141,7 +141,7 @@ for target, artifact in ARTIFACTS.items():
         name:
             target
         input:
-            lambda wildcards, target=target: TARGETS.files(target),
+            lambda wildcards, target=target: plainly(TARGETS.files, target),
 
     workflow.get_rule(target).docstring = artifact.about
 
@@ -156,4 +156,6 @@ rule prompting:
     """Every table and figure of the Prompting paper."""
     input:
         # With none to build, asking for the first gives the message that says why.
-        lambda wildcards: TARGETS.files(*TARGETS.of_paper("prompting") or ["prompting_table1"]),
+        lambda wildcards: plainly(
+            TARGETS.files, *TARGETS.of_paper("prompting") or ["prompting_table1"]
+        ),

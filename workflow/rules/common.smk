@@ -1,3 +1,5 @@
+import atexit
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -11,7 +13,9 @@ from samscope.papers.kinds import Gallery, Plot, Table
 from samscope.papers.published import PUBLISHED, published_file
 from samscope.papers.registry import ARTIFACTS
 from samscope.pipeline.calls import call, named_files
+from samscope.pipeline.config_text import check_text, with_lines
 from samscope.pipeline.plan import Plan, conda_env, growing, one_of
+from samscope.pipeline.preflight import report_dry_run, require_data
 from samscope.pipeline.prompting import PromptingPlan
 from samscope.pipeline.record import RunRecord
 from samscope.pipeline.targets import Targets
@@ -24,10 +28,30 @@ if not workflow.config_settings.configfiles and "bundle" not in config:
     configfile: str(PROJECT / "config/config.yaml")
 
 
-try:
-    PLAN = Plan(config)
-except InputError as error:
-    raise WorkflowError(str(error)) from None
+def plainly(function, *arguments):
+    """Stop on a user's mistake with its message and its line in the config, and no traceback."""
+    try:
+        return function(*arguments)
+    except InputError as error:
+        files = list(map(Path, workflow.config_settings.configfiles))
+        sys.exit(f"samscope: {with_lines(str(error), files)}")
+
+
+def planned_jobs():
+    jobs = workflow.dag.needrun_jobs(exclude_finished=False)
+    return [(job.rule.name, dict(job.wildcards.items())) for job in jobs]
+
+
+@atexit.register
+def finish_dry_run():
+    """Snakemake has no hook for a dry run, and only `_exit` can set the status this late."""
+    if workflow.dryrun and workflow.dag and not report_dry_run(PLAN, planned_jobs()):
+        os._exit(1)
+
+
+for path in workflow.config_settings.configfiles:
+    plainly(check_text, Path(path))
+PLAN = plainly(Plan, config)
 
 CONFIG = PLAN.config
 SEED = CONFIG["seed"]

@@ -281,10 +281,30 @@ $defs:
         minimum: 0
         maximum: 254
         default: 127
+      image_names: &pattern
+        description: A path below its folder, with {id} for what pairs the files and * for the rest.
+        type: string
+        pattern: '\{id\}'
+      mask_names: *pattern
       void:
-        description: The mask value that scoring ignores.
-        type: integer
-        minimum: 1
+        description: The mask value, or the colour as "#rrggbb", that scoring ignores.
+        type: [integer, string]
+        pattern: ^#[0-9a-fA-F]{6}$
+      background:
+        description: The mask value or colour that is no object, where that isn't found unaided.
+        type: [integer, string]
+        pattern: ^#[0-9a-fA-F]{6}$
+      bands:
+        description: Of a photo's bands, counted from 1, the one or the three to use.
+        type: array
+        items: {type: integer, minimum: 1}
+        minItems: 1
+        maxItems: 3
+        not: {minItems: 2, maxItems: 2}
+      include_crowds:
+        description: Read annotations that are marked iscrowd too.
+        type: boolean
+        default: false
       splits:
         description: Each JSON file with its folder of images, within the data set's folder.
         type: array
@@ -298,7 +318,7 @@ $defs:
         description: Keep only objects of these categories.
         type: array
         minItems: 1
-        items: {type: string}
+        items: {type: [string, integer]}
       merge_categories:
         description: Make all of an image's objects of one category a single object.
         type: boolean

@@ -2,7 +2,11 @@
 
 import math
 
+import pandas as pd
+
 from samscope.audit.findings import PREDICTORS, Findings, Ranking
+from samscope.core.words import counted
+from samscope.datasets.object_set import PAST_LIMIT
 from samscope.measures.settings import FAILURE_IOU
 from samscope.methods.feedback import MOST_CLICKS
 from samscope.methods.registry import FEEDBACK
@@ -35,12 +39,22 @@ def answer(findings: Findings) -> list[str]:
     return [paragraph for paragraph in paragraphs if paragraph]
 
 
+def left_out(skipped: pd.DataFrame) -> list[str]:
+    """A paragraph on what the answer doesn't cover, if there is any such thing."""
+    rows = skipped[~skipped["reason"].str.startswith(PAST_LIMIT)]
+    objects = int((rows["object"] != "").sum())
+    parts = [
+        counted(n, noun) for n, noun in ((len(rows) - objects, "file"), (objects, "object")) if n
+    ]
+    return (
+        [f"This leaves out {' and '.join(parts)} that had to be skipped. skipped.csv says why."]
+        if parts
+        else []
+    )
+
+
 def number(value: float, style: str = ".2f") -> str:
     return "n/a" if math.isnan(value) else format(value, style).replace("-", "−")
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def leader(ranking: Ranking) -> str:
@@ -77,9 +91,9 @@ def _how_well(findings: Findings, model: str) -> str:
     rows, failures = findings.rows(model, prompt), findings.failures(model, prompt)
     mean = findings.mean(model, prompt)
     iou = _with_interval(mean) if findings.has_intervals else number(rows["iou"].mean())
-    images = count(rows["image"].nunique(), "image")
+    images = counted(rows["image"].nunique(), "image")
     subject = "It" if findings.has_intervals else f"{_given(prompt)}, {label(model)}"
-    text = f"{subject} reaches a mean IoU of {iou} on {count(len(rows), 'object')} in {images}."
+    text = f"{subject} reaches a mean IoU of {iou} on {counted(len(rows), 'object')} in {images}."
     if len(failures):
         too_large = int((failures["fp"] > failures["fn"]).sum())
         text += (
@@ -125,7 +139,7 @@ def _how_to_prompt(findings: Findings, model: str) -> str:
         )
         sentences.append(f"A simulated user who corrects each error {outcome} an IoU of {goal}.")
         if missed:
-            sentences.append(f"For {count(missed, 'object')}, {MOST_CLICKS} aren't enough.")
+            sentences.append(f"For {counted(missed, 'object')}, {MOST_CLICKS} aren't enough.")
     return " ".join(sentences)
 
 

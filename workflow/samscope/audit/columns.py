@@ -27,7 +27,7 @@ from samscope.methods.scores import (
 )
 
 _REPORTED = {name: column for each in MEASURES.values() for name, column in each.reported.items()}
-OBJECT_COLUMNS = ["image", "object", "area", *_REPORTED, "stand_ins"]
+OBJECT_COLUMNS = ["image", "object", "area", *_REPORTED, "stand_ins", "category"]
 AUDITED_COLUMNS = [
     *("image", "object", "model", "prompt", "iou"),
     *(f"iou_{name}" for name in SELECTIONS),

@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 
 from samscope.audit.columns import AUDITED_COLUMNS, OBJECT_COLUMNS, audit_picture, join_measures
-from samscope.audit.thresholds import DATASET
 from samscope.core.errors import InputError
 from samscope.core.images import RGB, as_rgb
 from samscope.core.masks import as_mask, encode_rle
 from samscope.core.progress import track
 from samscope.datasets.items import Item
 from samscope.datasets.object_set import Picture
+from samscope.datasets.own_data import OWN_DATASET
 from samscope.measures.objects import measure_shapes, measure_textures
 from samscope.measures.separability import load_stem
 from samscope.methods.options import Counts, Options
@@ -110,7 +110,7 @@ def _pictures(data: Iterable[Item], label: str) -> Iterator[Picture]:
                 )
         if masks:
             yield _InMemory(
-                DATASET,
+                OWN_DATASET,
                 item.name,
                 item.name,
                 image.shape[0],
@@ -118,6 +118,7 @@ def _pictures(data: Iterable[Item], label: str) -> Iterator[Picture]:
                 void_rle="" if item.void is None else encode_rle(as_mask(item.void)),
                 objects=list(masks),
                 object_rles=list(map(encode_rle, masks.values())),
+                categories=[item.categories.get(name, "") for name in item.masks],
                 array=image,
             )
 

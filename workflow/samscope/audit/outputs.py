@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from samscope.audit.answer import answer
+from samscope.audit.answer import answer, left_out
 from samscope.audit.columns import AUDITED_COLUMNS, OBJECT_COLUMNS, join_measures
 from samscope.audit.findings import Findings
 from samscope.audit.page import render_page
 from samscope.core.atomic import write_text
+from samscope.core.files import AUDIT_OUTPUTS, digest_file
 from samscope.core.formats import read_json, read_shards, read_table, write_json
 from samscope.core.spreadsheet import write_csv
 from samscope.datasets.object_set import OBJECT_KEY, read_object_set, read_skipped
@@ -41,4 +42,6 @@ def report_audit(
     about = {"title": audit["title"], "points": audit["points"], "run": read_json(embedded[0])}
     pictures = read_object_set(object_set)
     write_text(out, render_page(template, found, paragraphs, pictures, skipped, about))
-    write_json(out.with_name("answer.json"), {"answer": paragraphs, "objects": len(objects)})
+    digests = {name: digest_file(out.with_name(name)) for name in AUDIT_OUTPUTS}
+    summary = {"answer": paragraphs + left_out(skipped), "objects": len(objects), "files": digests}
+    write_json(out.with_name("answer.json"), summary)

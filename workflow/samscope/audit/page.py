@@ -11,6 +11,7 @@ from samscope.audit import answer, findings
 from samscope.audit.findings import Findings
 from samscope.audit.pictures import scatter_plots, thumbnails
 from samscope.core.stand_ins import merge_stand_ins
+from samscope.core.words import counted
 from samscope.datasets.object_set import PAST_LIMIT, Picture
 from samscope.measures.settings import FAILURE_IOU, TREE_LIKE_CPR
 from samscope.methods.feedback import MOST_CLICKS
@@ -48,7 +49,7 @@ def render_page(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {
-        "count": answer.count,
+        "count": counted,
         "label": label,
         "leader": answer.leader,
         "number": answer.number,

@@ -4,5 +4,4 @@ from samscope.methods.registry import METHODS
 
 # Saliency needs a download of its own, and that is only a stand-in.
 DEFAULT_PROMPTS = tuple(name for name, method in METHODS.items() if not method.needs_salience)
-DATASET = "images"
 CLICK_GOALS = {"clicks_85": 0.85, "clicks_90": 0.9}

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
+from samscope.models.registry import ENCODER_WORK
+
 _STYLED = 484 * 3 * 8
 # Synthetic, DIS, iShape, Plittersdorf and styled images, which both models encode.
 _LIMITS_IMAGES = 160 * 7 + 470 + 6 * 500 + 187 + _STYLED
 # ViT-H also takes DIS's training split, and PointPrompt with its seismic images twice.
 _IMAGES = {"vit_h": _LIMITS_IMAGES + 3000 + 6000 + 400, "vit_b": _LIMITS_IMAGES}
-# Billions of multiply-adds for an image, by which one model's rate gives another's.
-_WORK = {"vit_b": 490, "vit_l": 1490, "vit_h": 2980}
 # Guesses: 20 objects in an iShape image, and 30 pairs of counts in a strategy's search.
 _LIMITS_PROMPTS = sum(_IMAGES.values()) + 2 * 6 * 500 * 20
 _LOGGED_PROMPTS, _SEARCHED_PROMPTS = 198_590, 6000 * 6 * 30
@@ -21,10 +21,10 @@ _STYLED_MIB = 1.5  # At most: 512 x 512 x 3 bytes, in the store and in its objec
 def project_paper(rates: Mapping[str, float], precision: str) -> Iterator[str]:
     """Lines of Markdown. `rates` are seconds for one of each, and any may be missing."""
     work = {}
-    for measured in (name for name in _WORK if f"encode {name}" in rates):
+    for measured in (name for name in ENCODER_WORK if f"encode {name}" in rates):
         for model, count in _IMAGES.items():
             scaled = "" if model == measured else f", scaled from {measured}"
-            rate = rates[f"encode {measured}"] * _WORK[model] / _WORK[measured]
+            rate = rates[f"encode {measured}"] * ENCODER_WORK[model] / ENCODER_WORK[measured]
             work[f"encode with {model}{scaled}"] = count, rate
     counts = {
         "style": ("style transfer, scaled to 512 px and 320 evaluations", _STYLED),

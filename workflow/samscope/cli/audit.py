@@ -6,21 +6,25 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from samscope.audit.thresholds import DATASET
 from samscope.core.atomic import atomic, write_text
-from samscope.core.errors import InputError
-from samscope.core.files import AUDIT_OUTPUTS, AUDIT_WORK
+from samscope.core.errors import SET_ASIDE, DamagedFileError, InputError
+from samscope.core.files import AUDIT_OUTPUTS, AUDIT_WORK, digest_file, fingerprint, set_aside
 from samscope.core.formats import read_json
-from samscope.core.progress import SHOW_EVERY_BAR
+from samscope.core.locks import alone
+from samscope.core.progress import SHOW_EVERY_BAR, warn
 from samscope.core.seeds import stable_hash
-from samscope.datasets.entries import Entry
-from samscope.datasets.registry import READERS
+from samscope.core.store import Store
+from samscope.datasets.importing import Listing
+from samscope.datasets.own_data import OWN_DATASET, list_own
+from samscope.datasets.survey import Survey
 from samscope.methods.registry import METHODS
 from samscope.models.hardware import resolve_device
 from samscope.models.registry import HUB_NAMES, SALIENCY_NETWORK, TEXTURE_NETWORK
@@ -36,29 +40,64 @@ class Request:
     models: list[str]
     prompts: list[str]
     points: list[int]
-    masks_are: str
-    limit: int | None
+    reading: Mapping[str, Any]
     device: str
     precision: str
 
 
 def run_audit(request: Request) -> None:
-    config = _config(request)
-    work = request.out.absolute() / AUDIT_WORK
-    _run_workflow(config, work)
-    for name in AUDIT_OUTPUTS:
-        with atomic(request.out / name) as draft:
-            shutil.copyfile(work / "results/audit" / name, draft)
-    summary = read_json(work / "results/audit/answer.json")
+    out, work = request.out, request.out.absolute() / AUDIT_WORK
+    if out.resolve() in (request.images.resolve(), request.masks.resolve()) or out.is_file():
+        raise InputError(f"--out: {out} must be a folder of its own.")
+    listing = list_own(request.images, request.masks, request.reading)
+    config = _config(request, listing)
+    with alone(
+        work / "audit.lock",
+        f"Another audit is still working in {out}. Wait for it, or name another --out.",
+    ):
+        _show_what_is_read(listing, request, work)
+        summary = _run_until_whole(config, work)
+        for name in AUDIT_OUTPUTS:
+            with atomic(out / name) as draft:
+                shutil.copyfile(work / "results/audit" / name, draft)
     if not summary["objects"]:
-        raise InputError(f"No object could be audited. {request.out / 'skipped.csv'} says why.")
+        raise InputError(f"No object could be audited. {out / 'skipped.csv'} says why.")
     print(*(textwrap.fill(text, 100) for text in summary["answer"]), sep="\n\n")
-    print(f"\nThe report is {request.out / 'report.html'}")
+    print(f"\nThe report is {out / 'report.html'}")
 
 
-def _config(request: Request) -> dict[str, Any]:
+def _show_what_is_read(listing: Listing, request: Request, work: Path) -> None:
+    """Once for the same files and flags, since it takes a pass over them."""
+
+    def show() -> list[dict[str, Any]]:
+        print(Survey(listing).summary(), end="\n\n", file=sys.stderr)
+        return []
+
+    Store(work / "shown").rows([listing.settings, fingerprint(request.images, request.masks)], show)
+
+
+def _run_until_whole(config: dict[str, Any], work: Path) -> dict[str, Any]:
+    """The workflow's answer. Whatever turns out to be damaged on the way is made again."""
+    answer, problems = work / "results/audit/answer.json", set()
+    while True:
+        if (problem := _run_workflow(config, work)) is None:
+            with suppress(DamagedFileError, KeyError):
+                summary = read_json(answer)
+                if all(
+                    digest_file(answer.with_name(name)) == summary["files"][name]
+                    for name in AUDIT_OUTPUTS
+                ):
+                    return summary
+            set_aside(answer)
+            problem = f"The results in {answer.parent} are damaged. {SET_ASIDE}"
+        if not problem.endswith(SET_ASIDE) or problem in problems:
+            raise InputError(problem)
+        problems.add(problem)
+        warn(f"{problem.removesuffix(SET_ASIDE)}Making it again.")
+
+
+def _config(request: Request, listing: Listing) -> dict[str, Any]:
     """Whatever can be checked is checked here, so that a message can name the flag."""
-    dataset = _dataset(request)
     try:
         resolve_device(request.device)
     except InputError as error:
@@ -72,7 +111,7 @@ def _config(request: Request) -> dict[str, Any]:
         "device": request.device,
         "precision": request.precision,
         "models": {key: {"weights": source} for key, source in weights.items()},
-        "datasets": {DATASET: dataset},
+        "datasets": {OWN_DATASET: dict(listing.settings)},
         "audit": {
             "title": request.images.resolve().name,
             "models": names,
@@ -82,29 +121,6 @@ def _config(request: Request) -> dict[str, Any]:
             "saliency_network": SALIENCY_NETWORK[0],
         },
     }
-
-
-def _dataset(request: Request) -> dict[str, Any]:
-    images, masks, out = (path.resolve() for path in (request.images, request.masks, request.out))
-    if not images.is_dir():
-        raise InputError(f"IMAGES: {request.images} is not a folder.")
-    if not masks.exists():
-        raise InputError(f"MASKS: {request.masks} doesn't exist.")
-    if out in (images, masks) or out.is_file():
-        raise InputError(f"--out: {request.out} must be a folder of its own.")
-    dataset: dict[str, Any] = {"path": str(images)}
-    if masks.is_dir():
-        dataset |= {"kind": "folder", "images": ".", "masks": str(masks)}
-        dataset |= {"masks_are": request.masks_are}
-    else:
-        dataset |= {"kind": "coco", "splits": [{"annotations": str(masks), "images": "."}]}
-
-    items = list(READERS[dataset["kind"]].read(images, dataset))
-    if not any(isinstance(item, Entry) for item in items):
-        examples = [item for item in items if not isinstance(item, Entry)][:1]
-        why = "".join(f" For example, {item.image}: {item.reason}." for item in examples)
-        raise InputError(f"No image in {request.images} has a mask in {request.masks}.{why}")
-    return dataset | ({"limit": request.limit} if request.limit else {})
 
 
 def _model_key(name: str) -> str:
@@ -127,8 +143,9 @@ def _model_source(name: str) -> str:
     return source
 
 
-def _run_workflow(config: dict[str, Any], work: Path) -> None:
-    """Jobs take turns, so that one bar shows at a time. Snakemake's own messages go to a log."""
+def _run_workflow(config: dict[str, Any], work: Path) -> str | None:
+    """Gives the cause of a failure. Snakemake's own messages go to a log."""
+    # Jobs take turns, so that one bar shows at a time.
     turns = ["--default-resources", "turn=1", "--resources", "turn=1"]
     command = snakemake_command(["audit", "--cores", "all", *turns, "--directory", str(work)])
     # Only now is it known that no live run is reading this file.
@@ -145,4 +162,5 @@ def _run_workflow(config: dict[str, Any], work: Path) -> None:
             raise
     if process.returncode:
         known = re.search(r"^samscope: (.*)", log.read_text(errors="replace"), re.MULTILINE)
-        raise InputError(known[1] if known else f"The audit failed. {log} has the details.")
+        return known[1] if known else f"The audit failed. {log} has the details."
+    return None

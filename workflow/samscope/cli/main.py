@@ -5,10 +5,11 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from samscope.audit.thresholds import DEFAULT_PROMPTS
 from samscope.core.errors import InputError
+from samscope.core.files import CONTACT_SHEET
 from samscope.methods.registry import METHODS
 from samscope.pipeline.runner import snakemake_command
 
@@ -23,11 +24,16 @@ def main() -> None:
         if sys.argv[1:2] == ["run"]:
             os.execv(sys.executable, snakemake_command(sys.argv[2:]))
         options = vars(_parser().parse_args())
-        # Both import torch, which `run` and `--help` needn't.
-        if options.pop("command") == "audit":
+        reading = {key: options.pop(key) for key in _READING if key in options}
+        # Each imports only what it needs, so that `inspect` and `--help` don't wait for torch.
+        if (command := options.pop("command")) == "audit":
             from samscope.cli.audit import Request, run_audit
 
-            run_audit(Request(**options))
+            run_audit(Request(**options, reading=reading))
+        elif command == "inspect":
+            from samscope.cli.inspection import run_inspection
+
+            run_inspection(**options, reading=reading)
         else:
             from samscope.bench.suite import run_benchmarks
 
@@ -44,10 +50,17 @@ def _parser() -> _Parser:
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("run", help="run the workflow in this folder, with Snakemake's arguments")
 
+    inspect = commands.add_parser("inspect", help="show how your images and masks are read")
+    inspect.add_argument(
+        "--out",
+        type=Path,
+        default=Path(),
+        metavar="PATH",
+        help=f"the contact sheet, or a folder for it (./{CONTACT_SHEET})",
+    )
+
     audit = commands.add_parser("audit", help="report how SAM does on your own images")
     add = audit.add_argument
-    add("images", type=Path, metavar="IMAGES", help="a folder of images")
-    add("masks", type=Path, metavar="MASKS", help="a folder, which may be IMAGES, or a COCO JSON")
     add("--out", type=Path, required=True, metavar="DIR", help="where the report goes")
     add(
         "--model",
@@ -65,8 +78,18 @@ def _parser() -> _Parser:
         help=f"out of {', '.join(METHODS)} (all but saliency)",
     )
     add("--points", type=_points, default=[5, 2], metavar="IN,OUT", help="points to place (5,2)")
-    add("--masks-are", default="auto", choices=["auto", "binary", "instances"])
-    add("--limit", type=_count, metavar="N", help="take only N images, at random")
+    for command in (inspect, audit):
+        add = command.add_argument
+        add("images", type=Path, metavar="IMAGES", help="a folder of images")
+        add(
+            "masks",
+            type=Path,
+            metavar="MASKS",
+            help="a folder, which may be IMAGES, or a COCO JSON",
+        )
+        group = command.add_argument_group("reading")
+        for key, details in _READING.items():
+            group.add_argument(f"--{key.replace('_', '-')}", **details)
 
     bench = commands.add_parser("bench", help="time the hot stages beside their baselines")
     add = bench.add_argument
@@ -105,3 +128,21 @@ def _count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"{text!r} must be a whole number, at least 1")
     return int(text)
+
+
+_READING: dict[str, dict[str, Any]] = {
+    "image_names": {"metavar": "PATTERN", "help": "paths below IMAGES, such as '{id}_test.tif'"},
+    "mask_names": {"metavar": "PATTERN", "help": "paths below MASKS, such as '{id}/masks/*.png'"},
+    "masks_are": {
+        "choices": ["auto", "binary", "instances"],
+        "default": "auto",
+        "help": "one object in a mask file, or one for each value",
+    },
+    "void": {"metavar": "VALUE", "help": "the mask value, or R,G,B, that scoring ignores"},
+    "background": {"metavar": "VALUE", "help": "the mask value, or R,G,B, that is no object"},
+    "categories": {"metavar": "NAME,...", "help": "keep only objects of these classes"},
+    "split_components": {"action": "store_true", "help": "make each separate piece an object"},
+    "include_crowds": {"action": "store_true", "help": "read what COCO marks as iscrowd too"},
+    "bands": {"metavar": "R,G,B", "help": "the photos' bands to use, one or three, from 1"},
+    "limit": {"type": _count, "metavar": "N", "help": "take only N images, at random"},
+}

@@ -28,7 +28,7 @@ def atomic(path: Path, shared: bool = False) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def _remove(path: Path) -> None:

@@ -1,5 +1,9 @@
 """Errors that a user can act on."""
 
+from pathlib import Path
+
+SET_ASIDE = "It has been set aside, so the same command will make it again."
+
 
 class InputError(ValueError):
     """A setting or an input is wrong. Steps print the message without a traceback."""
@@ -7,3 +11,16 @@ class InputError(ValueError):
 
 class UnusableFileError(InputError):
     """One file can't be used. It is listed as skipped, and the run goes on."""
+
+
+class DamagedFileError(InputError):
+    """A file or folder of ours can't be read. Its step sets it aside, so that it is made again."""
+
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"{path} is damaged: {str(cause).partition(chr(10))[0]}")
+        self.path = path
+
+
+def setting(key: str) -> str:
+    """How a message names a way of reading, which is a config key, an argument and a flag."""
+    return f"`{key}` (--{key.replace('_', '-')})"

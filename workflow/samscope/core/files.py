@@ -2,13 +2,17 @@
 
 import hashlib
 import os
+import re
+import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 # Left in a folder that we downloaded, holding the fingerprint that it then had.
 DOWNLOAD_STAMP = ".samscope-download"
-# An audit's output may lie among its images, and is no part of them.
+# Our own outputs may lie among a user's images, and are no part of them.
 AUDIT_WORK = ".samscope"
+CONTACT_SHEET = "contact_sheet.png"
 AUDIT_OUTPUTS = ("objects.csv", "scores.csv", "skipped.csv", "report.html")
 
 
@@ -22,7 +26,7 @@ def walk_files(folder: Path) -> Iterator[Path]:
             for name in folders
             if name not in ours and not here.is_relative_to((here / name).resolve())
         ]
-        yield from (Path(parent, name) for name in names if name not in ours)
+        yield from (Path(parent, name) for name in names if name not in (*ours, CONTACT_SHEET))
 
 
 def is_hidden(relative: Path) -> bool:
@@ -42,5 +46,28 @@ def fingerprint(*files_or_folders: Path) -> str:
             relative = path.relative_to(top)
             if not is_hidden(relative) and path.exists():
                 status = path.stat()
-                digest.update(repr((str(relative), status.st_size, status.st_mtime_ns)).encode())
+                # A copy can keep a file's size and time of writing, but not its time of change.
+                times = status.st_mtime_ns, status.st_ctime_ns
+                digest.update(repr((str(relative), status.st_size, times)).encode())
     return digest.hexdigest()[:16]
+
+
+def digest_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def without_home(text: str) -> str:
+    """With ~ for the user's home folder, whose name is no part of results that are shared."""
+    for home in {str(Path.home()), str(Path.home().resolve())} - {"/"}:
+        text = re.sub(rf"(?<![\w.~/-]){re.escape(home)}(?![\w.-])", "~", text)
+    return text
+
+
+def set_aside(path: Path) -> None:
+    """Hide a damaged file or folder, so that it is made again. An earlier one gives way."""
+    hidden = path.with_name(f".{path.name}.damaged")
+    if hidden.is_dir():
+        shutil.rmtree(hidden)
+    with suppress(FileNotFoundError):  # Another job may have found it first.
+        path.replace(hidden)

@@ -77,6 +77,19 @@ def one_at_a_time(lock: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
+@contextmanager
+def alone(lock: Path, refusal: str) -> Iterator[None]:
+    """Like `one_at_a_time`, but a second process is refused rather than kept waiting."""
+    with open(_open(lock), encoding="utf-8") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(refusal) from None
+        except OSError:
+            pass  # Some file systems have no locks.
+        yield
+
+
 def claim_card(count: int) -> str:
     """Wait for one of the first `count` visible GPUs, and keep it until this process ends."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")

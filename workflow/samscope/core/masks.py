@@ -12,6 +12,8 @@ from samscope.core.errors import InputError
 Mask: TypeAlias = NDArray[np.bool_]
 Box: TypeAlias = tuple[int, int, int, int]
 Shape: TypeAlias = tuple[int, int]
+# The outermost rows and columns.
+BORDER = (np.s_[0, :], np.s_[-1, :], np.s_[:, 0], np.s_[:, -1])
 
 
 def as_mask(values: ArrayLike) -> Mask:

@@ -1,13 +1,13 @@
 """Progress bars that reach the terminal while a step's other output goes to its log.
 
-They take standard output, so that they can be told from Snakemake's own messages.
+A step's bars take standard output, so that they can be told from Snakemake's own messages.
 """
 
 import os
 import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, redirect_stderr
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
@@ -23,7 +23,7 @@ def on_terminal() -> AbstractContextManager[object]:
 
 
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
-    terminal = sys.__stdout__
+    terminal = _terminal()
     is_live = terminal is not None and terminal.isatty()
     return tqdm(
         items,
@@ -39,6 +39,9 @@ def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[
 
 def warn(message: str) -> None:
     """On the terminal, and in the log if this is a step."""
-    terminal = sys.stderr if sys.stderr is sys.__stderr__ else sys.__stdout__
-    for stream in {sys.stderr, terminal}:
+    for stream in {sys.stderr, _terminal()}:
         print(f"samscope: warning: {message}", file=stream, flush=True)
+
+
+def _terminal() -> Any:
+    return sys.stderr if sys.stderr is sys.__stderr__ else sys.__stdout__

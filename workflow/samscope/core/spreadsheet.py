@@ -1,5 +1,6 @@
 """CSV files that are safe to open in a spreadsheet."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +13,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
     text_columns = frame.select_dtypes(exclude="number").columns
     safe = frame.assign(**{column: frame[column].map(_as_text) for column in text_columns})
-    write_text(path, safe.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+    # A field is quoted only for the characters that end a line, so both are given, and one dropped.
+    text = safe.to_csv(index=False, float_format="%.6g", lineterminator="\r\n")
+    write_text(path, re.sub(r'("[^"]*")|\r(?=\n)', lambda match: match[1] or "", text))
 
 
 def _as_text(value: object) -> object:

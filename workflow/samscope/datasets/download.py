@@ -1,8 +1,10 @@
 """Downloading a data set's archives into a folder that appears whole or not at all."""
 
+import gzip
 import shutil
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,6 +13,8 @@ import pooch
 from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
 from samscope.core.files import DOWNLOAD_STAMP, fingerprint
+
+_BROKEN = (EOFError, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
 
 def download_archives(archives: Sequence[Mapping[str, str]], folder: Path) -> None:
@@ -23,7 +27,7 @@ def download_archives(archives: Sequence[Mapping[str, str]], folder: Path) -> No
                     archive["url"], archive.get("checksum"), path=waiting, progressbar=True
                 )
                 _unpack(Path(file), draft)
-            except (OSError, ValueError, tarfile.TarError, zipfile.BadZipFile) as error:
+            except (OSError, ValueError, *_BROKEN) as error:
                 raise InputError(
                     f"{archive['url']} couldn't be fetched: {error}\n"
                     f"If you can get it another way, unpack it into {folder}."
@@ -43,6 +47,6 @@ def _unpack(file: Path, folder: Path) -> None:
                 # We read no link, and iShape's may point at its makers' own disk.
                 members = (member for member in tarred if member.isfile() or member.isdir())
                 tarred.extractall(folder, members, filter="data")
-    except (tarfile.TarError, zipfile.BadZipFile):
+    except _BROKEN:
         file.unlink()  # Without a checksum, a broken archive would be taken up again.
         raise

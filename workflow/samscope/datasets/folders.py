@@ -1,23 +1,51 @@
-"""Pairing a folder of images with a folder of masks, which may be the same one."""
+"""Pairing a folder of images with a folder of masks or labels, which may be the same one."""
 
+import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from samscope.core.errors import UnusableFileError
 from samscope.core.files import is_hidden, printable, walk_files
-from samscope.datasets.entries import Entry, LeftOut, Settings, mask_rules, read_mask_files, require
-from samscope.datasets.pixels import MaskRules
+from samscope.datasets.class_names import read_class_names
+from samscope.datasets.entries import (
+    Annotation,
+    Entry,
+    LeftOut,
+    Settings,
+    mask_rules,
+    read_mask_files,
+    require,
+)
+from samscope.datasets.mask_files import MaskRules
+from samscope.datasets.names import (
+    IMAGE_SUFFIXES,
+    MASK_ENDING,
+    Pattern,
+    mask_ids,
+    photo_aliases,
+    plain,
+)
+from samscope.datasets.outlines import read_labelme, read_yolo
 
-_IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
-_MASK_ENDING = re.compile(r"[_.-](mask|gt|segmentation|seg|label)([_-]?\d+)?$")
+FORMATS = (
+    f"samscope reads masks as images ({', '.join(IMAGE_SUFFIXES)}), YOLO's .txt, "
+    "labelme's .json, or one COCO .json given in place of the folder"
+)
+# In order of preference. Stray text files are common, so only one kind is read from a folder.
+_LABEL_SUFFIXES = (IMAGE_SUFFIXES, (".json",), (".txt",))
 
 
 def read_folders(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
     images, masks = require(root, settings["images"]), require(root, settings["masks"])
-    return pair_files(images, masks, mask_rules(settings))
+    patterns: dict[str, Any] = {
+        key: Pattern(key, settings[key]) for key in ("image_names", "mask_names") if key in settings
+    }
+    return pair_files(images, masks, mask_rules(settings), **patterns)
 
 
 def pair_files(
@@ -25,53 +53,129 @@ def pair_files(
     masks: Path,
     rules: MaskRules,
     *,
-    photo_ending: str = "",
+    image_names: Pattern | None = None,
+    mask_names: Pattern | None = None,
     needs_photo: bool = True,
 ) -> Iterator[Entry | LeftOut]:
-    """Match files by relative path, whatever their case, accents' encoding and suffix."""
     photos: dict[str, list[Path]] = defaultdict(list)
-    mask_files = []
-    # Where one folder lies inside the other, a file belongs to the inner one.
-    inner_first = sorted({images, masks}, key=lambda folder: -len(folder.parts))
+    candidates = []
     for path in sorted({*walk_files(images), *walk_files(masks)}):
-        folder = next(folder for folder in inner_first if path.is_relative_to(folder))
-        if not is_image_file(path.relative_to(folder)):
-            yield LeftOut(_name(path, folder), "it is hidden, or not an image file")
-        elif printable(str(path)) != str(path):
-            yield LeftOut(_name(path, folder), "its path isn't valid UTF-8")
-        elif folder != images or (folder == masks and _MASK_ENDING.search(_key(path, masks))):
-            mask_files.append(path)
+        side, name, why_not = _sort_file(path, images, masks, image_names, mask_names)
+        if why_not:
+            yield LeftOut(name, why_not)
+        elif side == "mask":
+            candidates.append(path)
         else:
-            photos[_key(path, images).removesuffix(photo_ending)].append(path)
+            photos[image_names.ids(name)[0] if image_names else _stem(name)].append(path)
 
+    aliases = photo_aliases(photos)
+
+    def owner(path: Path) -> tuple[str, str]:
+        name = _name(path, masks)
+        ids = (
+            [(each, "by the name patterns") for each in mask_names.ids(name)]
+            if mask_names
+            else list(mask_ids(_stem(name)))
+        )
+        unpaired = ids[0][0] if mask_names else MASK_ENDING.sub("", _stem(name)), ""
+        return next(((aliases[each], why) for each, why in ids if each in aliases), unpaired)
+
+    owners = {path: owner(path) for path in candidates}
+    paired = {path.suffix.lower() for path, (_, why) in owners.items() if why}
+    suffixes = next(
+        (each for each in _LABEL_SUFFIXES if needs_photo and paired & set(each)), IMAGE_SUFFIXES
+    )
     masks_of = defaultdict(list)
-    for path in mask_files:
-        key = _key(path, masks)
-        masks_of[key if key in photos else _MASK_ENDING.sub("", key)].append(path)
+    for path, (key, _) in owners.items():
+        if path.suffix.lower() in suffixes:
+            masks_of[key].append(path)
+        else:
+            yield LeftOut(
+                _name(path, masks),
+                "it isn't an image file"
+                if paired & set(suffixes)
+                else f"it isn't a mask: {FORMATS}",
+            )
 
+    # A list of classes doesn't name the ids of instances.
+    has_classes = suffixes == (".txt",) or (
+        rules.masks_are == "auto" and not re.search("object|instance", plain(masks.name))
+    )
+    class_names = read_class_names(masks) if has_classes else {}
     for key in sorted({*photos, *masks_of}):
         names = [_name(path, images) for path in photos[key]]
-        mask_names = [_name(path, masks) for path in masks_of[key]]
+        others = [_name(path, masks) for path in masks_of[key]]
         if len(names) > 1:
-            reason = f"{' and '.join(names)} differ only in suffix or case, so no mask fits one"
-            yield from (LeftOut(name, reason) for name in names + mask_names)
-        elif not mask_names:
+            cause = f"have the same id, {key}" if image_names else "differ only in suffix or case"
+            yield from (
+                LeftOut(name, f"{' and '.join(names)} {cause}, so no mask fits one")
+                for name in names + others
+            )
+        elif not others:
             yield LeftOut(names[0], "no mask has its name")
         elif not names and needs_photo:
-            yield from (LeftOut(name, "no image has its name") for name in mask_names)
+            yield from (LeftOut(name, "no image has its name") for name in others)
         else:
-            name = (names or mask_names)[0]
-            annotate = partial(read_mask_files, masks_of[key], rules)
-            yield Entry(name, name, photos[key][0] if names else None, annotate)
+            name, photo = (names or others)[0], next(iter(photos[key]), None)
+            annotate = partial(_annotate, masks_of[key], photo, rules, class_names)
+            yield Entry(
+                name, name, photo, annotate, pairing=owners[masks_of[key][0]][1], example=others[0]
+            )
 
 
 def is_image_file(relative: Path) -> bool:
-    return relative.suffix.lower() in _IMAGE_SUFFIXES and not is_hidden(relative)
+    return relative.suffix.lower() in IMAGE_SUFFIXES and not is_hidden(relative)
+
+
+def _sort_file(
+    path: Path, images: Path, masks: Path, image_names: Pattern | None, mask_names: Pattern | None
+) -> tuple[str, str, str]:
+    """A file's side (`photo` or `mask`), its name below that folder, and any reason to skip it."""
+    sides = {"photo": (images, image_names), "mask": (masks, mask_names)}
+    inside = {
+        side: _name(path, folder)
+        for side, (folder, _) in sides.items()
+        if path.is_relative_to(folder)
+    }
+    shortest = min(inside.values(), key=len)
+    if is_hidden(Path(shortest)):
+        return "", shortest, "it is hidden"
+    if printable(str(path)) != str(path):
+        return "", shortest, "its path isn't valid UTF-8"
+
+    def claim(side: str) -> float:
+        """A pattern that fits beats all else, and the longer of two. Then the inner folder wins."""
+        if pattern := sides[side][1]:
+            return 1 + pattern.fixed_length if pattern.ids(inside[side]) else -math.inf
+        looks_like_mask = MASK_ENDING.search(_stem(shortest)) or not is_image_file(Path(shortest))
+        return -len(inside[side]) + 0.5 * (bool(looks_like_mask) == (side == "mask"))
+
+    side = max(inside, key=claim)
+    if claim(side) == -math.inf:
+        return "", shortest, "it fits no name pattern"
+    if side == "photo" and not is_image_file(Path(shortest)):
+        return "", shortest, "it isn't an image file"
+    return side, inside[side], ""
+
+
+def _annotate(
+    paths: Sequence[Path], photo: Path | None, rules: MaskRules, class_names: Mapping[str, str]
+) -> Annotation:
+    suffix = paths[0].suffix.lower()
+    if suffix in IMAGE_SUFFIXES or photo is None:
+        return read_mask_files(paths, rules, class_names)
+    if len(paths) > 1:
+        raise UnusableFileError(f"{paths[0]} and {paths[1]} both label it.")
+    return (
+        read_labelme(paths[0], photo)
+        if suffix == ".json"
+        else read_yolo(paths[0], photo, class_names)
+    )
 
 
 def _name(path: Path, folder: Path) -> str:
     return unicodedata.normalize("NFC", printable(path.relative_to(folder).as_posix()))
 
 
-def _key(path: Path, folder: Path) -> str:
-    return _name(path.with_suffix(""), folder).casefold()
+def _stem(name: str) -> str:
+    return plain(name.removesuffix(Path(name).suffix))

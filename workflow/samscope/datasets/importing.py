@@ -3,17 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from samscope.core.errors import InputError, UnusableFileError
+from samscope.core.errors import InputError, UnusableFileError, setting
 from samscope.core.masks import Mask, label_components
 from samscope.core.progress import track
 from samscope.core.seeds import stable_hash
 from samscope.core.shards import Shard
 from samscope.datasets import pointprompt
 from samscope.datasets.entries import Entry, LeftOut, Settings, require_same_size
+from samscope.datasets.mask_files import MAX_OBJECTS
 from samscope.datasets.object_set import PAST_LIMIT, Picture
-from samscope.datasets.pixels import MAX_OBJECTS, read_photo
+from samscope.datasets.photos import read_photo
 from samscope.datasets.registry import READERS
 from samscope.datasets.writing import Collector, ObjectSetWriter
 
@@ -39,12 +41,13 @@ class Listing:
     entries: Sequence[Entry]
     left_out: Sequence[LeftOut]
     stand_in: str
+    root: Path
 
     def read(self, entry: Entry, collector: Collector) -> None:
         try:
             _import_entry(entry, self.dataset, self.stand_in, self.settings, collector)
         except UnusableFileError as error:
-            collector.skip(entry.image, str(error))
+            collector.skip(entry.image, str(error).replace(f"{self.root}/", ""))
 
 
 def list_images(root: Path, settings: Settings, dataset: str, seed: int) -> Listing:
@@ -56,16 +59,29 @@ def list_images(root: Path, settings: Settings, dataset: str, seed: int) -> List
     limit = settings.get("limit") or len(entries)
     left_out += [LeftOut(entry.image, f"{PAST_LIMIT} {limit}") for entry in entries[limit:]]
     stand_in = _stand_in(dataset, settings, min(limit, len(entries)), len(entries))
-    return Listing(dataset, settings, entries[:limit], left_out, stand_in)
+    return Listing(dataset, settings, entries[:limit], left_out, stand_in, root)
 
 
 def _check_entries(entries: list[Entry], left_out: list[LeftOut], root: Path, name: str) -> None:
     if not entries:
-        example = f" For example, {left_out[0].image}: {left_out[0].reason}." if left_out else ""
-        raise InputError(f"datasets.{name} finds nothing to use in {root}.{example}")
+        raise NothingPairedError(f"datasets.{name} finds nothing to use in {root}.", left_out)
     [(image, count)] = Counter(entry.image for entry in entries).most_common(1)
     if count > 1:
         raise InputError(f"datasets.{name} lists the image {image} {count} times.")
+
+
+class NothingPairedError(InputError):
+    def __init__(self, headline: str, left_out: Sequence[LeftOut]) -> None:
+        examples = {each.reason: each.image for each in reversed(left_out)}
+        commonest = [
+            reason for reason, _ in Counter(each.reason for each in left_out).most_common(3)
+        ]
+        self.advice = "".join(f" {examples[reason]}: {reason}." for reason in commonest)
+        if "no image has its name" in commonest:
+            self.advice += (
+                f" {setting('image_names')} and {setting('mask_names')} pair other names."
+            )
+        super().__init__(headline + self.advice)
 
 
 def _stand_in(name: str, settings: Settings, used: int, found: int) -> str:
@@ -78,37 +94,42 @@ def _stand_in(name: str, settings: Settings, used: int, found: int) -> str:
 
 
 def _import_entry(
-    entry: Entry, dataset: str, stand_in: str, settings: Settings, writer: Collector
+    entry: Entry, dataset: str, stand_in: str, settings: Settings, collector: Collector
 ) -> None:
-    variants = dict(entry.render()) if entry.render else {}
-    pixels = read_photo(entry.photo) if entry.photo else variants.pop("", None)
+    # The masks come first, since they are what tells a stack of pages from a photo's bands.
+    annotation = entry.annotate() if entry.annotate else None
+    variants, bands = dict(entry.render()) if entry.render else {}, settings.get("bands", ())
+    pixels = read_photo(entry.photo, bands) if entry.photo else variants.pop("", None)
     photo = str(entry.photo.absolute()) if entry.photo else ""
-
-    def picture(height: int, width: int) -> Picture:
-        return Picture(
-            dataset, entry.image, entry.group, height, width, stand_ins=stand_in, photo=photo
-        )
-
-    if entry.annotate is None:
+    picture = partial(
+        Picture, dataset, entry.image, entry.group, stand_ins=stand_in, photo=photo, bands=bands
+    )
+    if annotation is None:
         assert pixels is not None
-        writer.add(picture(*pixels.shape[:2]), pixels, masks=None)
+        collector.add(picture(*pixels.shape[:2]), pixels, masks=None)
         return
-    annotation = entry.annotate()
     if pixels is not None:
         require_same_size(
             Path(photo or entry.image), pixels.shape, annotation.file, annotation.shape
         )
     for name, reason in annotation.left_out:
-        writer.skip(entry.image, reason, name)
-    objects = annotation.objects
+        collector.skip(entry.image, reason, name)
+    collector.rules.update(annotation.rules)
+    objects, categories = annotation.objects, dict(annotation.categories)
+    if wanted := settings.get("categories"):
+        objects = (each for each in objects if categories.get(each[0], "") in map(str, wanted))
     if settings.get("split_components"):
-        objects = _components(objects, annotation.file)
-    writer.add(picture(*annotation.shape), pixels, objects, annotation.void)
+        objects = _components(objects, categories, annotation.file)
+    whole = picture(*annotation.shape)
+    collector.add(whole, pixels, objects, annotation.void, lambda name: categories.get(name, ""))
     for variant, other in variants.items():
-        writer.add(picture(*annotation.shape).derive(variant), other, masks=None)
+        collector.add(whole.derive(variant), other, masks=None)
 
 
-def _components(objects: Iterable[tuple[str, Mask]], file: Path) -> Iterator[tuple[str, Mask]]:
+def _components(
+    objects: Iterable[tuple[str, Mask]], categories: dict[str, str], file: Path
+) -> Iterator[tuple[str, Mask]]:
+    """Each piece is added to `categories` with that of its object."""
     total = 0
     for name, mask in objects:
         labels, areas = label_components(mask)
@@ -116,4 +137,5 @@ def _components(objects: Iterable[tuple[str, Mask]], file: Path) -> Iterator[tup
         if total > MAX_OBJECTS:
             raise UnusableFileError(f"{file} has more than {MAX_OBJECTS:,} components.")
         for number in range(1, len(areas) + 1):
+            categories[f"{name}.{number}"] = categories.get(name, "")
             yield f"{name}.{number}", labels == number

@@ -1,18 +1,18 @@
 """`samscope.read_dataset`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from samscope.core.images import RGB
 from samscope.core.masks import Mask
-from samscope.datasets.importing import Listing, list_images
+from samscope.datasets.importing import Listing
 from samscope.datasets.object_set import SKIPPED_COLUMNS, Picture
+from samscope.datasets.own_data import list_own
 from samscope.datasets.writing import Collector
 
 
@@ -35,8 +35,10 @@ class Dataset:
         self._skipped: dict[str, list[tuple[str, str, str, str]]] = {}
 
     def __iter__(self) -> Iterator[Item]:
+        collector = _Items(self._listing.dataset)
         for entry in sorted(self._listing.entries, key=lambda entry: entry.image):
-            self._listing.read(entry, collector := _Items(self._listing.dataset))
+            collector.items, collector.skipped = [], []
+            self._listing.read(entry, collector)
             self._skipped[entry.image] = collector.skipped
             yield from collector.items
 
@@ -59,21 +61,35 @@ class _Items(Collector):
         assert pixels is not None
         masks = dict(picture.masks())
         self.items.append(
-            Item(picture.image, np.array(pixels), masks, dict.fromkeys(masks, ""), picture.void())
+            Item(
+                picture.image,
+                np.array(pixels),
+                masks,
+                dict(zip(masks, picture.categories, strict=True)),
+                picture.void(),
+            )
         )
 
 
 def read_dataset(
-    images: str | Path, masks: str | Path, *, masks_are: str = "auto", limit: int | None = None
+    images: str | Path,
+    masks: str | Path,
+    *,
+    masks_are: str = "auto",
+    void: int | str | Sequence[int] | None = None,
+    categories: Sequence[str | int] | None = None,
+    split_components: bool = False,
+    limit: int | None = None,
+    image_names: str | None = None,
+    mask_names: str | None = None,
+    background: int | str | Sequence[int] | None = None,
+    bands: Sequence[int] | None = None,
+    include_crowds: bool = False,
 ) -> Dataset:
-    """Read a folder of images with their masks, as `samscope audit` does."""
-    settings: dict[str, Any] = {
-        "kind": "folder",
-        "images": ".",
-        "masks": str(Path(masks).absolute()),
-        "masks_are": masks_are,
-        "limit": limit,
-    }
-    if not Path(masks).is_dir():
-        settings |= {"kind": "coco", "splits": [{"annotations": settings["masks"], "images": "."}]}
-    return Dataset(list_images(Path(images).absolute(), settings, "images", seed=0))
+    """Read a folder of images with their masks, as `samscope audit` does.
+
+    `masks` is a folder or a COCO file. The other arguments are the commands' reading flags. What
+    is ambiguous raises a `ValueError` that names the one that settles it.
+    """
+    reading = {key: value for key, value in locals().items() if key not in ("images", "masks")}
+    return Dataset(list_own(Path(images).expanduser(), Path(masks).expanduser(), reading))

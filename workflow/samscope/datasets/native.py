@@ -15,14 +15,14 @@ from samscope.datasets.entries import (
     require,
 )
 from samscope.datasets.folders import is_image_file, pair_files
-from samscope.datasets.pixels import MaskRules
+from samscope.datasets.mask_files import MaskRules
 
 _COPIES_OF_AN_EYE = 4
 
 
 def read_retina(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
     train = require(root, "Data/train")
-    rules = mask_rules(settings, masks_are="binary")
+    rules = mask_rules(settings, masks_are="binary", background=0)
     for item in pair_files(train / "image", require(train, "mask"), rules, needs_photo=False):
         number = Path(item.image).stem
         if isinstance(item, LeftOut):
@@ -36,14 +36,16 @@ def read_retina(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
 
 def read_deepglobe(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
     train = require(root, "train")  # The other splits have no masks.
-    rules = mask_rules(settings, masks_are="binary")
-    return pair_files(train, train, rules, photo_ending="_sat", needs_photo=False)
+    rules = mask_rules(settings, masks_are="binary", background=0)
+    return pair_files(train, train, rules, needs_photo=False)
 
 
 def read_massachusetts(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
     masks = require(root, "train/map", "masks")
     photos = masks.with_name("sat" if masks.name == "map" else "images")
-    return pair_files(photos, masks, mask_rules(settings, masks_are="binary"), needs_photo=False)
+    return pair_files(
+        photos, masks, mask_rules(settings, masks_are="binary", background=0), needs_photo=False
+    )
 
 
 def read_brodatz(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
@@ -59,20 +61,20 @@ def read_brodatz(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
 
 def read_dis(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
     split = require(root, f"DIS5K/{settings['split']}")
-    rules = mask_rules(settings, masks_are="binary")
+    rules = mask_rules(settings, masks_are="binary", background=0)
     return pair_files(require(split, "im"), require(split, "gt"), rules)
 
 
 def read_ishape(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
     split = require(root, f"ishape_dataset/{settings['subset']}/{settings['split']}")
-    rules = MaskRules(masks_are="instances", first_id=1000)
+    rules = MaskRules(masks_are="instances", first_id=1000, as_stored=True)
     return pair_files(require(split, "image"), require(split, "instance_map"), rules)
 
 
 def read_voc(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
     voc = require(root, "VOCdevkit/VOC2012")
     listing = require(voc, f"ImageSets/Segmentation/{settings['split']}.txt")
-    rules = MaskRules(masks_are="instances", void=255)
+    rules = MaskRules(masks_are="instances", void=255, as_stored=True)
     for stem in dict.fromkeys(listing.read_text(encoding="utf-8-sig").split()):
         photo, mask = voc / f"JPEGImages/{stem}.jpg", voc / f"SegmentationObject/{stem}.png"
         if photo.exists() and mask.exists():

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from samscope.core.errors import InputError
-from samscope.core.formats import read_shards, read_table
-from samscope.core.images import RGB
+from samscope.core.errors import DamagedFileError, InputError
+from samscope.core.formats import join_shards, read_table
+from samscope.core.images import RGB, digest_pixels
 from samscope.core.masks import Mask, Shape, decode_rle
 from samscope.core.stand_ins import merge_stand_ins
-from samscope.datasets.pixels import read_photo
+from samscope.datasets.photos import read_photo
 
 PAST_LIMIT = "`limit` is"
 OBJECT_KEY = ["dataset", "image", "object"]
@@ -44,6 +44,8 @@ class Picture:
     void_rle: str = ""
     objects: Sequence[str] = ()
     object_rles: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    bands: Sequence[int] = ()
 
     @property
     def shape(self) -> Shape:
@@ -56,9 +58,26 @@ class Picture:
         return [self.dataset, self.image, self.digest, *masks]
 
     def pixels(self) -> RGB:
+        """Checked against `digest`, so that nothing is stored under the name of other pixels."""
         if not self.photo:
             raise InputError(f"{self.image} of {self.dataset} has a mask but no photo.")
-        return read_photo(Path(self.photo))
+        path = Path(self.photo)
+        try:
+            pixels = read_photo(path, self.bands)
+            if self.digest in ("", digest_pixels(pixels)):
+                return pixels
+            raise InputError(
+                f"{path} has changed since this run read it. Run the same command again."
+            )
+        except InputError as error:
+            if path.stem == self.digest:
+                raise DamagedFileError(
+                    path.parent, f"{path.name} isn't as it was written"
+                ) from error
+            raise
+
+    def category(self, name: str) -> str:
+        return dict(zip(self.objects, self.categories, strict=False)).get(name, "")
 
     def mask(self, name: str) -> Mask:
         return decode_rle(self.object_rles[list(self.objects).index(name)], self.shape)
@@ -73,26 +92,34 @@ class Picture:
     def only(self, name: str) -> "Picture":
         """The same image with just one of its objects."""
         return replace(
-            self, objects=[name], object_rles=[self.object_rles[list(self.objects).index(name)]]
+            self,
+            objects=[name],
+            categories=[self.category(name)],
+            object_rles=[self.object_rles[list(self.objects).index(name)]],
         )
 
     def derive(self, variant: str, *stand_ins: str) -> "Picture":
         """The description of an image that is generated from this one."""
         labels = merge_stand_ins([self.stand_ins, *stand_ins])
         name = f"{self.image}#{variant}"
-        return replace(self, image=name, variant=variant, stand_ins=labels, photo="")
+        return replace(self, image=name, variant=variant, stand_ins=labels, photo="", bands=())
 
     def key(self, name: str) -> dict[str, str]:
         return dict(zip(OBJECT_KEY, (self.dataset, self.image, name), strict=True))
+
+
+def _read_part(shard: Path, name: str) -> pd.DataFrame:
+    try:
+        return read_table(shard / name)
+    except DamagedFileError as error:
+        raise DamagedFileError(shard, f"{name} can't be read") from error
 
 
 def read_object_set(*shards: Path) -> list[Picture]:
     pictures = [
         replace(picture, photo=picture.photo and str(shard / picture.photo))
         for shard in shards
-        for picture in starmap(
-            Picture, read_table(shard / "images.parquet").itertuples(index=False)
-        )
+        for picture in starmap(Picture, _read_part(shard, "images.parquet").itertuples(index=False))
     ]
     return sorted(pictures, key=lambda picture: (picture.dataset, picture.image))
 
@@ -106,4 +133,4 @@ def read_variants(*shards: Path) -> dict[str, dict[str, Picture]]:
 
 
 def read_skipped(*shards: Path) -> pd.DataFrame:
-    return read_shards([shard / "skipped.parquet" for shard in shards], SKIPPED_COLUMNS)
+    return join_shards([_read_part(shard, "skipped.parquet") for shard in shards], SKIPPED_COLUMNS)

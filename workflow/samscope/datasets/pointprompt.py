@@ -15,7 +15,7 @@ from samscope.core.images import RGB
 from samscope.core.points import Prompt
 from samscope.datasets.entries import Annotation, Entry, LeftOut, Settings
 from samscope.datasets.npy import read_npy
-from samscope.datasets.pixels import to_rgb
+from samscope.datasets.photos import to_rgb
 
 SEISMIC = ("salt_dome", "chalk_group")
 CONVERTED_TWICE = "converted_twice"

@@ -33,11 +33,12 @@ _POINTPROMPT_SETS = """baseball_bat bird bus cat clock cow dog tie stop_sign dol
 
 READERS = {
     "folder": Reader(
-        Lazy("samscope.datasets.folders:read_folders"), "images masks masks_are threshold void"
+        Lazy("samscope.datasets.folders:read_folders"),
+        "images masks image_names mask_names masks_are threshold void background categories bands",
     ),
     "coco": Reader(
         Lazy("samscope.datasets.coco:read_coco"),
-        "splits categories merge_categories",
+        "splits categories merge_categories include_crowds bands",
         required=["splits"],
     ),
     "retina": Reader(

@@ -1,26 +1,36 @@
 """Making an object set, image by image."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from PIL import Image
 
 from samscope.core.atomic import atomic
+from samscope.core.errors import setting
+from samscope.core.files import without_home
 from samscope.core.formats import write_table
 from samscope.core.images import RGB, digest_pixels
-from samscope.core.masks import Mask, encode_rle
+from samscope.core.masks import BORDER, Mask, encode_rle
+from samscope.core.progress import warn
 from samscope.datasets.object_set import SKIPPED_COLUMNS, Picture, read_skipped
 
 
 class Collector(ABC):
-    """Takes the usable objects of each image, and lists the others with their reasons."""
+    """Takes the usable objects of each image, and lists the others with their reasons.
+
+    `rules` counts the files that were read by each rule.
+    """
 
     def __init__(self, dataset: str) -> None:
         self.dataset = dataset
+        self._has_warned = False
+        self.rules: Counter[str] = Counter()
         self.skipped: list[tuple[str, str, str, str]] = []
 
     def add(
@@ -29,6 +39,7 @@ class Collector(ABC):
         pixels: RGB | None,
         masks: Iterable[tuple[str, Mask]] | None,
         void: Mask | None = None,
+        category_of: Callable[[str], str] = lambda name: "",
     ) -> None:
         """A set of masks has no `pixels`, and a set of textures no `masks`."""
         rles = {
@@ -42,13 +53,17 @@ class Collector(ABC):
         void_rle = encode_rle(void) if void is not None and void.any() else ""
         self._keep(
             replace(
-                picture, objects=list(rles), object_rles=list(rles.values()), void_rle=void_rle
+                picture,
+                objects=list(rles),
+                categories=list(map(category_of, rles)),
+                object_rles=list(rles.values()),
+                void_rle=void_rle,
             ),
             pixels,
         )
 
     def skip(self, image: str, reason: str, object_name: str = "") -> None:
-        self.skipped.append((self.dataset, image, object_name, reason))
+        self.skipped.append((self.dataset, image, object_name, without_home(reason)))
 
     @abstractmethod
     def _keep(self, picture: Picture, pixels: RGB | None) -> None: ...
@@ -59,6 +74,15 @@ class Collector(ABC):
         elif mask.all():
             self.skip(image, "the mask fills the whole image", name)
         else:
+            if (
+                not self._has_warned
+                and np.concatenate([mask[edge] for edge in BORDER]).mean() > 0.9
+            ):
+                warn(
+                    f"Object {name} of {image} covers most of the image's border. If that is the "
+                    f"background, name its value with {setting('background')}."
+                )
+                self._has_warned = True
             return True
         return False
 

@@ -29,11 +29,15 @@ def measure_shapes(
     for picture in pictures:
         inherited = {name: getattr(picture, name) for name in _INHERITED}
         for name, mask in picture.masks():
-            row = picture.key(name) | inherited | {"area": np.count_nonzero(mask)}
+            row = (
+                picture.key(name)
+                | inherited
+                | {"category": picture.category(name), "area": np.count_nonzero(mask)}
+            )
             for purpose, measure in measures.items():
                 row |= measure.compute(Specimen(mask, settings, _rng(seed, picture, name, purpose)))
             rows.append(row)
-    return _table(rows, [*_INHERITED, "area"], measures)
+    return _table(rows, [*_INHERITED, "category", "area"], measures)
 
 
 def measure_textures(

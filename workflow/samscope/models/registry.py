@@ -64,3 +64,7 @@ HUB_NAMES = {name: source for family in FAMILIES.values() for name, source in fa
 # The name and source of the networks that the audit and the library use beside SAM.
 TEXTURE_NETWORK = "resnet18", "timm/resnet18.a1_in1k"
 SALIENCY_NETWORK = "dinov2", "facebook/dinov2-small"
+
+
+# Billions of multiply-adds for an image, by which one model's speed gives another's.
+ENCODER_WORK = {"vit_b": 490, "vit_l": 1490, "vit_h": 2980}

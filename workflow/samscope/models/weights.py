@@ -14,7 +14,7 @@ import torch
 
 from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
-from samscope.core.files import is_hidden, walk_files
+from samscope.core.files import digest_file, is_hidden, walk_files, without_home
 from samscope.core.formats import FORMAT_VERSION, check_version, read_json
 
 _HUB_FILE = "model.safetensors"
@@ -92,7 +92,7 @@ def find_weights(
             _locate_pipeline(source, revision, variant) if pipeline else _locate(source, revision)
         )
         sha256 = _sha256(path)
-    except (OSError, ValueError) as error:
+    except Exception as error:  # Each hub's client has its own errors for a broken download.
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
             f"{source!r} is neither local weights nor a model that could be downloaded. {cause}"
@@ -107,7 +107,7 @@ def save_tuned(path: Path, prompt_encoder: torch.nn.Module, base: Weights, stand
     """The file names the weights that it was tuned on, so it can be loaded as a whole model."""
     about = {
         "samscope_format": str(FORMAT_VERSION),
-        "base_source": base.source,
+        "base_source": without_home(base.source),
         "base_revision": base.revision or "",
         "base_sha256": base.sha256,
         "stand_ins": stand_ins,
@@ -143,8 +143,7 @@ def _sha256(path: Path) -> str:
     if path.is_dir():
         files = sorted(file for file in walk_files(path) if not is_hidden(file.relative_to(path)))
         return hashlib.sha256(" ".join(map(_sha256, files)).encode()).hexdigest()
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return digest_file(path)
 
 
 def _locate_pipeline(source: str, revision: str | None, variant: str | None) -> Path:

@@ -54,9 +54,14 @@ def peak_megabytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit // 10**6
 
 
-def explain(error: Exception, step: str) -> str:
-    from samscope.core.errors import InputError
+def handle(error: Exception, step: str) -> str:
+    """Do what can be done about it, and give the message for the user."""
+    from samscope.core.errors import SET_ASIDE, DamagedFileError, InputError
+    from samscope.core.files import set_aside
 
+    if isinstance(error, DamagedFileError):
+        set_aside(error.path)
+        return f"samscope: {error}. {SET_ASIDE}"
     if isinstance(error, InputError):
         return f"samscope: {error}"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -87,7 +92,7 @@ def main() -> None:
             run_step(**arguments.call, flags=flags)
             print(f"Peak memory: {peak_megabytes()} MB")
     except Exception as error:
-        message = explain(error, arguments.call["address"].partition(":")[2])
+        message = handle(error, arguments.call["address"].partition(":")[2])
         with suppress(OSError), arguments.log.open("a", encoding="utf-8") as log:
             print(message, file=log)
         sys.exit(message)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -122,13 +123,20 @@ class Plan:
         """
         source = self.sources[wildcards.source]
         record = self.results / f"sources/{source.name}.json"
-        done = int(json.loads(record.read_bytes())["downloads"]) if record.exists() else 0
+        done = 0
+        with suppress(FileNotFoundError, ValueError):
+            done = int(json.loads(record.read_bytes())["downloads"])
         return done + (not source.folder.exists())
 
     def weights_state(self, wildcards: Any) -> str:
         """A text that changes when local weights do."""
         path = Path(self.config["models"][wildcards.model]["weights"]).expanduser()
         return fingerprint(path) if path.exists() else "remote"
+
+    @property
+    def object_counts(self) -> Path | None:
+        name = self.config.get("prompting", {}).get("object_counts")
+        return name and Path(self.config["data_dir"]).expanduser() / Path(name).expanduser()
 
     @property
     def portable_config(self) -> dict[str, Any]:

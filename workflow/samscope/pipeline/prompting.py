@@ -2,10 +2,8 @@
 
 import csv
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-from samscope.core.errors import InputError
 from samscope.methods.registry import STRATEGIES
 from samscope.papers.prompting.needs import HUMAN, prompt_sources, references
 from samscope.papers.published import PUBLISHED
@@ -59,9 +57,6 @@ class PromptingPlan:
         return [int(count) for count in pairs.get(self.subset(wildcards) or "", _USUAL_START)]
 
     def object_counts(self, wildcards: Any) -> list[str]:
-        if "object_counts" not in self.config or not self.subset(wildcards):
-            return []
-        root = Path(self._plan.config["data_dir"]).expanduser()
-        if not (path := root / Path(self.config["object_counts"]).expanduser()).is_file():
-            raise InputError(f"prompting.object_counts: {path} is not a file.")
-        return [str(path)]
+        """One that is missing is no input, so that the plan is made and can list all that is."""
+        path = self._plan.object_counts
+        return [str(path)] if path and path.is_file() and self.subset(wildcards) else []

@@ -4,12 +4,14 @@ import json
 import platform
 import subprocess
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from samscope.core.atomic import write_text
+from samscope.core.files import without_home
 from samscope.core.project import PROJECT
 from samscope.pipeline.calls import STEPS
 from samscope.pipeline.code import code_hash
@@ -42,7 +44,7 @@ class RunRecord:
             "encodings": _records(results / "features", "*/*/[!.]*.json"),
         }
         path = results / f"runs/{self._started:%Y%m%dT%H%M%S.%f}.json"
-        write_text(path, json.dumps(record, indent=2) + "\n")
+        write_text(path, without_home(json.dumps(record, indent=2, ensure_ascii=False)) + "\n")
 
 
 def _commit() -> str | None:
@@ -54,7 +56,10 @@ def _commit() -> str | None:
 
 
 def _records(folder: Path, pattern: str) -> dict[str, Any]:
-    return {
-        path.relative_to(folder).with_suffix("").as_posix(): json.loads(path.read_bytes())
-        for path in sorted(folder.glob(pattern))
-    }
+    records = {}
+    for path in sorted(folder.glob(pattern)):
+        with suppress(ValueError):  # The job that reads a damaged one reports it.
+            records[path.relative_to(folder).with_suffix("").as_posix()] = json.loads(
+                path.read_bytes()
+            )
+    return records

@@ -8,6 +8,7 @@ from pathlib import Path
 from samscope.core.errors import InputError
 from samscope.core.locks import unlock_if_dead
 from samscope.core.project import PROJECT
+from samscope.pipeline.config_text import check_text
 
 
 def snakemake_command(arguments: Sequence[str]) -> list[str]:
@@ -23,6 +24,7 @@ def snakemake_command(arguments: Sequence[str]) -> list[str]:
     for name in known.configfile:
         if not Path(located[name]).exists():
             raise InputError(f"The config file {name} doesn't exist.")
+        check_text(Path(located[name]))
     if not (known.dry_run or known.unlock):
         unlock_if_dead(known.directory)
     own = ["--snakefile", str(PROJECT / "Snakefile"), "--rerun-incomplete"]

@@ -11,6 +11,7 @@ import yaml
 from samscope.core.errors import InputError
 from samscope.core.files import DOWNLOAD_STAMP, fingerprint
 from samscope.core.project import PROJECT
+from samscope.datasets.class_names import class_list
 
 _AS_DOWNLOADED = "as downloaded"
 _PATH_KEYS = ("images", "masks", "annotations")
@@ -39,22 +40,33 @@ class Source:
         return list(self.listing.get("archives", []))
 
     @cached_property
-    def state(self) -> str:
-        """A text that changes when the files do. Downloading them doesn't change it."""
-        if self.archives and not self.folder.exists():
-            return _AS_DOWNLOADED
+    def problem(self) -> str:
+        """What is missing and how to get it, unless it is all there or can be downloaded."""
+        if self.is_due:
+            return ""
         if not self.listing and not self.folder.is_dir():
-            raise InputError(f"datasets.{self.dataset}.path: {self.folder} is not a folder.")
+            return f"datasets.{self.dataset}.path: {self.folder} is not a folder."
         if self.listing and not self._is_unpacked():
             why = self.listing.get(
                 "manual", f"{self.folder} exists already, and is never written to"
             )
-            raise InputError(
+            return (
                 f"datasets.{self.dataset} needs {self.listing['title']}, which can't be downloaded "
                 f"for you: {why}.\n"
-                f"Get it from {self.listing['page']}\n"
-                f"and unpack it so that {self.folder / self.listing['holds']} exists."
+                f"    Get it from {self.listing['page']}\n"
+                f"    and unpack it so that {self.folder / self.listing['holds']} exists."
             )
+        return ""
+
+    @property
+    def is_due(self) -> bool:
+        return bool(self.archives) and not self.folder.exists()
+
+    @cached_property
+    def state(self) -> str:
+        """A text that changes when the files do. Downloading them doesn't change it."""
+        if self.is_due:
+            return _AS_DOWNLOADED
         current, stamp = fingerprint(self.folder, *self.also), self.folder / DOWNLOAD_STAMP
         return _AS_DOWNLOADED if stamp.exists() and stamp.read_text() == current else current
 
@@ -63,12 +75,19 @@ class Source:
         return any(child.name.casefold() == top for child in self.folder.glob("*"))
 
 
+def named_paths(settings: Mapping[str, Any]) -> list[str]:
+    """The files and folders that a data set's keys name, from its own folder."""
+    places = [settings, *settings.get("splits", [])]
+    return [place[key] for place in places for key in _PATH_KEYS if key in place]
+
+
 def source_of(dataset: str, settings: Mapping[str, Any], data_dir: str) -> Source:
     root = Path(data_dir).expanduser().absolute()
     if "path" in settings:
         folder = root / Path(settings["path"]).expanduser()
-        places = [settings, *settings.get("splits", [])]
-        named = [place[key] for place in places for key in _PATH_KEYS if key in place]
+        named = named_paths(settings)
+        if "masks" in settings and (classes := class_list((folder / settings["masks"]).resolve())):
+            named.append(str(classes))
         outside = [
             path
             for name in named

@@ -29,6 +29,16 @@ class Targets:
     def of_kind(kind: type) -> list[str]:
         return [target for target, artifact in ARTIFACTS.items() if isinstance(artifact, kind)]
 
+    def everything(self) -> list[str]:
+        if not self.available:
+            raise InputError(
+                "limits: no data set has a role here, and there is no `prompting` section, "
+                "so there is "
+                "nothing to build. Give one a role, as in `limits: {models: [vit_b], "
+                "instances: [mine]}`."
+            )
+        return self.files(*self.available)
+
     def of_paper(self, paper: str) -> list[str]:
         return [target for target in self.available if target.startswith(f"{paper}_")]
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from samscope.core.errors import InputError
+from samscope.core.files import without_home
 from samscope.core.formats import read_json, write_table
 from samscope.core.progress import track
 from samscope.core.spreadsheet import write_csv
@@ -17,7 +18,7 @@ def import_clicks(source: Path, out: Path, skipped: Path, *, dataset: str, subse
     rows, left_out = [], []
     for log in track(read_logs(root, subset), f"read the logs of {dataset}"):
         if isinstance(log, LeftOut):
-            left_out.append((dataset, log.image, log.reason))
+            left_out.append((dataset, log.image, without_home(log.reason)))
             continue
         keys = {"image": log.image, "annotator": log.annotator}
         for step, (prompt, iou) in enumerate(zip(log.prompts, log.ious, strict=True)):

@@ -34,9 +34,10 @@ def measure_quirks(
     network = Salience(Weights.from_record(salience), model.decoder.device)
     options = Options(Counts(*start), subjects["seed"], salience=network)
     once, twice = (read_subjects(object_sets, **subjects, seismic_twice=on) for on in (False, True))
+    is_seismic = [each.digest for each in once] != [each.digest for each in twice]
     parts = []
     for strategy in PAPER_STRATEGIES:
-        for name, quirks in _conditions(strategy, is_seismic=once != twice).items():
+        for name, quirks in _conditions(strategy, is_seismic).items():
             pictures = track(twice if quirks.seismic_twice else once, f"{strategy}, quirk: {name}")
             scores = evaluate(pictures, METHODS[strategy], model, replace(options, quirks=quirks))
             about = scores[[*OBJECT_KEY, "group", "stand_ins", "model"]]

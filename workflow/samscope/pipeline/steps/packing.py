@@ -8,6 +8,7 @@ from typing import Any
 
 from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
+from samscope.core.files import without_home
 from samscope.pipeline.bundle import BUNDLE_FORMAT, MANIFEST, read_manifest
 
 
@@ -17,11 +18,12 @@ def pack_bundle(files: list[Path], out: Path, *, config: dict[str, Any]) -> None
     records = [*results.glob("weights/[!.]*.json"), *results.glob("runs/[!.]*.json")]
     manifest = {"format": BUNDLE_FORMAT, "config": config, "files": names}
     with atomic(out) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(MANIFEST, json.dumps(manifest, indent=2))
+        archive.writestr(MANIFEST, without_home(json.dumps(manifest, indent=2, ensure_ascii=False)))
         for name in names:
             archive.write(results / name, name)
         for record in sorted(records):
-            archive.write(record, f"provenance/{record.relative_to(results)}")
+            text = json.dumps(json.loads(record.read_bytes()), indent=2, ensure_ascii=False)
+            archive.writestr(f"provenance/{record.relative_to(results)}", without_home(text))
 
 
 def unpack_bundle(bundle: Path, *, results: str) -> None:

@@ -19,7 +19,7 @@ def fetch_source(
     out: Path, *, folder: str, also: list[str], archives: list[dict[str, str]], downloads: int
 ) -> None:
     root = Path(folder)
-    if not root.exists():
+    if archives and not root.exists():
         # Runs may share a data folder. The second waits, and then finds the files there.
         with one_at_a_time(root.with_name(f".{root.name}.lock")), on_terminal():
             if not root.exists():

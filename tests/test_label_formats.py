@@ -1,0 +1,156 @@
+"""COCO, YOLO and labelme as their tools write them, and the pairing of files by name."""
+
+import json
+import unicodedata
+
+import numpy as np
+import pytest
+
+import samscope
+from support.encodings import labelme_mask
+from support.layouts import HEIGHT, WIDTH, block, corner, grey, noise, save, square, write_coco
+
+
+def read(images, masks, **flags):
+    data = samscope.read_dataset(images, masks, **flags)
+    found = {
+        item.name: [(item.categories[name], int(mask.sum())) for name, mask in item.masks.items()]
+        for item in data
+    }
+    return found, " | ".join(data.skipped["reason"])
+
+
+@pytest.mark.parametrize("names", ["names: [cat, 'no']", "names:\n  0: cat\n  1: no"])
+def test_yolo_with_its_class_names(tmp_path, names):
+    outline = " ".join(map(str, np.divide(square(9, 6, 30), [WIDTH, HEIGHT] * 4)))
+    (labels := tmp_path / "labels/train").mkdir(parents=True)
+    lines = {
+        "a": f"1 {outline}\r\n\r\n0 {outline} 0.93\r\n0 0.5 0.5 0.1 0.1",
+        "b": "",
+        "c": "0 9 6 39 6 39 36",
+    }
+    for name, text in lines.items():
+        save(tmp_path / f"images/train/{name}.jpg", noise())
+        (labels / f"{name}.txt").write_text(text)
+    (tmp_path / "data.yaml").write_text(names)
+    found, skipped = read(tmp_path / "images/train", labels)
+    assert found == {"a.jpg": [("no", 900), ("cat", 900)]}
+    assert "a box or a point" in skipped and "aren't shares" in skipped
+
+
+def test_labelme_beside_its_photos(tmp_path):
+    shapes = [
+        {"label": "cat", "points": [[5, 5], [14, 5], [14, 14], [5, 14]], "group_id": 1},
+        {"label": "cat", "points": [[29, 9], [20, 5]], "shape_type": "rectangle", "group_id": 1},
+        {"label": "_background_", "points": [[6, 6], [7, 7]], "shape_type": "rectangle"},
+        {"label": "ball", "points": [[60, 30], [60, 40]], "shape_type": "circle", "group_id": None},
+        {"label": "brush", **labelme_mask(np.eye(4, dtype=bool)), "points": [[3, 50], [6, 53]]},
+        {"label": "edge", "points": [[0, 0], [9, 9]], "shape_type": "line"},
+        {"label": "__ignore__", "points": [[80, 0], [89, 1]], "shape_type": "rectangle"},
+    ]
+    save(tmp_path / "a.jpg", noise())
+    (tmp_path / "a.json").write_text(
+        json.dumps({"shapes": shapes, "imageHeight": HEIGHT, "imageWidth": WIDTH})
+    )
+    (tmp_path / "a.txt").write_text("A caption.")
+    found, skipped = read(tmp_path, tmp_path)
+    assert found == {
+        "a.jpg": [("cat", 146), ("ball", pytest.approx(np.pi * 10.5**2, rel=0.03)), ("brush", 4)]
+    }
+    assert "a line of 2 points encloses nothing" in skipped
+    [item] = samscope.read_dataset(tmp_path, tmp_path)
+    assert item.void.sum() == 20 and item.masks["5"][53, 6]
+
+
+def test_a_crowd_is_skipped_with_the_flag_that_reads_it(tmp_path):
+    save(tmp_path / "a.png", noise())
+    points = np.reshape(square(5, 5, 10), (4, 2)).tolist()
+    write_coco(
+        path := tmp_path / "a.json",
+        ["a.png"],
+        [{"segmentation": points}, {"segmentation": [points], "iscrowd": True, "category_id": 13}],
+    )
+    found, skipped = read(tmp_path, path)
+    assert found == {"a.png": [("animal", 100)]} and "--include-crowds" in skipped
+    assert read(tmp_path, path, include_crowds=True, categories=["stop sign"])[0] == {
+        "a.png": [("stop sign", 100)]
+    }
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("/srv/export/val/a.png", "val/a.png"),
+        ("D:\\set\\train\\a.png", "train/a.png"),
+        ("http://localhost:8080/data/upload/3/0a1b2c3d-b.png", "b.png"),
+        ("images/my%20photo.png", "my photo.png"),
+        (unicodedata.normalize("NFD", "café.png"), "café.png"),
+        ("a.png", None),
+        ("test/a.png", None),
+    ],
+)
+def test_a_tools_own_path_finds_the_photo_unless_it_could_mean_another(tmp_path, written, meant):
+    for name in ("train/a.png", "val/a.png", "b.png", "my photo.png", "café.png", "z.png"):
+        save(tmp_path / name, noise())
+    outlines = [{"segmentation": square(5, 5, 10), "image_id": number} for number in (0, 1)]
+    write_coco(tmp_path / "set.json", [written, "z.png"], outlines)
+    assert set(read(tmp_path, tmp_path / "set.json")[0]) == {meant, "z.png"} - {None}
+
+
+@pytest.mark.parametrize(
+    ("photo", "masks", "flags"),
+    [
+        ("x_img.tif", ["x_cp_masks.png"], {}),
+        ("im/x_0000.png", ["gt/x.png"], {}),
+        ("im/x.jpg", ["gt/x.jpg_mask.png"], {}),
+        ("im/x.jpg", ["gt/x/cat.png", "gt/x/dog.png"], {}),
+        ("im/21_test.tif", ["gt/21_manual1.gif"], {"image_names": "{id}_test.tif"}),
+        (
+            "im/img_7.png",
+            ["gt/mask_7.png"],
+            {"image_names": "img_{id}.png", "mask_names": "MASK_{id}.png"},
+        ),
+        (
+            "x/images/x.png",
+            ["x/masks/1.png", "x/masks/2.png"],
+            {"image_names": "{id}/images/{id}.png", "mask_names": "{id}/masks/*.png"},
+        ),
+        ("x_1.png", ["x_1-cat_a.png", "x_1-dog-b.png"], {"mask_names": "{id}-*.png"}),
+        ("x (a).png", ["x.png"], {"image_names": "{id} (a).png"}),
+    ],
+)
+def test_files_are_paired(tmp_path, photo, masks, flags):
+    save(tmp_path / photo, noise())
+    for number, name in enumerate(masks):
+        save(tmp_path / name, grey(block(left=40 * number)))
+    folders = [tmp_path / "im", tmp_path / "gt"] if photo.startswith("im/") else [tmp_path] * 2
+    assert read(*folders, **flags) == ({photo.removeprefix("im/"): [("", 600)] * len(masks)}, "")
+
+
+def test_the_union_of_an_images_masks_is_no_further_object(tmp_path):
+    save(tmp_path / "a.jpg", noise())
+    for name, mask in {"0": block(), "1": corner(3), "all": block() | corner(3)}.items():
+        save(tmp_path / f"a_mask_{name}.png", grey(mask))
+    found, skipped = read(tmp_path, tmp_path, mask_names="{id}_mask_*.png")
+    assert len(found["a.jpg"]) == 2 and "union" in skipped
+
+
+@pytest.mark.parametrize(
+    ("masks", "flags", "message"),
+    [
+        ("gt", {}, "a.mat: it isn't a mask: samscope reads .*png.*YOLO.*labelme.*COCO"),
+        ("gt/a.mat", {}, "isn't a COCO annotation file.*YOLO"),
+        ("gt/a.mat", {"void": 3}, "--void.* is for a folder"),
+        ("gt", {"mask_names": "*.mat"}, "--mask-names.* must hold {id}"),
+        ("gt", {"void": "grey"}, "--void.* must be a value"),
+        ("gt", {"bands": [1, 2]}, "one band or three"),
+        ("other", {}, "b.png: no image has its name.*--image-names"),
+    ],
+)
+def test_what_cannot_be_read_is_explained(tmp_path, masks, flags, message):
+    save(tmp_path / "im/a.jpg", noise())
+    save(tmp_path / "other/b.png", grey(block()))
+    (tmp_path / "gt").mkdir()
+    (tmp_path / "gt/a.mat").write_bytes(b"MATLAB 5.0")
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path / "im", tmp_path / masks, **flags)

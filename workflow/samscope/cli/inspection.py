@@ -1,0 +1,36 @@
+"""`samscope inspect`: what is read from a user's files, before any model is loaded."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from samscope.core.atomic import atomic
+from samscope.core.errors import InputError
+from samscope.core.files import CONTACT_SHEET
+from samscope.core.words import counted
+from samscope.datasets.names import IMAGE_SUFFIXES
+from samscope.datasets.own_data import list_own
+from samscope.datasets.survey import Survey
+from samscope.render.contact_sheet import contact_sheet, paint_objects
+
+_MOST_SHOWN = 16
+
+
+def run_inspection(images: Path, masks: Path, out: Path, reading: Mapping[str, Any]) -> None:
+    survey = Survey(list_own(images, masks, reading))
+    print(survey.summary())
+    if not survey.pictures:
+        raise InputError("No object could be read.")
+    # The survey's order is random, so these are a fair sample.
+    shown = sorted(survey.pictures[:_MOST_SHOWN], key=lambda picture: picture.image)
+    tiles = [
+        (
+            paint_objects(each.pixels(), (mask for _, mask in each.masks()), each.void()),
+            f"{each.image}: {counted(len(each.objects), 'object')}",
+        )
+        for each in shown
+    ]
+    path = out if out.suffix.lower() in IMAGE_SUFFIXES else out / CONTACT_SHEET
+    with atomic(path) as draft:
+        contact_sheet(tiles).save(draft)
+    print(f"\nThe contact sheet, with {len(shown)} of the images, is {path}")

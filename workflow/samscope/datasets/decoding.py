@@ -1,0 +1,181 @@
+"""From an image file to its stored values: tifffile for TIFF, and Pillow for the rest."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+from PIL import Image
+
+from samscope.core.errors import UnusableFileError
+from samscope.core.masks import Mask, Shape
+
+MAX_PIXELS = 200_000_000
+_ORIENTATION, _GDAL_NODATA = 274, 42113
+# For each EXIF orientation: whether to mirror, and then the quarter turns to the left.
+_UPRIGHT = {
+    2: (True, 0),
+    3: (False, 2),
+    4: (True, 2),
+    5: (True, 1),
+    6: (False, 3),
+    7: (True, 3),
+    8: (False, 1),
+}
+
+Image.MAX_IMAGE_PIXELS = None  # `_check_size` applies our own limit.
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A file's (H, W, bands) values, upright and without alpha.
+
+    With a `palette`, they are indices into its colours. `bands_are` says what the file calls its
+    last axis: `colours`, `bands`, or `pages`, which may be bands or separate images.
+    """
+
+    values: NDArray[Any]
+    alpha: NDArray[Any] | None = None
+    palette: NDArray[Any] | None = None
+    bands_are: str = "colours"
+    nodata: float | None = None
+    is_lossy: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        return self.values.shape[0], self.values.shape[1]
+
+    def is_nodata(self) -> Mask | None:
+        if self.nodata is None:
+            return None
+        matches = np.isnan(self.values) if math.isnan(self.nodata) else self.values == self.nodata
+        return np.asarray(matches.all(axis=2))
+
+
+def decode(path: Path) -> Stored:
+    try:
+        with path.open("rb") as file:
+            is_tiff = file.read(2) in (b"II", b"MM")
+        stored, orientation = _decode_tiff(path) if is_tiff else _decode_other(path)
+    except MemoryError:
+        raise
+    except Exception as error:  # Each codec has errors of its own for a damaged file.
+        raise UnusableFileError(f"{path} can't be read: {error}") from error
+    mirrors, turns = _UPRIGHT.get(orientation, (False, 0))
+
+    def upright(array: NDArray[Any]) -> NDArray[Any]:
+        return np.ascontiguousarray(np.rot90(array[:, ::-1] if mirrors else array, turns))
+
+    alpha = None if stored.alpha is None else upright(stored.alpha)
+    return replace(stored, values=upright(np.atleast_3d(stored.values)), alpha=alpha)
+
+
+def _decode_other(path: Path) -> tuple[Stored, int]:
+    with Image.open(path) as image:
+        _check_size(image.width, image.height)
+        is_lossy = image.format in ("JPEG", "MPO")
+        # A camera's further frames are previews of its first.
+        if not is_lossy and (frames := getattr(image, "n_frames", 1)) > 1:
+            raise ValueError(f"it has {frames} frames. Save each as a file of its own")
+        if image.format == "PNG" and len(image.getbands()) > 1 and ";16" in str(image.tile):
+            values = imagecodecs.png_decode(
+                path.read_bytes()
+            )  # Pillow would keep 8 of the 16 bits.
+        elif image.mode.startswith(("P", "F", "I")) and image.mode != "PA":
+            values = np.asarray(image)
+        else:
+            opaque = "L" if image.mode in ("1", "L") else "RGB"
+            values = np.asarray(image.convert("RGBA" if image.has_transparency_data else opaque))
+        alpha = palette = None
+        if values.ndim == 3 and values.shape[2] in (2, 4):
+            values, alpha = values[..., :-1], values[..., -1]
+        elif image.mode == "P":
+            palette = np.array([*(image.getpalette() or ()), *[0] * 768][:768], np.uint8).reshape(
+                -1, 3
+            )
+            alpha = (
+                np.asarray(image.convert("RGBA"))[..., 3] if image.has_transparency_data else None
+            )
+        return Stored(values, alpha, palette, is_lossy=is_lossy), image.getexif().get(
+            _ORIENTATION, 1
+        )
+
+
+def _decode_tiff(path: Path) -> tuple[Stored, int]:
+    with tifffile.TiffFile(path) as file:
+        page: Any = file.series[0].keyframe
+        _check_size(page.imagewidth, page.imagelength)
+        (values, bands_are), space = _bands_last(file), page.photometric.name
+        alpha = palette = None
+        if page.bitspersample < 8 and space != "PALETTE":
+            values = values * np.uint8(255 // (2**page.bitspersample - 1))
+        if any(page.extrasamples[-1:]) and values.shape[2] in (2, 4):
+            values, alpha = values[..., :-1], values[..., -1]
+        if space == "PALETTE":
+            colours = page.colormap.T // (256 if page.colormap.max() > 255 else 1)
+            values, palette = values.astype(np.uint16), colours.astype(np.uint8)
+        elif space == "MINISWHITE" and values.dtype.kind == "u" and values.itemsize <= 2:
+            palette = (
+                np.arange(256**values.itemsize).astype(values.dtype)[::-1, None].repeat(3, axis=1)
+            )
+        elif space == "SEPARATED" and values.dtype == np.uint8:
+            values = np.asarray(
+                Image.frombytes("CMYK", values.shape[1::-1], values.tobytes()).convert("RGB")
+            )
+        elif space not in ("MINISBLACK", "RGB") and (space, page.compression.name) != (
+            "YCBCR",
+            "JPEG",
+        ):
+            raise ValueError(f"its colours are {space}. Save it as RGB or grey")
+        if space != "MINISBLACK" or values.shape[2] == 1:
+            bands_are = "colours"
+        nodata = page.tags.valueof(_GDAL_NODATA)
+        stored = Stored(
+            values,
+            alpha,
+            palette,
+            bands_are,
+            float(nodata) if nodata else None,
+            page.compression.name == "JPEG",
+        )
+        return stored, int(page.tags.valueof(_ORIENTATION, 1))
+
+
+def _bands_last(file: tifffile.TiffFile) -> tuple[NDArray[Any], str]:
+    """The (H, W, n) values, and whether the file calls that last axis `bands` or `pages`."""
+    series, *others = [each for each in file.series if not each.keyframe.is_reduced]
+    kept = [
+        pair
+        for pair in zip(series.axes, series.shape, strict=True)
+        if pair[1] > 1 or pair[0] in "YX"
+    ]
+    axes, shape = zip(*kept, strict=True)
+    extra = [axis for axis in axes if axis not in "YX"]
+    is_plain = series.keyframe.photometric == tifffile.PHOTOMETRIC.MINISBLACK
+    if (
+        others
+        or len(extra) > 1
+        or {"Z", "T"} & set(extra)
+        or (extra not in ([], ["S"]) and not is_plain)
+    ):
+        raise ValueError(
+            f"it is a stack of {len(file.pages)} pages. Save each as a file of its own"
+        )
+    if series.size > 4 * MAX_PIXELS:
+        raise ValueError(f"its bands have more than {4 * MAX_PIXELS:,} values")
+    values = series.asarray().reshape(shape)
+    if not extra:
+        return values[..., None], "bands"
+    if extra[0] in "SC":
+        return np.moveaxis(values, axes.index(extra[0]), -1), "bands"
+    # An array that was saved with no word on its axes. The shortest holds the bands.
+    return np.moveaxis(values, int(np.argmin(values.shape)), -1), "pages"
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise ValueError(f"{width}x{height} is past {MAX_PIXELS:,} pixels")

@@ -1,0 +1,176 @@
+"""The one place where a mask file's stored values become objects."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samscope.core.errors import InputError, UnusableFileError, setting
+from samscope.core.masks import Mask
+from samscope.datasets.decoding import decode
+from samscope.datasets.edges import DARKEST_GREY, Shades, has_only_soft_edges, is_photo
+from samscope.datasets.paint import Paint, find_background, find_void
+
+MAX_OBJECTS = 10_000
+_WHITES = (255, 2**16 - 1)
+
+
+@dataclass(frozen=True)
+class MaskRules:
+    """With `as_stored`, the layout is known: 0 is the background, and no edge is blended."""
+
+    masks_are: str = "auto"
+    threshold: int = 127
+    void: int | str | None = None
+    background: int | str | None = None
+    first_id: int = 1
+    as_stored: bool = False
+
+
+@dataclass(frozen=True)
+class Labels:
+    """An id for each pixel, those ids that are objects, and in words the `rule` that found them.
+
+    `classes` has the stored value of each object for which that may be a class.
+    """
+
+    ids: NDArray[Any]
+    object_ids: Sequence[int]
+    rule: str
+    void: Mask | None = None
+    classes: Mapping[int, str] = field(default_factory=dict)
+
+    def objects(self) -> Iterator[tuple[str, Mask]]:
+        by_column = np.asfortranarray(self.ids)  # The order that run lengths are stored in.
+        for value in self.object_ids:
+            yield str(value), by_column == value
+
+
+def read_labels(path: Path, rules: MaskRules) -> Labels:
+    stored = decode(path)
+    paint = Paint.of(stored, path)
+    void, why_void = find_void(paint, stored, rules.void)
+    counted = np.ones(stored.shape, bool) if void is None else ~void
+    if stored.alpha is not None and (lowest := stored.alpha.min()) < stored.alpha.max():
+        labels = _on_transparency(paint, stored.alpha - lowest, counted, rules, path)
+    elif stored.is_lossy and rules.masks_are != "instances":
+        labels = _lossy(paint, counted, rules)
+    else:
+        background: int | None
+        if rules.background is not None:
+            background, why = (
+                paint.id_of(rules.background),
+                f"{rules.background} is background, as set",
+            )
+        elif rules.as_stored:
+            background, why = 0, "0 is background"
+        else:
+            background, why = find_background(paint, counted, rules.masks_are == "instances", path)
+        labels = _objects(paint, background, counted, rules, path)
+        labels = replace(labels, rule=f"{labels.rule}; {why}")
+    if len(labels.object_ids) > MAX_OBJECTS:
+        raise UnusableFileError(
+            f"{path} has {len(labels.object_ids):,} objects. The limit is {MAX_OBJECTS:,}."
+        )
+    return labels if void is None else replace(labels, void=void, rule=f"{labels.rule}; {why_void}")
+
+
+def _objects(
+    paint: Paint, background: int | None, counted: Mask, rules: MaskRules, path: Path
+) -> Labels:
+    marked = counted if background is None else counted & (paint.ids != background)
+    values = np.unique(paint.ids[marked]).tolist()
+    may_be_classes = rules.masks_are == "auto" and not (len(values) == 1 and values[0] in _WHITES)
+    classes = {value: paint.name_of(value) for value in values if may_be_classes}
+    as_instances = Labels(paint.ids, values, "an object for each value", classes=classes)
+    # Beside void or under `instances`, even a lone object keeps its id.
+    keeps_ids = rules.masks_are == "instances" or (rules.masks_are == "auto" and not counted.all())
+    if rules.as_stored or (keeps_ids and len(values) < 2):
+        return as_instances
+    if len(values) < 2:
+        named = {1: classes[values[0]]} if classes else {}
+        return replace(_one_object(marked, "the only value"), classes=named)
+
+    shades = Shades.of(paint, background, marked, len(values))
+    if not keeps_ids and counted.all() and rules.background is None and shades.has_ignore_value:
+        raise InputError(
+            f"{path} has 255 beside small ids ({_some(values)}). If 255 means ignore, say so with "
+            f"{setting('void')}. If it is an object, set {setting('masks_are')} to instances."
+        )
+    if rules.masks_are == "binary" or (rules.masks_are == "auto" and shades.is_one_soft_object):
+        return _binary(shades, rules.threshold)
+    try:
+        if (joined := shades.unblended()) is not None:
+            kept = np.unique(joined[counted & (joined != background)]).tolist()
+            return Labels(
+                joined,
+                kept,
+                "an object for each solid value, with blends joined to them",
+                classes=classes,
+            )
+    except ValueError as error:
+        if keeps_ids or not shades.is_grey:
+            raise UnusableFileError(
+                f"{path} was resized: {error}. Resize it by nearest neighbour."
+            ) from error
+    else:
+        if keeps_ids or not (shades.is_grey and (shades.is_soft or shades.top == 255)):
+            return as_instances
+    raise InputError(
+        f"{path} has several greys ({_some(values)}), which may be one object or several. Set "
+        f"{setting('masks_are')} to binary or instances, or ignore one with {setting('void')}."
+    )
+
+
+def _binary(shades: Shades, threshold: int) -> Labels:
+    top = shades.top
+    cut = threshold if shades.is_grey and top <= 255 else threshold * top / 255
+    # Small ids, or a dark colour beside a bright one, would vanish under the threshold.
+    if top > cut and (shades.is_soft or (shades.is_grey and top in _WHITES)):
+        return _one_object(shades.levels > cut, f"what is above the threshold of {threshold}")
+    return _one_object(shades.levels > 0, "every value")
+
+
+def _lossy(paint: Paint, counted: Mask, rules: MaskRules) -> Labels:
+    levels = paint.levels(0 if rules.background is None else paint.id_of(rules.background))
+    # A dark paint, such as VOC's red, is cut at its own middle.
+    top = int(levels.max())
+    cut = rules.threshold * top / 255 if 2 * DARKEST_GREY <= top < 192 else rules.threshold
+    return _one_object(
+        counted & (levels > cut),
+        f"what is above the threshold of {rules.threshold}, since JPEG blurs values",
+    )
+
+
+def _on_transparency(
+    paint: Paint, alpha: NDArray[Any], counted: Mask, rules: MaskRules, path: Path
+) -> Labels:
+    """Flat colours on a clear ground are objects. In a photo's cut-out, alpha is the mask."""
+    opaque = counted & (alpha > (alpha.max() / 2 if has_only_soft_edges(alpha, alpha) else 0))
+    values = np.unique(paint.ids[opaque])
+    if is_photo(paint, opaque) or (len(values) < 2 and rules.masks_are != "instances"):
+        return _one_object(opaque, "what is opaque")
+    # Black is the ground too where only a margin is clear.
+    if opaque.mean() > 0.5 and not paint.colour_of(values[0]).any():
+        opaque &= paint.ids != values[0]
+    if rules.masks_are == "binary":
+        return _one_object(opaque, "what is opaque")
+    ids = np.where(opaque, paint.ids.astype(np.int64), -1)
+    kept = np.unique(ids[opaque]).tolist()
+    if len(kept) == 1 and rules.masks_are == "auto":
+        return _one_object(opaque, "what is opaque and not black")
+    classes = {value: paint.name_of(value) for value in kept if rules.masks_are == "auto"}
+    return Labels(
+        ids, kept, "an object for each colour; what is clear is background", classes=classes
+    )
+
+
+def _one_object(mask: Mask, what: str) -> Labels:
+    return Labels(mask.view(np.uint8), [1] if mask.any() else [], f"one object: {what}")
+
+
+def _some(values: Sequence[int]) -> str:
+    return ", ".join([*map(str, values[:4]), *["..."] * (len(values) > 4)])

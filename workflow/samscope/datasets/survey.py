@@ -1,0 +1,103 @@
+"""What a data set holds and how it was read, found without any model."""
+
+import math
+import re
+from collections import Counter, defaultdict
+
+from samscope.core.images import RGB
+from samscope.core.masks import crop_to_object, label_components
+from samscope.core.progress import track
+from samscope.core.words import counted
+from samscope.datasets.importing import Listing
+from samscope.datasets.object_set import Picture
+from samscope.datasets.writing import Collector
+
+# Pixels at the size that SAM sees, 1024 across. Under the first, even a disc has a tree's CPR.
+SIZES = {"small": 32**2, "medium": 96**2, "large": math.inf}
+# A piece under this share of its object is a speck, and not worth a mention.
+_LEAST_PIECE = 0.05
+_MOST_LISTED = 8
+
+
+class Survey(Collector):
+    def __init__(self, listing: Listing) -> None:
+        super().__init__(listing.dataset)
+        self.listing = listing
+        self.pictures: list[Picture] = []
+        self._classes: Counter[str] = Counter()
+        self._sizes = Counter(dict.fromkeys(SIZES, 0))
+        self._in_pieces: list[str] = []
+        for item in listing.left_out:
+            self.skip(item.image, item.reason)
+        for entry in track(listing.entries, "read"):
+            listing.read(entry, self)
+
+    def summary(self) -> str:
+        entries, count = self.listing.entries, self._classes.total()
+        examples = {each.pairing: f"{each.image} with {each.example}" for each in entries}
+        pairings = Counter(each.pairing for each in entries)
+        sizes = ", ".join(f"{amount:,} {name}" for name, amount in self._sizes.items())
+        sections = {
+            "Paired": [
+                f"{counted(n, 'image')} {how}, as {examples[how]}"
+                for how, n in pairings.most_common()
+            ],
+            "Masks": [f"{counted(n, 'time')}, {rule}" for rule, n in self.rules.most_common()],
+            "Classes": [
+                f"{name or 'no class'}: {counted(n, 'object')}"
+                for name, n in self._classes.most_common()
+            ]
+            if any(self._classes)
+            else [],
+            "Sizes": [f"{sizes} (by 32 and 96 px squared, with the image 1024 px across)"],
+            "Skipped": self._skips() or ["nothing"],
+            "Check": self._doubts(),
+        }
+        lines = [f"Read {counted(count, 'object')} in {counted(len(self.pictures), 'image')}."]
+        for title, items in sections.items():
+            shown = (
+                items
+                if len(items) <= _MOST_LISTED
+                else [*items[: _MOST_LISTED - 1], f"and {len(items) - _MOST_LISTED + 1:,} more"]
+            )
+            lines += [f"  {'' if row else title + ':':9}{item}" for row, item in enumerate(shown)]
+        return "\n".join(re.sub(r"[\x00-\x1f]", "?", line) for line in lines)
+
+    def _skips(self) -> list[str]:
+        """Reasons that differ only in their files and numbers are told once."""
+        alike = defaultdict(list)
+        for _, image, name, reason in self.skipped:
+            alike["object" if name else "file", re.sub(r"\S*[/.]\w\S*|\d+", "", reason)].append(
+                (image, reason)
+            )
+        ranked = sorted(alike.items(), key=lambda item: -len(item[1]))
+        return [
+            f"{counted(len(cases), unit)}, as {'in ' * (unit == 'object')}{cases[0][0]}: "
+            f"{cases[0][1]}"
+            for (unit, _), cases in ranked
+        ]
+
+    def _doubts(self) -> list[str]:
+        doubts = []
+        if self._in_pieces:
+            doubts.append(
+                f"one label covers several separate pieces in "
+                f"{counted(len(self._in_pieces), 'object')}, as in "
+                f"{self._in_pieces[0]}. If each piece is an object, add --split-components"
+            )
+        if not self.pictures and (wanted := self.listing.settings.get("categories")):
+            doubts.append(
+                f"no object has a class out of {', '.join(wanted)}. Without --categories, the "
+                f"classes are listed"
+            )
+        return doubts
+
+    def _keep(self, picture: Picture, pixels: RGB | None) -> None:
+        self.pictures.append(picture)
+        for name, mask in picture.masks():
+            self._classes[picture.category(name)] += 1
+            areas = label_components(crop_to_object(mask))[1]
+            size = areas.sum() * (1024 / max(picture.shape)) ** 2
+            self._sizes[next(kind for kind, most in SIZES.items() if size < most)] += 1
+            if areas.max() < (1 - _LEAST_PIECE) * areas.sum():
+                self._in_pieces.append(picture.image)
