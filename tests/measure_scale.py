@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from samscope.core.formats import write_table
+from samscope.core.parquet import write_table
 from samscope.core.project import PACKAGE
 from samscope.methods.registry import STRATEGIES
 from samscope.methods.scores import OUTPUT_COLUMNS

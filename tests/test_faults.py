@@ -88,7 +88,7 @@ def test_a_carriage_return_in_a_name_stays_in_its_row(audited):
     "damaged",
     [
         ["audit/scores.csv"],
-        ["features/store/*/*", "audit/scores/*/box.parquet", "store/scores/*", "audit/report.html"],
+        ["features/store/*/*", "audit/scores/*.parquet", "store/scores/*", "audit/report.html"],
     ],
 )
 def test_an_audit_makes_again_what_is_damaged(audited, small_sam_path, damaged):

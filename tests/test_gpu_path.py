@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 import torch
 
+from samscope.core.locks import claim_card
 from samscope.methods.stored_sam import count_on_device, count_on_host
 from samscope.models import attention, vit
 from samscope.models.batching import Batcher, prefetch
 from samscope.models.first_sam import SamEncoder
+from samscope.models.hardware import resolve_device
 from support.layouts import block, corner, noise
 from support.networks import small_sam
 
@@ -85,3 +87,45 @@ def test_jobs_get_a_card_each_and_a_killed_one_gives_its_card_back(tmp_path, mon
         with start() as third:
             first.kill()
             assert third.stdout.readline() == cards[0]
+
+
+def test_without_a_card_no_job_waits_for_one(monkeypatch, capsys):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert claim_card(None) is None and not capsys.readouterr().err
+    assert claim_card(2) is None and "gpu=2, but finds 0 cards" in capsys.readouterr().err
+
+
+def test_a_card_that_torch_cannot_use_is_named(tmp_path, monkeypatch, capsys):
+    (tool := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'Tesla V100, 535.104'\n")
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert resolve_device("auto") == CPU
+    assert "Tesla V100 with driver 535.104" in capsys.readouterr().err
+    facts = {
+        "is_available": True,
+        "get_device_capability": (7, 0),
+        "get_device_name": "V100",
+        "get_arch_list": ["sm_75", "sm_120"],
+    }
+    for name, value in facts.items():
+        monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
+    with pytest.raises(ValueError, match="V100 is too old .* Install a torch that fits"):
+        resolve_device("cuda")
+    facts["get_arch_list"].append("sm_70")
+    assert resolve_device("auto").type == "cuda"
+
+
+def test_a_failed_compilation_runs_uncompiled_and_says_so(monkeypatch, capsys):
+    def broken(*arguments):
+        raise RuntimeError("Failed to find C compiler.")
+
+    encoder = SamEncoder(small_sam(), CPU, "fp32")
+    expected = encoder(IMAGES[0]).maps
+    monkeypatch.setattr(torch, "compile", lambda *_, **__: broken)
+    encoder.compile()
+    torch.testing.assert_close(encoder(IMAGES[0]).maps, expected)
+    assert (
+        capsys.readouterr().err.count("uncompiled, since compiling it failed: Failed to find") == 1
+    )

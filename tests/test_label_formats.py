@@ -25,7 +25,7 @@ def test_yolo_with_its_class_names(tmp_path, names):
     outline = " ".join(map(str, np.divide(square(9, 6, 30), [WIDTH, HEIGHT] * 4)))
     (labels := tmp_path / "labels/train").mkdir(parents=True)
     lines = {
-        "a": f"1 {outline}\r\n\r\n0 {outline} 0.93\r\n0 0.5 0.5 0.1 0.1",
+        "a": f"1 {outline}\r\n\r\n0 {outline} 0.93\r\n0 0.5 0.5 0.1 0.1 0.9 1",
         "b": "",
         "c": "0 9 6 39 6 39 36",
     }
@@ -116,6 +116,7 @@ def test_a_tools_own_path_finds_the_photo_unless_it_could_mean_another(tmp_path,
             {"image_names": "{id}/images/{id}.png", "mask_names": "{id}/masks/*.png"},
         ),
         ("x_1.png", ["x_1-cat_a.png", "x_1-dog-b.png"], {"mask_names": "{id}-*.png"}),
+        ("face_mask_01.jpg", ["face_mask_01_mask.png"], {}),
         ("x (a).png", ["x.png"], {"image_names": "{id} (a).png"}),
     ],
 )

@@ -177,12 +177,13 @@ def test_a_boolean_tiff_is_read_by_its_values(read, options):
 
 
 def test_a_stack_of_masks_is_refused(read):
-    assert "has 3 pages" in read(np.stack([IDS] * 3), tiff={"photometric": "minisblack"})
+    assert "has 3 planes" in read(np.stack([IDS] * 3), tiff={"photometric": "minisblack"})
 
 
 @pytest.mark.parametrize(
     ("name", "text", "mask"),
     [
+        ("classes.txt", "cat\ndog", IDS),
         ("class_names.txt", "\ufeff_background_\r\ncat\r\ndog\r\n", palette(IDS)),
         (
             "labelmap.txt",
@@ -201,3 +202,47 @@ def test_pieces_keep_their_class(read):
     item = read(np.uint8(15) * (IDS > 0), split_components=True, categories=[15])
     assert_holds(item, DISC, OVAL)
     assert item.categories == {"1.1": "15", "1.2": "15"}
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.gif"])
+def test_a_sorted_palette_keeps_black_as_its_background(read, name):
+    road = block(35, 0, 25, WIDTH)
+    assert_holds(read(Image.fromarray(grey(road)).quantize(), name), road)
+
+
+def test_on_a_void_ground_every_value_is_an_object(read):
+    assert_holds(read(IDS + grey(IDS == 0), void=255), DISC, OVAL)
+
+
+def test_a_wall_round_a_cell_is_no_blend(read):
+    wall = ndimage.binary_dilation(DISC, iterations=2) & ~DISC
+    assert_holds(read(np.uint8(2) * DISC + wall), DISC, wall)
+
+
+@pytest.mark.parametrize("ground", [(0, 0, 0), (68, 1, 84), (255, 255, 255)])
+def test_a_clear_margin_leaves_the_ground_as_it_was(read, ground):
+    colours = np.uint8([ground, (220, 20, 60)])[DISC.astype(int)]
+    assert_holds(read(np.dstack([colours, grey(block(0, 40, HEIGHT, 50))])), DISC)
+
+
+def test_resized_colours_on_a_clear_ground_stay_two_objects(read):
+    ids = np.uint8(block(10, 10, 30, 30) + 2 * block(10, 40, 30, 30))[::2, ::2]
+    item = read(
+        Image.fromarray(np.dstack([COLOURS[ids], grey(ids > 0)])).resize(
+            (WIDTH, HEIGHT), Image.Resampling.BILINEAR
+        )
+    )
+    assert [mask.sum() for mask in item.masks.values()] == pytest.approx([900, 900], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("name", "colours"),
+    [
+        ("a.webp", [(0,) * 3, (255,) * 3, (255,) * 3]),
+        ("a.jpg", [(0,) * 3, (255, 0, 0), (0, 128, 0)]),
+        ("a.jpg", [(255,) * 3, (255, 0, 0), (255, 0, 0)]),
+    ],
+)
+def test_a_lossy_mask_is_one_object(read, name, colours):
+    [mask] = read(np.uint8(colours)[IDS], name).masks.values()
+    assert (mask != (IDS > 0)).sum() < 0.1 * mask.sum()

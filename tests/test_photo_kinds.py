@@ -93,3 +93,22 @@ def test_a_stack_is_never_read_as_its_first_page(tmp_path):
     for path in paths:
         with pytest.raises(UnusableFileError, match="3 (pages|frames). Save each"):
             read_photo(path)
+
+
+def test_a_sparse_signal_is_no_outlier(tmp_path):
+    values = 100 + PHOTO[..., 0].astype(np.uint16) // 32
+    values[5:10, 5:10] = 4000
+    photo = read_photo(tiff(tmp_path, values))
+    assert (photo[20:].max(), photo[7, 7, 0]) == (7, 249)
+
+
+@pytest.mark.parametrize("mode", ["YCbCr", "CMYK"])
+def test_other_colour_spaces_are_converted(tmp_path, mode):
+    path = save(tmp_path / "a.tif", Image.fromarray(PHOTO).convert(mode), compression="tiff_lzw")
+    assert np.abs(read_photo(path).astype(int) - PHOTO).max() <= 4
+
+
+def test_three_pages_are_not_taken_for_colours(tmp_path):
+    first, *rest = Image.fromarray(PHOTO).split()
+    with pytest.raises(ValueError, match="has 3 pages"):
+        read_photo(save(tmp_path / "a.tif", first, save_all=True, append_images=rest))

@@ -7,7 +7,8 @@ import pytest
 
 import samscope
 from samscope.core.errors import UnusableFileError
-from samscope.core.formats import read_table, write_json, write_table
+from samscope.core.json_files import write_json
+from samscope.core.parquet import read_table, write_table
 from samscope.core.points import Prompt
 from samscope.core.shards import Shard
 from samscope.datasets.importing import import_shard
@@ -17,7 +18,8 @@ from samscope.datasets.pointprompt import read_object_counts
 from samscope.datasets.writing import write_object_set
 from samscope.papers.prompting.clicks import score_clicks
 from samscope.papers.prompting.logs import import_clicks
-from samscope.pipeline.steps.segmenting import embed_images, fetch_weights
+from samscope.pipeline.steps.fetching import fetch_weights
+from samscope.pipeline.steps.segmenting import embed_images
 from support.layouts import corner, noise
 from support.pointprompt import GREEN, IOUS, RAMP, RED, ragged, save_npy, write_pointprompt
 

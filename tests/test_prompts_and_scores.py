@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from samscope.core.formats import read_table, write_table
 from samscope.core.masks import decode_rle, encode_rle
+from samscope.core.parquet import read_table, write_table
 from samscope.core.points import Prompt
 from samscope.datasets.object_set import Picture
 from samscope.datasets.writing import write_object_set

@@ -2,13 +2,16 @@ import numpy as np
 import pytest
 import torch
 from segment_anything import SamPredictor
+from torch.nn import functional
 
 import samscope
 from samscope.core.errors import InputError
 from samscope.core.points import Prompt
 from samscope.models import attention
 from samscope.models.feature_store import FeatureStore
+from samscope.models.features import fitted_shape
 from samscope.models.first_sam import SamDecoder
+from samscope.models.upscaling import upscale_edges, upscale_whole
 from samscope.models.weights import find_weights
 from support.layouts import noise
 from support.networks import small_sam
@@ -20,6 +23,7 @@ PROMPTS = [
     {"points": [[10, 90], [150, 50], [299, 0]], "labels": [1, 0, 1]},
     {"points": [[40, 40]], "labels": [0], "box": [0, 0, 60, 99]},
     {"points": [[30, 70]], "labels": [1]},
+    {"points": [[14 * n, 5 * n] for n in range(20)], "labels": [1, 0] * 10},
 ]
 
 
@@ -67,7 +71,7 @@ def test_bf16_features_are_close_and_half_the_size(small_sam_path, features):
     assert 0 < (rounded - exact).norm() / exact.norm() < 0.03
 
 
-@pytest.mark.parametrize("prompt", PROMPTS[:4])
+@pytest.mark.parametrize("prompt", PROMPTS)
 def test_masks_are_the_stock_predictors(model, features, stock, prompt):
     arrays = [
         np.array(prompt[key]) if key in prompt else None for key in ("points", "labels", "box")
@@ -80,11 +84,27 @@ def test_masks_are_the_stock_predictors(model, features, stock, prompt):
     assert predicted_iou == pytest.approx([*single[1], *triple[1]], abs=1e-5)
 
 
+@pytest.mark.parametrize("stretches", [False, True])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 2000), (100, 37), (480, 640), (2100, 1300)])
+def test_upscaling_only_the_edges_gives_the_whole_mask(shape, stretches):
+    coarse = torch.randn(1, 2, 9, 9, generator=torch.Generator().manual_seed(0))
+    logits = functional.interpolate(coarse, 256, mode="bicubic")
+    arguments = logits, shape, fitted_shape(shape, stretches), stretches
+    assert (upscale_edges(*arguments) != upscale_whole(*arguments)).float().mean() < 1e-5
+
+
+def test_one_images_tokens_never_serve_for_another(model, features):
+    first = model.predict(features, **PROMPTS[0]).predicted_iou
+    other = model.predict(model.embed(IMAGE[::-1]), **PROMPTS[0]).predicted_iou
+    assert (other != first).all()
+    assert (model.predict(features, **PROMPTS[0]).predicted_iou == first).all()
+
+
 def test_unequal_prompts_decode_together_as_they_do_alone(model, features):
     prompts = [Prompt.checked(p.get("points"), p.get("labels"), p.get("box")) for p in PROMPTS]
     batches = SamDecoder(small_sam(), torch.device("cpu")).decode(features, prompts)
     decoded = [each for batch in batches for each in zip(*batch, strict=True)]
-    assert sorted(index for index, *_ in decoded) == [0, 1, 2, 3, 4]
+    assert sorted(index for index, *_ in decoded) == [0, 1, 2, 3, 4, 5]
     for index, masks, predicted_iou, _ in decoded:
         alone = model.predict(features, **PROMPTS[index])
         assert (masks.numpy() != alone.masks).mean() < 1e-4

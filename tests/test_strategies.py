@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -7,9 +9,14 @@ from hypothesis.extra.numpy import arrays
 from skimage.measure import shannon_entropy
 
 import samscope
+from samscope.audit.library import _pictures
 from samscope.core.points import Prompt
+from samscope.datasets.items import Item
+from samscope.methods.attempts import side_by_side
+from samscope.methods.evaluation import evaluate
 from samscope.methods.feedback import add_click
-from samscope.methods.options import Counts
+from samscope.methods.options import Counts, Options
+from samscope.methods.own_model import OwnModel
 from samscope.methods.registry import STRATEGIES
 from samscope.methods.saliency import SaliencySampler
 from samscope.methods.strategies import _patch_entropies, entropy, max_distance
@@ -138,5 +145,27 @@ def test_the_search_alternates_until_nothing_changes():
     def ridge(counts):
         return -((counts.inclusion - 3 * counts.exclusion) ** 2) - 20 * (counts.exclusion - 3) ** 2
 
-    assert search_counts(ridge, Counts(5, 1), range(1, 12), range(1, 5)) == Counts(9, 3)
-    assert search_counts(lambda counts: 0, Counts(5, 2), [1, 9], [1]) == Counts(5, 2)
+    def score(attempts):
+        return {(name, counts): ridge(counts) * (name == "ridge") for name, counts in attempts}
+
+    best = search_counts(
+        score, ["ridge", "flat"], Counts(5, 1), inclusion=range(1, 12), exclusion=range(1, 5)
+    )
+    assert best == {"ridge": Counts(9, 3), "flat": Counts(5, 1)}
+
+
+def test_attempts_share_a_batch_and_no_prompt_is_decoded_twice():
+    batches = []
+
+    class Recorder(OwnModel):
+        def segment(self, features, prompts, *rest):
+            batches.append(len(prompts))
+            return super().segment(features, prompts, *rest)
+
+    model = Recorder(SimpleNamespace(embed=np.shape, predict=lambda *_, **__: (block(), [1])), "")
+    picture = next(_pictures([Item("a", noise(), {"1": block()}, {}, None)], ""))
+    options = Options(Counts(2, 1))
+    for names in (["random", "kmedoids", "random"], ["kmedoids", "entropy"]):
+        method = side_by_side([(STRATEGIES[name], options) for name in names])
+        assert evaluate([picture], method, model, options)["prompt"].tolist() == names
+    assert batches == [2, 1]

@@ -9,8 +9,8 @@ from samscope.datasets.object_set import Picture, read_object_set, read_skipped
 from samscope.datasets.writing import write_object_set
 from samscope.models.diffusion import DiffusionInpainter
 from samscope.models.weights import find_weights
+from samscope.pipeline.steps.fetching import fetch_weights
 from samscope.pipeline.steps.filling import inpaint_backgrounds
-from samscope.pipeline.steps.segmenting import fetch_weights
 from samscope.synthesis import warp
 from samscope.synthesis.composites import compose
 from samscope.synthesis.inpainting import biharmonic, hole_around, remove_object
@@ -87,8 +87,15 @@ def test_an_object_that_is_always_flagged_is_left_out_and_listed(tmp_path):
     fetch_weights(tmp_path / "sd.json", model="sd", entry=entry)
     with write_object_set(tmp_path / "selected", "styled") as writer:
         writer.add(Picture("styled", "a", "a", 64, 64), PHOTO, [("a", MASK)])
-    paths = tmp_path / "selected", [tmp_path / "sd.json"], tmp_path / "out"
-    inpaint_backgrounds(*paths, shard={"dataset": "styled"}, store=tmp_path, seed=0, device="cpu")
+    paths = tmp_path / "selected", tmp_path / "out"
+    inpaint_backgrounds(
+        *paths,
+        weights=[tmp_path / "sd.json"],
+        shard={"dataset": "styled"},
+        store=tmp_path,
+        seed=0,
+        device="cpu",
+    )
     assert read_object_set(tmp_path / "out") == []
     assert "safety filter" in read_skipped(tmp_path / "out")["reason"].item()
 

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from samscope.core.errors import InputError
-from samscope.core.formats import read_json, read_table, write_table
+from samscope.core.json_files import read_json
+from samscope.core.parquet import read_table, write_table
 from samscope.core.spreadsheet import write_csv
 from samscope.measures.settings import CPR_SWEEP, DOGD_SWEEP
 from samscope.methods.scores import OUTPUT_COLUMNS

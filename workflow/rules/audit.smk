@@ -2,21 +2,21 @@
 if AUDIT:
     AUDITED = {"dataset": next(iter(PLAN.datasets)), "shard": 0}
 
-    rule audit_prompt:
-        """Score every object of an audit, with one model and one method."""
+    rule audit_prompts:
+        """Score every object of an audit, with one model under each prompt."""
         input:
             object_set=expand(OBJECT_SET, **AUDITED),
             embedded=expand(rules.embed_images.output, **AUDITED, allow_missing=True),
             weights=rules.fetch_weights.output,
             salience=branch(
-                lambda wildcards: METHODS[wildcards.prompt].needs_salience,
+                any(METHODS[name].needs_salience for name in AUDIT["prompts"]),
                 then=expand(rules.fetch_weights.output, model=AUDIT["saliency_network"]),
                 otherwise=[],
             ),
         output:
-            out=RESULTS / "audit/scores/{model}/{prompt}.parquet",
+            out=RESULTS / "audit/scores/{model}.parquet",
         log:
-            RESULTS / "logs/audit_prompt/{model}/{prompt}.log",
+            RESULTS / "logs/audit_prompts/{model}.log",
         conda:
             conda_env("models")
         threads: 8
@@ -26,8 +26,8 @@ if AUDIT:
             gpu=CONFIG["gpus_per_job"],
         params:
             call=call(
-                "pipeline.steps.segmenting:audit_prompt",
-                prompt=lambda wildcards: wildcards.prompt,
+                "audit.scored_rows:audit_prompts",
+                prompts=AUDIT["prompts"],
                 points=AUDIT["points"],
                 store=STORE / "scores",
                 seed=SEED,
@@ -42,7 +42,7 @@ if AUDIT:
             object_set=expand(OBJECT_SET, **AUDITED),
             shapes=expand(rules.measure_shapes.output, **AUDITED),
             textures=expand(rules.measure_textures.output, **AUDITED),
-            scores=expand(rules.audit_prompt.output, model=AUDIT["models"], prompt=AUDIT["prompts"]),
+            scores=expand(rules.audit_prompts.output, model=AUDIT["models"]),
             embedded=expand(rules.embed_images.output, **AUDITED, model=AUDIT["models"]),
             template=PACKAGE / "audit/report.html.jinja",
         output:

@@ -67,13 +67,13 @@ LAUNCH = shlex.join([*PYTHON, "-P", str(PACKAGE / "pipeline/launch.py")])
 # Otherwise glibc hands each large tensor back to the system, and faults in the next one.
 KEEP_HEAP = "MALLOC_MMAP_THRESHOLD_=2000000000 MALLOC_TRIM_THRESHOLD_=2000000000"
 # Snakemake counts a machine's GPUs, but gives no job a card. A cluster's scheduler does.
-COUNTS_GPUS = "gpu" in workflow.global_resources and not workflow.remote_exec
-CARDS = workflow.global_resources["gpu"].value if COUNTS_GPUS else 0
+GPUS = workflow.global_resources["gpu"].value if "gpu" in workflow.global_resources else "all"
+CARDS = "" if workflow.remote_exec else f"--cards {GPUS}"
 # Rules call these shell functions, which keep paths and the device out of the commands that
 # Snakemake compares. So moving the installation, or going on with a CPU, re-runs nothing.
 shell.prefix(
     f'set -euo pipefail; step() ({KEEP_HEAP} {LAUNCH} "$@"); '
-    f'device_step() (step "$@" --device {CONFIG["device"]} --cards {CARDS}); '
+    f'device_step() (step "$@" --device {CONFIG["device"]} {CARDS}); '
 )
 STEP = "step --log {log:q} --call {params.call:q} {params.files}"
 DEVICE_STEP = f"device_{STEP}"

@@ -48,7 +48,7 @@ rule fetch_weights:
         runtime=growing(120),
     params:
         call=call(
-            "pipeline.steps.segmenting:fetch_weights",
+            "pipeline.steps.fetching:fetch_weights",
             model=lambda wildcards: wildcards.model,
             entry=lambda wildcards: CONFIG["models"][wildcards.model],
         ),

@@ -1,4 +1,6 @@
 # The stages of a data set of kind styled_objects. Each writes an object set.
+STYLED = PLAN.of_kind("styled_objects")
+DIFFUSED = [name for name in STYLED if PLAN.datasets[name]["inpainting"] in CONFIG["models"]]
 
 
 rule select_objects:
@@ -28,7 +30,7 @@ rule select_objects:
 
 
 rule inpaint_backgrounds:
-    """Remove each selected object from its photo."""
+    """Remove each selected object from its photo, with a diffusion model."""
     input:
         selected=rules.select_objects.output,
         weights=PLAN.model_files(rules.fetch_weights.output, "inpainting"),
@@ -36,6 +38,8 @@ rule inpaint_backgrounds:
         out=directory(RESULTS / "styling/{dataset}/{shard}/backgrounds"),
     log:
         RESULTS / "logs/inpaint_backgrounds/{dataset}/{shard}.log",
+    wildcard_constraints:
+        dataset=one_of(DIFFUSED),
     conda:
         conda_env("models")
     threads: 8
@@ -53,6 +57,34 @@ rule inpaint_backgrounds:
         files=named_files,
     shell:
         DEVICE_STEP
+
+
+rule fill_backgrounds:
+    """Remove each selected object from its photo, with the biharmonic stand-in."""
+    input:
+        selected=rules.select_objects.output,
+    output:
+        out=directory(RESULTS / "styling/{dataset}/{shard}/backgrounds"),
+    log:
+        RESULTS / "logs/fill_backgrounds/{dataset}/{shard}.log",
+    wildcard_constraints:
+        dataset=one_of(name for name in STYLED if name not in DIFFUSED),
+    conda:
+        conda_env("data")
+    threads: 1
+    resources:
+        mem_mb=growing(4000),
+        runtime=growing(120),
+    params:
+        call=call(
+            "pipeline.steps.filling:inpaint_backgrounds",
+            shard=PLAN.shard,
+            store=STORE / "backgrounds",
+            seed=SEED,
+        ),
+        files=named_files,
+    shell:
+        STEP
 
 
 rule alter_shapes:
@@ -111,7 +143,7 @@ rule transfer_style:
     log:
         RESULTS / "logs/transfer_style/{dataset}/{shard}.log",
     wildcard_constraints:
-        dataset=one_of(PLAN.of_kind("styled_objects")),
+        dataset=one_of(STYLED),
     conda:
         conda_env("models")
     threads: 8

@@ -9,7 +9,8 @@ from samscope.audit.findings import Findings
 from samscope.audit.page import render_page
 from samscope.core.atomic import write_text
 from samscope.core.files import AUDIT_OUTPUTS, digest_file
-from samscope.core.formats import read_json, read_shards, read_table, write_json
+from samscope.core.json_files import read_json, write_json
+from samscope.core.parquet import read_shards, read_table
 from samscope.core.spreadsheet import write_csv
 from samscope.datasets.object_set import OBJECT_KEY, read_object_set, read_skipped
 from samscope.stats.estimates import Bootstrap

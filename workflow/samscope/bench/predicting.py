@@ -1,6 +1,8 @@
 """Decoding, scoring and fine-tuning from stored features, beside the usual way to do each."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import skimage.data
@@ -8,12 +10,16 @@ import torch
 from segment_anything import SamPredictor
 
 from samscope.bench.timing import Comparison, Options, best_times
+from samscope.core.masks import bounding_box
 from samscope.core.points import Prompt, draw_points
-from samscope.methods.scores import Row, selected_iou
+from samscope.core.words import counted
+from samscope.methods.scores import Row, count_pixels, iou_of, selected_iou
 from samscope.methods.stored_sam import StoredSam
 from samscope.models.checkpoint import load_sam
-from samscope.models.features import Features
+from samscope.models.features import Features, fitted_shape
 from samscope.models.first_sam import SamDecoder, SamEncoder
+from samscope.models.interface import Model
+from samscope.models.upscaling import upscale_whole
 from samscope.papers.prompting.training import Example, Trainer
 
 _PROMPTS = {"cpu": 16, "cuda": 256}
@@ -21,6 +27,54 @@ _PROMPTS = {"cpu": 16, "cuda": 256}
 _STEPS = {"cpu": (1, 8), "cuda": (16, 128)}
 _IMAGE = skimage.data.coffee()
 _CUP = np.hypot(*np.ogrid[-130:270, -290:310]) < 110
+
+
+def compare_predicting(options: Options) -> Iterator[Comparison]:
+    """One prompt at a time, as a user's loop makes them, in fp32."""
+    stock, model = (
+        SamPredictor(load_sam(options.weights).to(options.device)),
+        Model(options.weights, options.device.type, "fp32"),
+    )
+    stock.set_image(_IMAGE)
+    features, box = (
+        Features({"embedding": stock.features[0]}, _CUP.shape),
+        np.array(bounding_box(_CUP)),
+    )
+    rng = np.random.default_rng(0)
+    for count in (0, 1, 7, 20, 50):
+        drawn = Prompt.of(
+            draw_points(_CUP, count - count // 3, rng), draw_points(~_CUP, count // 3, rng)
+        )
+        prompt = (drawn.points, drawn.labels, None) if count else (None, None, box)
+        calls = partial(stock.predict, *prompt), partial(model.predict, features, *prompt)
+        theirs, ours = (iou_of(*count_pixels(call()[0][-3:], _CUP)) for call in calls)
+        stage = f"predict, for {counted(count, 'point') if count else 'a box'}"
+        times = best_times(*calls, rounds=15)
+        yield Comparison(
+            stage,
+            "SamPredictor.predict",
+            times[0],
+            times[1],
+            f"IoUs differ by {np.abs(ours - theirs).max():.0e} at most",
+        )
+
+    small, large = (
+        partial(
+            model.predict, replace(features, image_shape=(int(400 * n), int(600 * n))), box=n * box
+        )
+        for n in (2, 6.5)
+    )
+    prediction = large()
+    shape = prediction.masks.shape[1:]
+    whole = upscale_whole(
+        torch.from_numpy(prediction.logits)[None], shape, fitted_shape(shape, False), False
+    )
+    times = best_times(small, large, rounds=15)
+    differing = np.count_nonzero(whole[0].numpy() != prediction.masks)
+    agreement = f"{differing} pixels differ from SAM's upscaling"
+    yield Comparison(
+        "predict on 10 megapixels", "the same on 1 megapixel", times[0], times[1], agreement
+    )
 
 
 def compare_decoding(options: Options) -> Iterator[Comparison]:
@@ -47,15 +101,13 @@ def compare_decoding(options: Options) -> Iterator[Comparison]:
 
     baseline, ours = (seconds / len(prompts) for seconds in best_times(run_stock, run_ours))
     gap = np.abs(np.subtract(ious["ours"], ious["stock"])).mean()
-    # Most of the Prompting benchmark has one prompt at a time for an image.
-    [alone] = best_times(lambda: score(prompts[:1]))
     yield Comparison(
         f"decode and score a prompt, of {len(prompts)}",
         "SamPredictor.predict and NumPy",
         baseline,
         ours,
         f"oracle IoU differs by {gap:.0e} (mean)",
-        {"decode": alone},
+        {"decode": ours},
     )
 
 

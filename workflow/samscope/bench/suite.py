@@ -9,7 +9,8 @@ from segment_anything import sam_model_registry
 
 from samscope.bench.embedding import compare_encoders
 from samscope.bench.paper_cost import project_paper
-from samscope.bench.predicting import compare_decoding, compare_finetuning
+from samscope.bench.predicting import compare_decoding, compare_finetuning, compare_predicting
+from samscope.bench.startup import compare_startup
 from samscope.bench.strategies import compare_prompting
 from samscope.bench.style_transfer import compare_style_transfer
 from samscope.bench.timing import Comparison, Options
@@ -21,11 +22,13 @@ from samscope.models.weights import Weights, find_weights
 
 STAGES: dict[str, Callable[[Options], Iterator[Comparison]]] = {
     "encoder": compare_encoders,
+    "predict": compare_predicting,
     "decoder": compare_decoding,
     "finetuning": compare_finetuning,
     "style_transfer": compare_style_transfer,
     "tree_likeness": compare_sweep,
     "prompting": compare_prompting,
+    "startup": compare_startup,
 }
 
 

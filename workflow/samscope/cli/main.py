@@ -27,7 +27,8 @@ def main() -> None:
         reading = {key: options.pop(key) for key in _READING if key in options}
         # Each imports only what it needs, so that `inspect` and `--help` don't wait for torch.
         if (command := options.pop("command")) == "audit":
-            from samscope.cli.audit import Request, run_audit
+            from samscope.cli.audit import run_audit
+            from samscope.cli.request import Request
 
             run_audit(Request(**options, reading=reading))
         elif command == "inspect":

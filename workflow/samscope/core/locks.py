@@ -1,18 +1,26 @@
 """File locks, which the system frees when their process ends, however it ends."""
 
-import fcntl
 import os
 import re
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from samscope.core.cards import visible_cards
 from samscope.core.errors import InputError
+from samscope.core.progress import warn
+from samscope.core.words import counted
+
+if sys.platform == "win32":
+    raise SystemExit("samscope: The workflow and the commands need Linux. On Windows, use WSL 2.")
+
+import fcntl
 
 _ALIVE = ".snakemake/samscope.lock"
 
@@ -90,20 +98,25 @@ def alone(lock: Path, refusal: str) -> Iterator[None]:
         yield
 
 
-def claim_card(count: int) -> str:
-    """Wait for one of the first `count` visible GPUs, and keep it until this process ends."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    cards = (list(map(str, range(count))) if visible is None else visible.split(","))[:count]
+def _open(path: Path) -> int:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+
+
+def claim_card(count: int | None) -> str | None:
+    """Wait for one of the first `count` visible GPUs, and keep it until this process ends.
+
+    Without a count, any of them will do. None if there is none.
+    """
+    cards = visible_cards()
+    if count and len(cards) < count:
+        warn(f"The run was given gpu={count}, but finds {counted(len(cards), 'card')}.")
     folder = Path(tempfile.gettempdir(), f"samscope-{os.getuid()}")
-    descriptors = {card: _open(folder / f"gpu{card}.lock") for card in cards}
-    while True:
+    descriptors = {card: _open(folder / f"gpu{card}.lock") for card in cards[:count]}
+    while descriptors:
         for card, descriptor in descriptors.items():
             with suppress(BlockingIOError):
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 return card
         time.sleep(1)
-
-
-def _open(path: Path) -> int:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    return None

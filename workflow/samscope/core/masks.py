@@ -12,8 +12,6 @@ from samscope.core.errors import InputError
 Mask: TypeAlias = NDArray[np.bool_]
 Box: TypeAlias = tuple[int, int, int, int]
 Shape: TypeAlias = tuple[int, int]
-# The outermost rows and columns.
-BORDER = (np.s_[0, :], np.s_[-1, :], np.s_[:, 0], np.s_[:, -1])
 
 
 def as_mask(values: ArrayLike) -> Mask:
@@ -33,6 +31,11 @@ def box_slices(box: Box, margin: int = 0) -> tuple[slice, slice]:
     """The rows and columns of a box grown by `margin`, cut off at the frame."""
     x0, y0, x1, y1 = box
     return slice(max(y0 - margin, 0), y1 + margin + 1), slice(max(x0 - margin, 0), x1 + margin + 1)
+
+
+def border_of(values: NDArray[Any]) -> NDArray[Any]:
+    """The outermost rows and columns, end to end."""
+    return np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
 
 
 def crop_to_object(mask: Mask, margin: int = 0) -> Mask:

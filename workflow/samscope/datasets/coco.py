@@ -35,7 +35,8 @@ def read_coco(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
         items = list(_read_file(file, folder, prefix, settings))
         yield from items
         named = {item.image.replace("\\", "/") for item in items}
-        for path in sorted(path.relative_to(folder) for path in walk_files(folder)):
+        used = {item.photo for item in items if isinstance(item, Entry)}
+        for path in sorted(path.relative_to(folder) for path in set(walk_files(folder)) - used):
             if is_image_file(path) and (name := prefix + path.as_posix()) not in named:
                 yield LeftOut(printable(name), f"{file.name} doesn't name it")
 
@@ -120,7 +121,13 @@ def _find_photos(file_names: Mapping[str, str], folder: Path) -> dict[str, str]:
     claims: dict[Path, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     for key in file_names.keys() - found.keys():
         *parents, last = re.split(r"[\\/]", plain(file_names[key]))
-        spellings = (last, plain(unquote(last)), _UPLOAD_PREFIX.sub("", last))
+        spellings = (
+            last,
+            plain(unquote(last)),
+            _UPLOAD_PREFIX.sub("", last)
+            if "upload" in parents or not last[:8].isdecimal()
+            else last,
+        )
         fits = defaultdict(list)
         for path in next(filter(None, map(by_name.get, spellings)), ()):
             pairs = zip(parents[::-1], map(plain, path.absolute().parts[-2::-1]), strict=False)

@@ -1,6 +1,5 @@
-"""From an image file to its stored values: tifffile for TIFF, and Pillow for the rest."""
+"""From an image file to its stored values: through tifffile or Pillow."""
 
-import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -35,7 +34,7 @@ class Stored:
     """A file's (H, W, bands) values, upright and without alpha.
 
     With a `palette`, they are indices into its colours. `bands_are` says what the file calls its
-    last axis: `colours`, `bands`, or `pages`, which may be bands or separate images.
+    last axis: `colours`, `bands`, `pages`, or `planes` if it doesn't say.
     """
 
     values: NDArray[Any]
@@ -52,7 +51,10 @@ class Stored:
     def is_nodata(self) -> Mask | None:
         if self.nodata is None:
             return None
-        matches = np.isnan(self.values) if math.isnan(self.nodata) else self.values == self.nodata
+        # The tag is text, in which a float is rounded.
+        matches = np.isclose(
+            self.values, self.nodata, 1e-5 * (self.values.dtype.kind == "f"), 0, equal_nan=True
+        )
         return np.asarray(matches.all(axis=2))
 
 
@@ -77,14 +79,15 @@ def decode(path: Path) -> Stored:
 def _decode_other(path: Path) -> tuple[Stored, int]:
     with Image.open(path) as image:
         _check_size(image.width, image.height)
-        is_lossy = image.format in ("JPEG", "MPO")
+        is_lossy = image.format in ("JPEG", "MPO") or (
+            image.format == "WEBP" and b"VP8L" not in path.read_bytes()
+        )
         # A camera's further frames are previews of its first.
-        if not is_lossy and (frames := getattr(image, "n_frames", 1)) > 1:
+        if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
             raise ValueError(f"it has {frames} frames. Save each as a file of its own")
         if image.format == "PNG" and len(image.getbands()) > 1 and ";16" in str(image.tile):
-            values = imagecodecs.png_decode(
-                path.read_bytes()
-            )  # Pillow would keep 8 of the 16 bits.
+            # Pillow would keep 8 of the 16 bits.
+            values = imagecodecs.png_decode(path.read_bytes())
         elif image.mode.startswith(("P", "F", "I")) and image.mode != "PA":
             values = np.asarray(image)
         else:
@@ -109,7 +112,14 @@ def _decode_tiff(path: Path) -> tuple[Stored, int]:
     with tifffile.TiffFile(path) as file:
         page: Any = file.series[0].keyframe
         _check_size(page.imagewidth, page.imagelength)
-        (values, bands_are), space = _bands_last(file), page.photometric.name
+        if (space := page.photometric.name) not in (
+            "MINISBLACK",
+            "MINISWHITE",
+            "PALETTE",
+            "RGB",
+        ) and (space, page.compression.name) != ("YCBCR", "JPEG"):
+            return _decode_other(path)  # Pillow converts CMYK, YCbCr and Lab.
+        values, bands_are = _bands_last(file)
         alpha = palette = None
         if page.bitspersample < 8 and space != "PALETTE":
             values = values * np.uint8(255 // (2**page.bitspersample - 1))
@@ -122,15 +132,6 @@ def _decode_tiff(path: Path) -> tuple[Stored, int]:
             palette = (
                 np.arange(256**values.itemsize).astype(values.dtype)[::-1, None].repeat(3, axis=1)
             )
-        elif space == "SEPARATED" and values.dtype == np.uint8:
-            values = np.asarray(
-                Image.frombytes("CMYK", values.shape[1::-1], values.tobytes()).convert("RGB")
-            )
-        elif space not in ("MINISBLACK", "RGB") and (space, page.compression.name) != (
-            "YCBCR",
-            "JPEG",
-        ):
-            raise ValueError(f"its colours are {space}. Save it as RGB or grey")
         if space != "MINISBLACK" or values.shape[2] == 1:
             bands_are = "colours"
         nodata = page.tags.valueof(_GDAL_NODATA)
@@ -146,8 +147,10 @@ def _decode_tiff(path: Path) -> tuple[Stored, int]:
 
 
 def _bands_last(file: tifffile.TiffFile) -> tuple[NDArray[Any], str]:
-    """The (H, W, n) values, and whether the file calls that last axis `bands` or `pages`."""
-    series, *others = [each for each in file.series if not each.keyframe.is_reduced]
+    """The (H, W, n) values, and what the file calls that last axis."""
+    series, *others = [
+        each for each in file.series if not (each.keyframe.is_reduced or each.keyframe.is_mask)
+    ]
     kept = [
         pair
         for pair in zip(series.axes, series.shape, strict=True)
@@ -172,8 +175,10 @@ def _bands_last(file: tifffile.TiffFile) -> tuple[NDArray[Any], str]:
         return values[..., None], "bands"
     if extra[0] in "SC":
         return np.moveaxis(values, axes.index(extra[0]), -1), "bands"
+    if extra[0] == "I":
+        return np.moveaxis(values, 0, -1), "pages"
     # An array that was saved with no word on its axes. The shortest holds the bands.
-    return np.moveaxis(values, int(np.argmin(values.shape)), -1), "pages"
+    return np.moveaxis(values, int(np.argmin(values.shape)), -1), "planes"
 
 
 def _check_size(width: int, height: int) -> None:

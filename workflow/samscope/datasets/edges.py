@@ -60,13 +60,25 @@ class Shades:
         )
         return bool(is_apart and not self.is_soft)
 
-    def unblended(self) -> NDArray[Any] | None:
-        if self.count == 2 and self.top >= DARKEST_GREY:
+    def unblended(self, is_smoothed: bool, keeps_rims: bool) -> NDArray[Any] | None:
+        """The ids with each blend joined to its object or the background. None if there is none."""
+        if self.count == 2 and self.top >= DARKEST_GREY and not is_smoothed:
             return None
-        joined = _unblend(self.paint.ids, self.levels, self.paint.colour_of)
+        joined = _unblend(self.paint.ids, self.levels, self.paint.colour_of, is_smoothed)
+        if (
+            joined is not None
+            and (self.top < DARKEST_GREY or self.paint.kind == "palette")
+            and self._are_rims(joined, keeps_rims)
+        ):
+            return None
         if joined is None and self.is_soft and _is_mostly_specks(self.paint.ids, self.levels > 0):
             raise ValueError(_TOO_THIN)
         return joined
+
+    def _are_rims(self, joined: NDArray[Any], even_if_solid: bool) -> bool:
+        """An id or two that only ever line other objects are classes, such as a cell's wall."""
+        moved = np.unique(self.paint.ids[joined != self.paint.ids])
+        return len(moved) <= 2 and (even_if_solid or not np.isin(moved, joined).any())
 
     def _has_one_hue(self) -> bool:
         """Whether its strong colours all lie in one direction from the background's."""
@@ -81,7 +93,12 @@ class Shades:
 def is_photo(paint: Paint, region: Mask) -> bool:
     """Paint covers areas. Most of a photo's colours lie in single pixels, or shade into others."""
     inner = ndimage.minimum_filter(region, 3)
-    if 2 * len(np.unique(paint.ids[inner & is_flat(paint.ids)])) < len(np.unique(paint.ids[inner])):
+    flat = inner & is_flat(paint.ids)
+    # A seam between two paints has many colours too, but little area.
+    if (
+        2 * len(np.unique(paint.ids[flat])) < len(np.unique(paint.ids[inner]))
+        and flat.sum() < 0.8 * inner.sum()
+    ):
         return True
     steps = []
     for ids, inside in ((paint.ids, region), (paint.ids.T, region.T)):
@@ -116,12 +133,12 @@ def is_flat(ids: NDArray[Any]) -> Mask:
 
 
 def _unblend(
-    ids: NDArray[Any], levels: NDArray[Any], colour_of: Callable[[Any], NDArray[Any]]
+    ids: NDArray[Any],
+    levels: NDArray[Any],
+    colour_of: Callable[[Any], NDArray[Any]],
+    is_smoothed: bool,
 ) -> NDArray[Any] | None:
-    """The ids with each blend joined to its object or the background. None if there are none.
-
-    In a resized mask, much of each object's outline is a ramp of values that aren't its own.
-    """
+    """In a resized mask, much of each object's outline is a ramp of values that aren't its own."""
     solid = (levels > 0) & ndimage.maximum_filter(is_flat(ids), 3)
     loose = (levels > 0) & ~solid
     on_ramp = (
@@ -130,14 +147,17 @@ def _unblend(
         & (levels < ndimage.maximum_filter(levels, 3))
     )
     outline = np.count_nonzero(solid & ~ndimage.minimum_filter(solid, 3))
-    if not outline or np.count_nonzero(on_ramp) < 0.25 * outline or levels.all():
+    least = 0 if is_smoothed else 0.25
+    if not outline or np.count_nonzero(on_ramp) < least * outline or levels.all():
         return None
     distance, nearest = ndimage.distance_transform_edt(~solid, return_indices=True)
     owner = ids[tuple(nearest)]
     stray = loose & (ids != owner)
-    if np.count_nonzero(stray & on_ramp) < max(0.25 * outline, 0.25 * np.count_nonzero(stray)):
+    if np.count_nonzero(stray & on_ramp) < least * max(outline, np.count_nonzero(stray)):
         return None
     if np.count_nonzero(stray & (distance > _REACH)) > 0.02 * np.count_nonzero(stray):
+        if len(np.unique(ids[stray])) <= 3 and levels.max() < DARKEST_GREY:
+            return None  # So few values are thin objects.
         raise ValueError(_TOO_THIN)
     background = ids.flat[levels.argmin()]
     to_owner, to_background = (

@@ -76,6 +76,13 @@ def read_mask_files(
         for name in files
         if len(paths) > 1 and not files[name].object_ids
     ]
+    if (
+        len(files) > 1
+        and (guessed := [name for name in files if "_cp_masks." in name])
+        and len(guessed) < len(files)
+    ):
+        left_out += [(name, "it is Cellpose's prediction, beside another mask") for name in guessed]
+        files = {name: labels for name, labels in files.items() if name not in guessed}
     if union := _union_among(files):
         left_out.append((union, "it is the union of the image's other mask files"))
         del files[union]

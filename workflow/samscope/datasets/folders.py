@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ FORMATS = (
     f"samscope reads masks as images ({', '.join(IMAGE_SUFFIXES)}), YOLO's .txt, "
     "labelme's .json, or one COCO .json given in place of the folder"
 )
-# In order of preference. Stray text files are common, so only one kind is read from a folder.
+# Stray text files are common, so only the kind that labels the most photos is read.
 _LABEL_SUFFIXES = (IMAGE_SUFFIXES, (".json",), (".txt",))
 
 
@@ -68,40 +68,37 @@ def pair_files(
         else:
             photos[image_names.ids(name)[0] if image_names else _stem(name)].append(path)
 
+    if images == masks and not (image_names or mask_names):
+        for path in _photos_named_like_masks(candidates, photos, masks):
+            candidates.remove(path)
+            photos[_stem(_name(path, images))].append(path)
     aliases = photo_aliases(photos)
+    owners = {path: _owner(_name(path, masks), mask_names, aliases) for path in candidates}
 
-    def owner(path: Path) -> tuple[str, str]:
-        name = _name(path, masks)
-        ids = (
-            [(each, "by the name patterns") for each in mask_names.ids(name)]
-            if mask_names
-            else list(mask_ids(_stem(name)))
+    def count_paired(kind: Sequence[str]) -> int:
+        return len(
+            {key for path, (key, why) in owners.items() if why and path.suffix.lower() in kind}
         )
-        unpaired = ids[0][0] if mask_names else MASK_ENDING.sub("", _stem(name)), ""
-        return next(((aliases[each], why) for each, why in ids if each in aliases), unpaired)
 
-    owners = {path: owner(path) for path in candidates}
-    paired = {path.suffix.lower() for path, (_, why) in owners.items() if why}
-    suffixes = next(
-        (each for each in _LABEL_SUFFIXES if needs_photo and paired & set(each)), IMAGE_SUFFIXES
+    suffixes = max(_LABEL_SUFFIXES, key=count_paired) if needs_photo else IMAGE_SUFFIXES
+    kind = "an image file" if suffixes == IMAGE_SUFFIXES else f"a {suffixes[0]} file"
+    why_not = (
+        f"it isn't {kind}, as the masks here are"
+        if count_paired(suffixes)
+        else f"it isn't a mask: {FORMATS}"
     )
     masks_of = defaultdict(list)
     for path, (key, _) in owners.items():
         if path.suffix.lower() in suffixes:
             masks_of[key].append(path)
         else:
-            yield LeftOut(
-                _name(path, masks),
-                "it isn't an image file"
-                if paired & set(suffixes)
-                else f"it isn't a mask: {FORMATS}",
-            )
+            yield LeftOut(_name(path, masks), why_not)
 
     # A list of classes doesn't name the ids of instances.
     has_classes = suffixes == (".txt",) or (
         rules.masks_are == "auto" and not re.search("object|instance", plain(masks.name))
     )
-    class_names = read_class_names(masks) if has_classes else {}
+    class_names = read_class_names(masks, suffixes == (".txt",)) if has_classes else {}
     for key in sorted({*photos, *masks_of}):
         names = [_name(path, images) for path in photos[key]]
         others = [_name(path, masks) for path in masks_of[key]]
@@ -125,6 +122,33 @@ def pair_files(
 
 def is_image_file(relative: Path) -> bool:
     return relative.suffix.lower() in IMAGE_SUFFIXES and not is_hidden(relative)
+
+
+def _owner(name: str, pattern: Pattern | None, aliases: Mapping[str, str]) -> tuple[str, str]:
+    """The id of a mask's photo, and how it was found. With no such photo, that is empty."""
+    ids = (
+        [(each, "by the name patterns") for each in pattern.ids(name)]
+        if pattern
+        else list(mask_ids(_stem(name)))
+    )
+    unpaired = ids[0][0] if pattern else MASK_ENDING.sub("", _stem(name)), ""
+    return next(((aliases[each], why) for each, why in ids if each in aliases), unpaired)
+
+
+def _photos_named_like_masks(
+    files: Sequence[Path], photos: Collection[str], folder: Path
+) -> list[Path]:
+    """Such as face_mask_01.jpg, which shows itself by having a mask of its own and no photo."""
+    stems = {path: _stem(_name(path, folder)) for path in files}
+    images = [path for path in files if is_image_file(Path(path.name))]
+    labelled = {MASK_ENDING.sub("", stems[path]) for path in images} | {
+        stems[path] for path in stems.keys() - images
+    }
+    return [
+        path
+        for path in images
+        if stems[path] in labelled and MASK_ENDING.sub("", stems[path]) not in photos
+    ]
 
 
 def _sort_file(

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samscope.core.errors import InputError, UnusableFileError, setting
-from samscope.core.masks import Mask
+from samscope.core.masks import Mask, border_of
 from samscope.datasets.decoding import decode
 from samscope.datasets.edges import DARKEST_GREY, Shades, has_only_soft_edges, is_photo
-from samscope.datasets.paint import Paint, find_background, find_void
+from samscope.datasets.paint import ZERO_COLOURS, Paint, find_background, find_void
 
 MAX_OBJECTS = 10_000
 _WHITES = (255, 2**16 - 1)
@@ -59,18 +59,7 @@ def read_labels(path: Path, rules: MaskRules) -> Labels:
     elif stored.is_lossy and rules.masks_are != "instances":
         labels = _lossy(paint, counted, rules)
     else:
-        background: int | None
-        if rules.background is not None:
-            background, why = (
-                paint.id_of(rules.background),
-                f"{rules.background} is background, as set",
-            )
-        elif rules.as_stored:
-            background, why = 0, "0 is background"
-        else:
-            background, why = find_background(paint, counted, rules.masks_are == "instances", path)
-        labels = _objects(paint, background, counted, rules, path)
-        labels = replace(labels, rule=f"{labels.rule}; {why}")
+        labels = _on_background(paint, counted, rules, path)
     if len(labels.object_ids) > MAX_OBJECTS:
         raise UnusableFileError(
             f"{path} has {len(labels.object_ids):,} objects. The limit is {MAX_OBJECTS:,}."
@@ -78,8 +67,24 @@ def read_labels(path: Path, rules: MaskRules) -> Labels:
     return labels if void is None else replace(labels, void=void, rule=f"{labels.rule}; {why_void}")
 
 
+def _on_background(paint: Paint, counted: Mask, rules: MaskRules, path: Path) -> Labels:
+    background: int | None = 0
+    why = "0 is background"
+    if rules.background is not None:
+        background, why = paint.id_of(rules.background), f"{rules.background} is background, as set"
+    elif not rules.as_stored:
+        background, why = find_background(paint, counted, rules.masks_are == "instances", path)
+    labels = _objects(paint, background, counted, rules, path)
+    return replace(labels, rule=f"{labels.rule}; {why}")
+
+
 def _objects(
-    paint: Paint, background: int | None, counted: Mask, rules: MaskRules, path: Path
+    paint: Paint,
+    background: int | None,
+    counted: Mask,
+    rules: MaskRules,
+    path: Path,
+    is_smoothed: bool = False,
 ) -> Labels:
     marked = counted if background is None else counted & (paint.ids != background)
     values = np.unique(paint.ids[marked]).tolist()
@@ -103,7 +108,9 @@ def _objects(
     if rules.masks_are == "binary" or (rules.masks_are == "auto" and shades.is_one_soft_object):
         return _binary(shades, rules.threshold)
     try:
-        if (joined := shades.unblended()) is not None:
+        if (
+            joined := shades.unblended(is_smoothed, keeps_rims=rules.masks_are == "instances")
+        ) is not None:
             kept = np.unique(joined[counted & (joined != background)]).tolist()
             return Labels(
                 joined,
@@ -135,13 +142,30 @@ def _binary(shades: Shades, threshold: int) -> Labels:
 
 
 def _lossy(paint: Paint, counted: Mask, rules: MaskRules) -> Labels:
-    levels = paint.levels(0 if rules.background is None else paint.id_of(rules.background))
-    # A dark paint, such as VOC's red, is cut at its own middle.
-    top = int(levels.max())
-    cut = rules.threshold * top / 255 if 2 * DARKEST_GREY <= top < 192 else rules.threshold
+    """Its values are too blurred to be ids, so any colours make one object."""
+    ground = 0
+    if rules.background is not None:
+        ground = paint.id_of(rules.background)
+    elif (
+        paint.kind == "colour"
+        and np.median(paint.colour_of(border_of(paint.ids)), axis=0).min() >= 240
+    ):
+        ground = (
+            paint.id_of(255)
+            if np.ptp(paint.colour_of(paint.values), axis=1).max() > 2 * DARKEST_GREY
+            else 0
+        )
+    levels = paint.levels(ground)
+    # A dark paint, such as one of VOC's, is cut at its own middle.
+    inner = (
+        np.percentile(levels[levels > 3 * DARKEST_GREY], 20)
+        if levels.max() > 3 * DARKEST_GREY
+        else 255
+    )
+    cut = rules.threshold * (inner / 255 if inner < 160 and paint.kind == "colour" else 1)
     return _one_object(
         counted & (levels > cut),
-        f"what is above the threshold of {rules.threshold}, since JPEG blurs values",
+        f"what is above the threshold of {rules.threshold}, since its format blurs values",
     )
 
 
@@ -149,23 +173,24 @@ def _on_transparency(
     paint: Paint, alpha: NDArray[Any], counted: Mask, rules: MaskRules, path: Path
 ) -> Labels:
     """Flat colours on a clear ground are objects. In a photo's cut-out, alpha is the mask."""
-    opaque = counted & (alpha > (alpha.max() / 2 if has_only_soft_edges(alpha, alpha) else 0))
-    values = np.unique(paint.ids[opaque])
-    if is_photo(paint, opaque) or (len(values) < 2 and rules.masks_are != "instances"):
-        return _one_object(opaque, "what is opaque")
-    # Black is the ground too where only a margin is clear.
-    if opaque.mean() > 0.5 and not paint.colour_of(values[0]).any():
-        opaque &= paint.ids != values[0]
-    if rules.masks_are == "binary":
-        return _one_object(opaque, "what is opaque")
-    ids = np.where(opaque, paint.ids.astype(np.int64), -1)
-    kept = np.unique(ids[opaque]).tolist()
-    if len(kept) == 1 and rules.masks_are == "auto":
-        return _one_object(opaque, "what is opaque and not black")
-    classes = {value: paint.name_of(value) for value in kept if rules.masks_are == "auto"}
-    return Labels(
-        ids, kept, "an object for each colour; what is clear is background", classes=classes
-    )
+    is_smoothed = has_only_soft_edges(alpha, alpha)
+    opaque = alpha > (alpha.max() / 2 if is_smoothed else 0)
+    values = np.unique(paint.ids[opaque & counted]).tolist()
+    if rules.background is not None:
+        return _on_background(
+            paint.painted(~opaque, max(paint.id_of(rules.background), 0)), counted, rules, path
+        )
+    if is_photo(paint, opaque & counted) or (len(values) < 2 and rules.masks_are != "instances"):
+        return _one_object(opaque & counted, "what is opaque")
+    # The opaque part may have a ground of its own, with only a margin left clear.
+    for value in values:
+        ground = opaque & (paint.ids == value)
+        is_wide = border_of(ground).mean() >= 0.25 or ground.mean() > 0.5
+        if is_wide and tuple(np.resize(paint.colour_of(value), 3)) in (*ZERO_COLOURS, (255,) * 3):
+            return _on_background(paint.painted(~opaque, value), counted, rules, path)
+    clear = next(value for value in (0, paint.id_of(255), *range(255)) if value not in values)
+    labels = _objects(paint.painted(~opaque, clear), clear, counted, rules, path, is_smoothed)
+    return replace(labels, rule=f"{labels.rule}; what is clear is background")
 
 
 def _one_object(mask: Mask, what: str) -> Labels:

@@ -12,9 +12,9 @@ from pathlib import Path
 import pandas as pd
 
 from samscope.core.errors import DamagedFileError, InputError
-from samscope.core.formats import join_shards, read_table
 from samscope.core.images import RGB, digest_pixels
 from samscope.core.masks import Mask, Shape, decode_rle
+from samscope.core.parquet import join_shards, read_table
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.photos import read_photo
 

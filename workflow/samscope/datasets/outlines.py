@@ -42,7 +42,8 @@ def read_yolo(path: Path, photo: Path, class_names: Mapping[str, str]) -> Annota
     for name, (kind, *numbers) in _numbered([row for row in rows if row], path):
         # An odd number at the end is a prediction's confidence.
         points = np.reshape(numbers[: len(numbers) // 2 * 2], (-1, 2))
-        if len(points) < 3:
+        # A tracked box ends in a confidence and an id.
+        if len(points) < 3 or (len(numbers) == 6 and max(numbers[:5]) <= 1 <= numbers[5]):
             left_out.append((name, "it is a box or a point, not an outline"))
         elif not (np.abs(points - 0.5) <= 1).all():
             left_out.append((name, "its points aren't shares of the image's size, as YOLO's are"))

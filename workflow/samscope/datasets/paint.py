@@ -1,6 +1,6 @@
 """A mask file as one value for each pixel, with its void and its background."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samscope.core.errors import InputError, UnusableFileError, setting
-from samscope.core.masks import BORDER, Mask
+from samscope.core.masks import Mask, border_of
 from samscope.datasets.decoding import Stored
 
 _VOC_VOID, _VOC_VOID_COLOUR = 255, (224, 224, 192)
 # What 0 looks like: black, or the foot of matplotlib's usual colour map.
-_ZERO_COLOURS = ((0, 0, 0), (68, 1, 84))
+ZERO_COLOURS = ((0, 0, 0), (68, 1, 84))
 _MOST_OF_BORDER = 2 / 3
 
 
@@ -29,7 +29,7 @@ class Paint:
     @classmethod
     def of(cls, stored: Stored, path: Path) -> Self:
         values, count = stored.values, stored.values.shape[2]
-        if count > 1 and (stored.bands_are == "pages" or count != 3):
+        if count > 1 and (stored.bands_are in ("pages", "planes") or count != 3):
             raise UnusableFileError(
                 f"{path} has {count} {stored.bands_are}. Save each as a mask file of its own."
             )
@@ -45,7 +45,15 @@ class Paint:
         if (values == values[..., :1]).all():
             return cls(values[..., 0], "grey")
         colours = values // 257 if values.max() > 255 else values
-        return cls(pack(*np.moveaxis(colours.astype(np.int32), 2, 0)), "colour")
+        paint = cls(pack(*np.moveaxis(colours.astype(np.int32), 2, 0)), "colour")
+        if colours is not values and len(paint.values) < len(
+            np.unique(values.reshape(-1, 3), axis=0)
+        ):
+            raise UnusableFileError(
+                f"{path} has 16-bit colours that differ only in their lower bits. Save its "
+                f"ids as grey."
+            )
+        return paint
 
     @classmethod
     def _of_indices(cls, indices: NDArray[Any], palette: NDArray[Any]) -> Self:
@@ -79,6 +87,9 @@ class Paint:
     def name_of(self, value: int) -> str:
         return f"#{value:06x}" if self.kind == "colour" else str(value)
 
+    def painted(self, region: Mask, value: int) -> "Paint":
+        return replace(self, ids=np.where(region, self.ids.dtype.type(value), self.ids))
+
     def levels(self, background: int) -> NDArray[Any]:
         """How far each pixel's colour is from the background's. Only the background has 0."""
         if self.kind == "grey" and background == 0 and self.values[0] >= 0:
@@ -98,7 +109,10 @@ def find_void(paint: Paint, stored: Stored, named: int | str | None) -> tuple[Ma
     """The pixels that scoring ignores, and why."""
     found: dict[str, Any] = {}
     if named is not None:
-        found[f"{named} is void, as set"] = paint.ids == paint.id_of(named)
+        # A grey palette's value may be named by its grey or by its index.
+        is_index = stored.palette is not None and paint.id_of(named) not in paint.values
+        ids = stored.values[..., 0] if is_index else paint.ids
+        found[f"{named} is void, as set"] = ids == paint.id_of(named)
     elif paint.kind == "palette" and _VOC_VOID in paint.values:
         shown = paint.colour_of(paint.values)
         has_objects = np.count_nonzero(paint.values) > 1 and (shown != shown[:, :1]).any()
@@ -118,16 +132,16 @@ def find_background(
 ) -> tuple[int | None, str]:
     """The background's value among the `counted` pixels, if there is one, and why it is that."""
     present = paint.values if counted.all() else np.unique(paint.ids[counted])
-    border = np.concatenate([paint.ids[edge][counted[edge]] for edge in BORDER])
+    border = border_of(paint.ids)[border_of(counted)]
     shown = dict(zip(present.tolist(), map(tuple, paint.colour_of(present).tolist()), strict=True))
 
     def share(value: int) -> float:
-        return float(np.mean(border == value)) if len(border) else 0
+        return float(np.count_nonzero(border == value) / (2 * sum(counted.shape)))
 
     def on_border(value: int) -> tuple[int, str]:
         return value, f"{paint.name_of(value)} is background, since it fills most of the border"
 
-    dark = [value for value, colour in shown.items() if colour in _ZERO_COLOURS]
+    dark = [value for value, colour in shown.items() if colour in ZERO_COLOURS]
     if paint.kind == "colour" and dark:
         white = pack(255, 255, 255)
         if share(white) >= _MOST_OF_BORDER:
@@ -136,16 +150,21 @@ def find_background(
     if 0 in shown:
         # Some programs sort a palette, so that black isn't first. Others show 0 as white.
         is_inverted = paint.palette is not None and (paint.palette[1] == paint.palette[0] - 1).all()
-        if dark and dark[0] and share(dark[0]) >= (0.9 if is_inverted else _MOST_OF_BORDER):
-            return on_border(dark[0])
+        if (
+            dark
+            and dark[0]
+            and (share(dark[0]) >= 0.9 if is_inverted else share(0) < _MOST_OF_BORDER)
+        ):
+            return dark[0], f"{dark[0]} is background, since the palette shows it as black"
         return 0, "0 is background"
-    if len(shown) < 2 or (all_ids_count and paint.kind != "colour"):
+    # Ids may be numbered from 1, with a class for everything.
+    if len(shown) < 2 or (paint.kind != "colour" and (all_ids_count or len(shown) > 2)):
         return None, "no value is background"
     commonest = max(np.unique(border).tolist() or shown, key=share)
     is_darker = len(shown) == 2 and commonest == min(shown, key=lambda value: max(shown[value]))
-    if share(commonest) >= _MOST_OF_BORDER or is_darker:
+    if share(commonest) >= _MOST_OF_BORDER or (is_darker and counted.all()):
         return on_border(commonest)
-    if len(shown) > 2:
+    if len(shown) > 2 or not counted.all():
         return None, "no value is background"
     first, second = map(paint.name_of, shown)
     raise InputError(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from samscope.core.errors import InputError, UnusableFileError, setting
 from samscope.core.images import RGB, as_rgb
@@ -13,6 +14,8 @@ from samscope.datasets.decoding import Stored, decode
 
 # This share of the values at each end, such as hot pixels, doesn't set the range.
 _OUTLIER_SHARE = 0.005
+# A bright spot this wide is no outlier, however little of the photo it covers.
+_SPOT_SIDE = 4
 _FEWEST_LEVELS = 16
 
 
@@ -25,31 +28,35 @@ def read_photo(path: Path, bands: Sequence[int] = ()) -> RGB:
         values = _pick_bands(stored, bands, path)
     if values.dtype != np.uint8:
         missing = stored.is_nodata()
-        known = values if missing is None or missing.all() else values[~missing]
+        known = values
+        if missing is not None and not missing.all():
+            known = np.where(missing[..., None], values[~missing].min(), values)
         if not np.isfinite(known).all():
             raise UnusableFileError(f"{path} holds NaN or infinite values.")
-        return to_rgb(values, *_value_range(known))
+        return to_rgb(known)
     return as_rgb(values)
 
 
-def to_rgb(values: NDArray[Any], *limits: float) -> RGB:
-    """From (H, W) or (H, W, bands) values of any type. `limits` are those that become 0 and 255."""
-    low, high = limits or _value_range(values)
-    scaled = (np.nan_to_num(values.astype(np.float32), nan=low).clip(low, high) - low) * (
-        255 / (high - low)
-    )
+def to_rgb(values: NDArray[Any]) -> RGB:
+    """From finite (H, W) or (H, W, bands) values of any type."""
+    low, high = _value_range(values)
+    scaled = (values.astype(np.float32).clip(low, high) - low) * (255 / (high - low))
     return as_rgb(np.rint(scaled).astype(np.uint8))
 
 
 def _pick_bands(stored: Stored, bands: Sequence[int], path: Path) -> NDArray[Any]:
     count = stored.values.shape[2]
     if len(bands) and count > 1:
-        if max(bands) > count:
-            raise InputError(f"{setting('bands')} names band {max(bands)}, but {path} has {count}.")
-        return stored.values[..., np.subtract(bands, 1)]
-    if stored.bands_are == "colours" or count == 3:
+        # A fourth band is often saved as if it were alpha.
+        values = stored.values if stored.alpha is None else np.dstack([stored.values, stored.alpha])
+        if max(bands) > values.shape[2]:
+            raise InputError(
+                f"{setting('bands')} names band {max(bands)}, but {path} has {values.shape[2]}."
+            )
+        return values[..., np.subtract(bands, 1)]
+    if stored.bands_are == "colours" or (count == 3 and stored.bands_are != "pages"):
         return stored.values[..., :3]
-    stack = " If they are separate images, save each as a file." * (stored.bands_are == "pages")
+    stack = " If they are separate images, save each as a file." * (stored.bands_are != "bands")
     raise InputError(
         f"{path} has {count} {stored.bands_are}. Pick one band or three, such as 3,2,1, "
         f"with {setting('bands')}.{stack}"
@@ -63,6 +70,9 @@ def _value_range(values: NDArray[Any]) -> tuple[float, float]:
     outliers = int(_OUTLIER_SHARE * values.size)
     ends = [outliers, values.size - 1 - outliers]
     low, high = map(float, np.partition(values, ends, axis=None)[ends])
+    high = max(
+        high, float(ndimage.minimum_filter(np.atleast_3d(values).max(axis=2), _SPOT_SIDE).max())
+    )
     if low == high:  # Here the few values that stand out are all that there is to see.
         low, high = float(values.min()), float(values.max())
     if values.dtype.kind == "f":

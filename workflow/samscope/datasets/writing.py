@@ -7,16 +7,15 @@ from contextlib import contextmanager
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from PIL import Image
 
 from samscope.core.atomic import atomic
 from samscope.core.errors import setting
 from samscope.core.files import without_home
-from samscope.core.formats import write_table
 from samscope.core.images import RGB, digest_pixels
-from samscope.core.masks import BORDER, Mask, encode_rle
+from samscope.core.masks import Mask, border_of, encode_rle
+from samscope.core.parquet import write_table
 from samscope.core.progress import warn
 from samscope.datasets.object_set import SKIPPED_COLUMNS, Picture, read_skipped
 
@@ -74,10 +73,7 @@ class Collector(ABC):
         elif mask.all():
             self.skip(image, "the mask fills the whole image", name)
         else:
-            if (
-                not self._has_warned
-                and np.concatenate([mask[edge] for edge in BORDER]).mean() > 0.9
-            ):
+            if not self._has_warned and border_of(mask).mean() > 0.9:
                 warn(
                     f"Object {name} of {image} covers most of the image's border. If that is the "
                     f"background, name its value with {setting('background')}."

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from samscope.core.masks import Mask, encode_rle
+from samscope.core.masks import Mask, bounding_box, box_slices, encode_rle
 from samscope.core.points import Prompt
 
 OUTPUTS = range(4)
@@ -50,10 +50,13 @@ class Outputs:
 
 def count_pixels(masks: Mask, truth: Mask, void: Mask | None = None) -> NDArray[Any]:
     """True positives, false positives and false negatives: (3, n) for (n, H, W) masks."""
-    background = ~truth if void is None else ~(truth | void)
-    hits = np.array([np.count_nonzero(mask & truth) for mask in masks])
-    spills = [np.count_nonzero(mask & background) for mask in masks]
-    return np.array([hits, spills, np.count_nonzero(truth) - hits])
+    box = box_slices(bounding_box(truth))
+    hits = np.array([np.count_nonzero(mask[box] & truth[box]) for mask in masks])
+    spills = np.array([np.count_nonzero(mask) for mask in masks]) - hits
+    if void is not None:
+        ignored = void & ~truth
+        spills -= [np.count_nonzero(mask & ignored) for mask in masks]
+    return np.array([hits, spills, np.count_nonzero(truth[box]) - hits])
 
 
 def iou_of(tp: Any, fp: Any, fn: Any) -> Any:

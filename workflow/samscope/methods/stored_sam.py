@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from samscope.core.formats import read_json
+from samscope.core.json_files import read_json
 from samscope.core.masks import Mask
 from samscope.core.points import Prompt
 from samscope.datasets.object_set import Picture
@@ -59,7 +59,7 @@ class StoredSam:
         truth_of: Callable[[int], Mask],
         void: Mask | None,
     ) -> Iterator[tuple[int, Outputs]]:
-        for indices, masks, confidence, _ in self.decoder.decode(features, prompts):
+        for indices, masks, confidence, _ in self.decoder.decode(features, prompts, by_column=True):
             count = count_on_device if masks.is_cuda else count_on_host
             results = (
                 count(masks, [truth_of(index) for index in indices], void),

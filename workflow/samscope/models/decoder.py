@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from samscope.core.masks import Shape
 from samscope.core.points import Prompt
 from samscope.models.batching import Batcher
-from samscope.models.features import INPUT_SIDE, Features, Maps, fitted_shape
+from samscope.models.features import LOGIT_SIDE, Features, Maps, fitted_shape
+from samscope.models.upscaling import to_masks
 
 _BATCH_SIZES = {"cpu": 4, "cuda": 64}
 # Large photos go in smaller batches, since each mask is made at the photo's own size.
@@ -40,21 +39,31 @@ class Decoder(ABC):
     def __init__(self, network: Any, device: torch.device) -> None:
         self.device = device
         self.prompt_encoder: nn.Module = network.prompt_encoder.to(device)
-        self._head = network.mask_decoder.to(device)
+        self._head = network.mask_decoder.to(device).requires_grad_(False)
         self._batcher = Batcher(_BATCH_SIZES[device.type])
 
-    def decode(self, features: Features, prompts: Sequence[Prompt]) -> Iterator[Decoded]:
-        """Only prompts of one length share a batch: SAM attends to padding, which alters masks."""
+    def decode(
+        self, features: Features, prompts: Sequence[Prompt], by_column: bool = False
+    ) -> Iterator[Decoded]:
+        """Only prompts of one length share a batch: SAM attends to padding, which alters masks.
+
+        With `by_column`, masks lie in memory column by column, as those from run lengths do.
+        """
 
         @torch.no_grad()
         def decode_batch(indices: list[int]) -> Decoded:
             batch = [prompts[index] for index in indices]
             if batch[0].is_empty:  # A strategy found no point, so nothing is segmented.
-                logits = torch.zeros(len(batch), 4, 1, 1, device=self.device)
-                predicted = logits.flatten(1)
+                logits = torch.zeros(len(batch), 4, LOGIT_SIDE, LOGIT_SIDE, device=self.device)
+                predicted = logits[..., 0, 0]
             else:
                 logits, predicted = self.logits(features, batch)
-            return Decoded(indices, self._upscale(logits, features.image_shape), predicted, logits)
+            shape = features.image_shape
+            if by_column:
+                masks = to_masks(logits.mT, (shape[1], shape[0]), self.stretches).mT
+            else:
+                masks = to_masks(logits, shape, self.stretches)
+            return Decoded(indices, masks, predicted, logits)
 
         by_length = defaultdict(list)
         for index, prompt in enumerate(prompts):
@@ -80,8 +89,11 @@ class Decoder(ABC):
             stack(boxes) if boxes else None,
             None if prompts[0].previous is None else stack([prompts[0].previous[None]]),
         )
-        maps = {name: map_.to(self.device).float()[None] for name, map_ in features.maps.items()}
-        return self._predict(maps, sparse, dense)
+        return self._predict(features.maps, sparse, dense)
+
+    def _on_device(self, stored: Tensor) -> Tensor:
+        """One of an image's maps, as a batch of one in fp32."""
+        return stored.to(self.device).float()[None]
 
     @abstractmethod
     def _embed_prompts(
@@ -95,14 +107,4 @@ class Decoder(ABC):
 
     @abstractmethod
     def _predict(self, maps: Maps, sparse: Tensor, dense: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits and predicted IoUs, from the maps of one image."""
-
-    def _upscale(self, logits: Tensor, shape: Shape) -> Tensor:
-        if not self.stretches:
-            height, width = fitted_shape(shape, self.stretches)
-            logits = functional.interpolate(logits, INPUT_SIDE, mode="bilinear")
-            logits = logits[..., :height, :width]
-        # One output at a time: at native size, a large photo's logits take hundreds of MB.
-        outputs = logits.split(1, dim=1)
-        masks = [functional.interpolate(each, shape, mode="bilinear") > 0 for each in outputs]
-        return torch.cat(masks, dim=1)
+        """Logits and predicted IoUs, from the stored maps of one image."""

@@ -13,6 +13,7 @@ from torch import Tensor
 from samscope.core.images import RGB
 from samscope.models.batching import Batcher, prefetch
 from samscope.models.features import INPUT_SIDE, Features, Maps, fitted_shape
+from samscope.models.hardware import exact_fp32
 from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
 
 T = TypeVar("T")
@@ -66,7 +67,10 @@ class Encoder(ABC):
             padded[:, : image.shape[0], : image.shape[1]] = (planes - self._mean) / self._std
         # Features are small numbers, so fp16 stores them with three more bits than bf16 would.
         dtype = torch.float16 if self._is_bf16 else torch.float32
-        batch = {name: maps.to(dtype).contiguous() for name, maps in self._encode(pixels).items()}
+        with exact_fp32():
+            batch = {
+                name: maps.to(dtype).contiguous() for name, maps in self._encode(pixels).items()
+            }
         return [{name: maps[n] for name, maps in batch.items()} for n in range(len(images))]
 
     def _autocast(self) -> torch.autocast:

@@ -7,6 +7,7 @@ from torch import Tensor
 from samscope.models.decoder import Decoder
 from samscope.models.encoder import Encoder
 from samscope.models.features import Maps
+from samscope.models.mask_head import FastMaskHead, ImageTokens
 from samscope.models.vit import FastViT
 
 
@@ -26,12 +27,25 @@ class SamEncoder(Encoder):
 class SamDecoder(Decoder):
     def __init__(self, sam: Sam, device: torch.device) -> None:
         super().__init__(sam, device)
-        self._positions = sam.prompt_encoder.get_dense_pe()
+        self._fast = FastMaskHead(self._head, sam.prompt_encoder.get_dense_pe())
+        self._latest: tuple[Tensor, Tensor, ImageTokens] | None = None
 
     def _embed_prompts(
         self, points: tuple[Tensor, Tensor] | None, boxes: Tensor | None, previous: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        return self.prompt_encoder(points, boxes, previous)
+        sparse, dense = self.prompt_encoder(points, boxes, previous)
+        # With no previous mask, it is one vector, repeated for every prompt and position.
+        return sparse, dense[:1, :, :1, :1] if previous is None else dense
 
     def _predict(self, maps: Maps, sparse: Tensor, dense: Tensor) -> tuple[Tensor, Tensor]:
-        return self._head.predict_masks(maps["embedding"], self._positions, sparse, dense)
+        """The latest image's tokens are remembered, since its next prompt starts from them too."""
+        embedding = maps["embedding"]
+        if self._latest and not dense.requires_grad:
+            last_embedding, last_dense, image = self._latest
+            if last_embedding is embedding and torch.equal(last_dense, dense):
+                return self._fast(image, sparse)
+        values = (self._on_device(embedding) + dense).flatten(2).mT.contiguous()
+        if dense.requires_grad or dense.shape[-1] > 1:
+            return self._fast(ImageTokens(values), sparse)
+        self._latest = embedding, dense.clone(), (image := ImageTokens(values, kept={}))
+        return self._fast(image, sparse)

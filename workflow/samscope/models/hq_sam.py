@@ -39,7 +39,7 @@ class HqDecoder(PretrainedDecoder):
         head, count = self._head, sparse.shape[1]
         learnt = torch.cat([head.iou_token.weight, head.mask_tokens.weight, head.hq_token.weight])
         tokens = torch.cat([learnt.expand(1, count, -1, -1), sparse], dim=2)
-        image = (maps["embedding"] + dense).expand(count, -1, -1, -1)
+        image = (self._on_device(maps["embedding"]) + dense).expand(count, -1, -1, -1)
         tokens, attended = head.transformer(tokens, image, self._positions.expand_as(image), None)
         tokens = tokens.flatten(0, 1)
 
@@ -49,6 +49,6 @@ class HqDecoder(PretrainedDecoder):
         readers = [*head.output_hypernetworks_mlps[:4], head.hq_mask_mlp]
         filters = torch.stack([read(tokens[:, 1 + n]) for n, read in enumerate(readers)], dim=1)
         logits = filters[:, :4] @ plain.flatten(2)
-        correction = filters[:, 4:] @ (refined + maps["fine"]).flatten(2)
+        correction = filters[:, 4:] @ (refined + self._on_device(maps["fine"])).flatten(2)
         masks = (logits + correction).unflatten(2, plain.shape[2:])
         return masks, head.iou_prediction_head(tokens[:, 0])

@@ -27,6 +27,7 @@ class Sam2Decoder(PretrainedDecoder):
     stretches = True
 
     def _predict(self, maps: Maps, sparse: Tensor, dense: Tensor) -> tuple[Tensor, Tensor]:
+        maps = {name: self._on_device(stored) for name, stored in maps.items()}
         inputs = maps["embedding"], self._positions, sparse, dense
         finer = [maps["fine"], maps["medium"]]
         single, triple = (

@@ -8,6 +8,7 @@ from segment_anything.modeling.image_encoder import Attention, Block, get_rel_po
 from torch import Tensor
 from torch.nn import functional
 
+from samscope.core.progress import warn
 from samscope.models.attention import attend
 
 _CPU_MLP_ROWS = 1024
@@ -30,11 +31,22 @@ class FastViT:
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """From normalised (B, 3, 1024, 1024) images to (B, channels, 64, 64) features."""
-        run_block = self._compiled.get(len(pixels), _run_block)
         tokens = (self._vit.patch_embed(pixels) + self._vit.pos_embed).to(self._dtype).contiguous()
         for block in self._vit.blocks:
-            tokens = run_block(block, tokens)
+            tokens = self._run(block, tokens)
         return self._vit.neck(tokens.float().permute(0, 3, 1, 2))
+
+    def _run(self, block: Block, tokens: Tensor) -> Tensor:
+        if compiled := self._compiled.get(len(tokens)):
+            try:
+                return compiled(block, tokens)
+            except torch.OutOfMemoryError:
+                raise
+            except Exception as error:  # Triton and the C compiler each fail in their own ways.
+                cause = str(error).strip().partition("\n")[0]
+                warn(f"The encoder runs uncompiled, since compiling it failed: {cause}")
+                self._compiled.clear()
+        return _run_block(block, tokens)
 
 
 def _run_block(block: Block, tokens: Tensor) -> Tensor:

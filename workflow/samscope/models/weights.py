@@ -4,18 +4,15 @@ import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import huggingface_hub
 import huggingface_hub.errors
 import safetensors
-import safetensors.torch
-import torch
 
-from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
-from samscope.core.files import digest_file, is_hidden, walk_files, without_home
-from samscope.core.formats import FORMAT_VERSION, check_version, read_json
+from samscope.core.files import digest_file, is_hidden, walk_files
+from samscope.core.json_files import check_version, read_json
 
 _HUB_FILE = "model.safetensors"
 _TORCHVISION = "torchvision:"
@@ -58,7 +55,11 @@ class Weights:
         origin = Path(self.source).name if Path(self.source).is_absolute() else self.source
         return f"{self.name} (weights from {origin})"
 
-    def load(self) -> dict[str, torch.Tensor]:
+    def load(self) -> dict[str, Any]:
+        # Finding weights needs no torch, which takes seconds to import.
+        import safetensors.torch
+        import torch
+
         path = Path(self.path)
         if not path.exists():
             raise InputError(
@@ -103,27 +104,12 @@ def find_weights(
     return _with_base(found)
 
 
-def save_tuned(path: Path, prompt_encoder: torch.nn.Module, base: Weights, stand_ins: str) -> None:
-    """The file names the weights that it was tuned on, so it can be loaded as a whole model."""
-    about = {
-        "samscope_format": str(FORMAT_VERSION),
-        "base_source": without_home(base.source),
-        "base_revision": base.revision or "",
-        "base_sha256": base.sha256,
-        "stand_ins": stand_ins,
-    }
-    with atomic(path) as draft:
-        draft.write_bytes(
-            safetensors.torch.save(prompt_encoder.state_dict(prefix="prompt_encoder."), about)
-        )
-
-
 def _with_base(found: Weights) -> Weights:
     """For a file from `save_tuned`, the weights that it was trained on, with itself on top."""
     if not found.path.endswith(".safetensors"):
         return found
     try:
-        with safetensors.safe_open(found.path, "pt") as file:
+        with safetensors.safe_open(found.path, "np") as file:
             about = file.metadata() or {}
     except safetensors.SafetensorError as error:
         raise InputError(f"{found.path} is not a readable file of weights: {error}") from error
@@ -168,6 +154,7 @@ def _locate(source: str, revision: str | None) -> Path:
 
 
 def _download_from_torchvision(architecture: str) -> Path:
+    import torch
     from torchvision.models import get_model_weights  # Slow to import, and seldom needed.
 
     url = get_model_weights(architecture)["IMAGENET1K_V1"].url

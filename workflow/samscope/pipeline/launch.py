@@ -74,7 +74,7 @@ def main() -> None:
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("--call", type=json.loads, required=True)
     parser.add_argument("--device")
-    parser.add_argument("--cards", type=int, default=0)
+    parser.add_argument("--cards")
     arguments, flags = parser.parse_known_args()
 
     expose_package()
@@ -84,8 +84,11 @@ def main() -> None:
     mark_alive()
     if arguments.device:
         arguments.call["settings"]["device"] = arguments.device
+        importlib.import_module("samscope.models")  # It must come before torch.
     if arguments.cards and arguments.device != "cpu":
-        os.environ["CUDA_VISIBLE_DEVICES"] = claim_card(arguments.cards)
+        count = None if arguments.cards == "all" else int(arguments.cards)
+        if card := claim_card(count):
+            os.environ["CUDA_VISIBLE_DEVICES"] = card
     try:
         log = arguments.log.open("w", buffering=1, encoding="utf-8")
         with log, redirect_stdout(log), redirect_stderr(log):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from samscope.core.errors import InputError
-from samscope.core.formats import read_shards
+from samscope.core.parquet import read_shards
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import OBJECT_KEY, Picture, read_object_set
 from samscope.methods.scores import select

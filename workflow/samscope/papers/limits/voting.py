@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from samscope.core.formats import read_table, write_table
 from samscope.core.masks import decode_rle, encode_rle
+from samscope.core.parquet import read_table, write_table
 from samscope.datasets.object_set import OBJECT_KEY, read_object_set
 from samscope.methods.scores import COUNTS, count_pixels, iou_of
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
-from samscope.core.formats import read_shards
+from samscope.core.parquet import read_shards
 from samscope.datasets.object_set import OBJECT_KEY
 from samscope.methods.scores import select
 from samscope.papers.prompting.results import Results

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from samscope.core.formats import read_table, write_table
+from samscope.core.parquet import read_table, write_table
 from samscope.core.progress import track, warn
 from samscope.datasets.object_set import OBJECT_KEY
 from samscope.methods.evaluation import evaluate

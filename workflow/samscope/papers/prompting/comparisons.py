@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from samscope.core.formats import read_shards
+from samscope.core.parquet import read_shards
 from samscope.datasets.object_set import OBJECT_KEY
 from samscope.methods.registry import FEEDBACK
 from samscope.methods.scores import select

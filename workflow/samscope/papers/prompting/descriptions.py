@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from samscope.core.formats import read_shards, write_table
+from samscope.core.parquet import read_shards, write_table
 from samscope.core.points import Prompt
 from samscope.core.progress import track
 from samscope.core.stand_ins import merge_stand_ins

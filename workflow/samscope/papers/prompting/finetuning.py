@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from samscope.core.errors import InputError
-from samscope.core.formats import read_shards, write_table
+from samscope.core.parquet import read_shards, write_table
 from samscope.core.points import PROMPT_COLUMNS, Prompt
 from samscope.core.seeds import stable_hash
 from samscope.core.spreadsheet import write_csv
@@ -19,7 +19,7 @@ from samscope.methods.evaluation import evaluate
 from samscope.methods.options import Counts, Options
 from samscope.methods.replay import replay
 from samscope.methods.stored_sam import StoredSam
-from samscope.models.weights import save_tuned
+from samscope.models.tuned import save_tuned
 from samscope.papers.prompting.splits import split_groups
 from samscope.papers.prompting.training import Example, finetune
 from samscope.papers.prompting.trials import TRIAL_KEY, key_of, read_subjects

@@ -6,7 +6,8 @@ import pandas as pd
 
 from samscope.core.errors import InputError
 from samscope.core.files import without_home
-from samscope.core.formats import read_json, write_table
+from samscope.core.json_files import read_json
+from samscope.core.parquet import write_table
 from samscope.core.progress import track
 from samscope.core.spreadsheet import write_csv
 from samscope.datasets.entries import LeftOut

@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from samscope.core.formats import write_table
+from samscope.core.parquet import write_table
 from samscope.core.progress import track
 from samscope.datasets.object_set import OBJECT_KEY
+from samscope.methods.attempts import side_by_side
 from samscope.methods.evaluation import evaluate
 from samscope.methods.options import Counts, Options, Quirks
 from samscope.methods.registry import METHODS, SEEDED
@@ -35,14 +36,31 @@ def measure_quirks(
     options = Options(Counts(*start), subjects["seed"], salience=network)
     once, twice = (read_subjects(object_sets, **subjects, seismic_twice=on) for on in (False, True))
     is_seismic = [each.digest for each in once] != [each.digest for each in twice]
+    conditions = [
+        (strategy, *each)
+        for strategy in PAPER_STRATEGIES
+        for each in _conditions(strategy, is_seismic).items()
+    ]
     parts = []
-    for strategy in PAPER_STRATEGIES:
-        for name, quirks in _conditions(strategy, is_seismic).items():
-            pictures = track(twice if quirks.seismic_twice else once, f"{strategy}, quirk: {name}")
-            scores = evaluate(pictures, METHODS[strategy], model, replace(options, quirks=quirks))
-            about = scores[[*OBJECT_KEY, "group", "stand_ins", "model"]]
-            parts.append(about.assign(strategy=strategy, quirk=name, iou=first_iou(scores)))
-    write_table(out, pd.concat(parts))
+    for is_twice, pictures in enumerate((once, twice)):
+        if chosen := [
+            (order, *each)
+            for order, each in enumerate(conditions)
+            if each[2].seismic_twice == is_twice
+        ]:
+            method = side_by_side(
+                [
+                    (METHODS[strategy], replace(options, quirks=quirks))
+                    for _, strategy, _, quirks in chosen
+                ]
+            )
+            scores = evaluate(track(pictures, "quirks"), method, model, options)
+            about = pd.DataFrame(
+                [each[:3] for each in chosen], columns=["order", "strategy", "quirk"]
+            )
+            kept = scores[[*OBJECT_KEY, "group", "stand_ins", "model", "attempt"]]
+            parts.append(kept.assign(iou=first_iou(scores)).join(about, on="attempt"))
+    write_table(out, pd.concat(parts).sort_values("order").drop(columns=["order", "attempt"]))
 
 
 def _conditions(strategy: str, is_seismic: bool) -> dict[str, Quirks]:

@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
-from samscope.core.formats import read_table
+from samscope.core.parquet import read_table
 from samscope.core.progress import track
 from samscope.core.seeds import stable_hash
 from samscope.measures.data_features import DATA_FEATURES

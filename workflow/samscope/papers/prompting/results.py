@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from samscope.core.formats import read_shards
+from samscope.core.parquet import read_shards
 from samscope.datasets.object_set import Picture, read_object_set
 from samscope.methods.registry import FEEDBACK
 from samscope.papers.prompting.needs import HUMAN, PAPER_STRATEGIES

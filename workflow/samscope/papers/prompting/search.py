@@ -2,22 +2,22 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import cache
-from itertools import starmap
+from itertools import chain, starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from samscope.core.formats import read_table, write_table
+from samscope.core.parquet import read_table, write_table
 from samscope.core.points import Prompt
 from samscope.core.progress import track
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import OBJECT_KEY, Picture
+from samscope.methods.attempts import side_by_side
 from samscope.methods.evaluation import evaluate
 from samscope.methods.options import Counts, Options, Quirks
-from samscope.methods.registry import STRATEGIES, Method
+from samscope.methods.registry import STRATEGIES
 from samscope.methods.replay import replay
 from samscope.methods.scores import Row
 from samscope.methods.stored_sam import StoredSam
@@ -27,6 +27,9 @@ from samscope.models.weights import Weights
 from samscope.papers.prompting.trials import first_iou, read_subjects
 
 _MAX_ROUNDS = 3
+
+# A strategy's name, and its counts.
+Attempt: TypeAlias = tuple[str, Counts]
 
 
 def search_points(
@@ -50,88 +53,93 @@ def search_points(
     options = Options(Counts(*start), subjects["seed"], Quirks(**quirks), network)
     pictures = read_subjects(object_sets, **subjects, seismic_twice=options.quirks.seismic_twice)
     reported = read_table(clicks).query("reported and inclusion == @reference")
-    trials, outcomes = [], []
-    for strategy in STRATEGIES.values():
-        best, outcome = _search(strategy, pictures, model, options, candidates)
-        prompts = replay(strategy.name, pd.DataFrame(_alone_and_crossed(best, reported)))
-        scores = evaluate(
-            track(pictures, f"{strategy.name} with clicks"), prompts, model, options, keep="first"
+    scores: dict[Attempt, pd.DataFrame] = {}
+
+    def mean_ious(attempts: Sequence[Attempt]) -> dict[Attempt, float]:
+        if new := [each for each in dict.fromkeys(attempts) if each not in scores]:
+            method = side_by_side(
+                [(STRATEGIES[name], replace(options, counts=counts)) for name, counts in new]
+            )
+            rows = evaluate(
+                track(pictures, f"{len(new)} ways to place points"),
+                method,
+                model,
+                options,
+                keep="first",
+            )
+            for index, part in rows.groupby(rows.pop("attempt")):
+                scores[new[index]] = part.reset_index(drop=True)
+        return {each: first_iou(scores[each]).mean() for each in attempts}
+
+    best = search_counts(mean_ious, list(STRATEGIES), options.counts, **candidates)
+    alone = pd.concat(scores[each] for each in best.items())
+    prompts = replay(
+        "crossed", pd.DataFrame(_crossed(alone, reported)) if len(reported) else reported
+    )
+    crossed = evaluate(track(pictures, "strategies with clicks"), prompts, model, options)
+    alone = alone.assign(inclusion=alone["prompt"], exclusion=alone["prompt"])
+    write_table(out, pd.concat([alone, crossed]).assign(reported=True))
+    outcomes = [
+        _outcome(pictures, scores[name, options.counts], scores[name, counts]).assign(
+            strategy=name,
+            **{f"start_{side}": count for side, count in asdict(options.counts).items()},
+            **{f"best_{side}": count for side, count in asdict(counts).items()},
         )
-        is_alone = scores["inclusion"] == scores["exclusion"]
-        trials.append(scores.assign(reported=True, mask=scores["mask"].where(is_alone, "")))
-        outcomes.append(outcome)
-    write_table(out, pd.concat(trials))
+        for name, counts in best.items()
+    ]
     write_table(search, pd.concat(outcomes))
 
 
 def search_counts(
-    score: Callable[[Counts], float],
+    score: Callable[[Sequence[Attempt]], Mapping[Attempt, float]],
+    strategies: Sequence[str],
     start: Counts,
-    inclusion: Sequence[int],
-    exclusion: Sequence[int],
-) -> Counts:
-    """Vary one count with the other fixed, in turn, until neither changes. A tie changes none."""
-    best = start
-    for _ in range(_MAX_ROUNDS):
-        before = best
-        best = max([best, *(replace(best, inclusion=n) for n in inclusion)], key=score)
-        best = max([best, *(replace(best, exclusion=n) for n in exclusion)], key=score)
-        if best == before:
-            break
+    **candidates: Sequence[int],
+) -> dict[str, Counts]:
+    """Vary one count with the other fixed, in turn, for all the strategies at once.
+
+    `candidates` are the `inclusion` and the `exclusion` counts to try. A tie changes nothing.
+    """
+    best = dict.fromkeys(strategies, start)
+    for side in ("inclusion", "exclusion") * _MAX_ROUNDS:
+        rivals = {
+            name: [
+                (name, replace(counts, **{side: n}))
+                for n in (getattr(counts, side), *candidates[side])
+            ]
+            for name, counts in best.items()
+        }
+        merits = score(list(chain(*rivals.values())))
+        best = dict(max(attempts, key=merits.__getitem__) for attempts in rivals.values())
     return best
 
 
-def _search(
-    strategy: Method,
-    pictures: Sequence[Picture],
-    model: StoredSam,
-    options: Options,
-    candidates: Mapping[str, list[int]],
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each subject's scores at the best counts, and its row in the record of the search."""
-
-    @cache
-    def scores(counts: Counts) -> pd.DataFrame:
-        label = f"{strategy.name}, {counts.inclusion} and {counts.exclusion} points"
-        return evaluate(track(pictures, label), strategy, model, replace(options, counts=counts))
-
-    best = search_counts(
-        lambda counts: first_iou(scores(counts)).mean(), options.counts, **candidates
-    )
-    prompts = list(zip(pictures, map(Prompt.from_row, scores(best).itertuples()), strict=True))
-    outcome = scores(best)[OBJECT_KEY].assign(
-        strategy=strategy.name,
-        **{f"start_{side}": count for side, count in asdict(options.counts).items()},
-        **{f"best_{side}": count for side, count in asdict(best).items()},
-        start_miou=first_iou(scores(options.counts)),
+def _outcome(
+    subjects: Sequence[Picture], at_start: pd.DataFrame, at_best: pd.DataFrame
+) -> pd.DataFrame:
+    prompts = list(zip(subjects, map(Prompt.from_row, at_best.itertuples()), strict=True))
+    finds_corners = at_best["prompt"].iloc[0] == "shi_tomasi"
+    return at_best[OBJECT_KEY].assign(
+        start_miou=first_iou(at_start),
         wrong_side_share=list(starmap(_wrong_side_share, prompts)),
-        filled_share=list(starmap(_filled_share, prompts))
-        if strategy.name == "shi_tomasi"
-        else np.nan,
+        filled_share=list(starmap(_filled_share, prompts)) if finds_corners else np.nan,
     )
-    return scores(best), outcome
 
 
-def _alone_and_crossed(automated: pd.DataFrame, clicks: pd.DataFrame) -> Iterator[Row]:
-    """A strategy's own prompt, and each half of it with the other half of each annotator's."""
+def _crossed(automated: pd.DataFrame, clicks: pd.DataFrame) -> Iterator[Row]:
+    """Each half of a strategy's prompt with the other half of each annotator's."""
     clicks_of = dict(iter(clicks.groupby(OBJECT_KEY)))
     for own in automated.itertuples():
         key = own.dataset, own.image, own.object
-        pairs = [(own, own)]
         for theirs in clicks_of.get(key, clicks[:0]).itertuples():
-            pairs += [(own, theirs), (theirs, own)]
-        for first, second in pairs:
-            prompt = Prompt.of(Prompt.from_row(first).inclusion, Prompt.from_row(second).exclusion)
-            yield (
-                dict(zip(OBJECT_KEY, key, strict=True))
-                | prompt.to_row()
-                | {
-                    "inclusion": first.prompt,
-                    "exclusion": second.prompt,
-                    "annotator": first.annotator or second.annotator,
-                    "stand_ins": merge_stand_ins([first.stand_ins, second.stand_ins]),
-                }
-            )
+            for first, second in ((own, theirs), (theirs, own)):
+                prompt = Prompt.of(
+                    Prompt.from_row(first).inclusion, Prompt.from_row(second).exclusion
+                )
+                sources = {"inclusion": first.prompt, "exclusion": second.prompt}
+                labels = merge_stand_ins([own.stand_ins, theirs.stand_ins])
+                about = {"prompt": own.prompt, "annotator": theirs.annotator, "stand_ins": labels}
+                yield dict(zip(OBJECT_KEY, key, strict=True)) | prompt.to_row() | sources | about
 
 
 def _wrong_side_share(subject: Picture, prompt: Prompt) -> float:

@@ -1,6 +1,6 @@
 """Removing each selected object from its photo."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -21,13 +21,13 @@ from samscope.synthesis.inpainting import (
 
 def inpaint_backgrounds(
     selected: Path,
-    weights: list[Path],
     out: Path,
     *,
     shard: dict[str, Any],
     store: str,
     seed: int,
-    device: str,
+    weights: Sequence[Path] = (),
+    device: str = "cpu",
 ) -> None:
     load, identity, label = _diffusion(weights[0], device) if weights else _BIHARMONIC
     fills, pictures = Store(Path(store)), read_object_set(selected)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from samscope.core.formats import write_table
+from samscope.core.parquet import write_table
 from samscope.core.progress import track
 from samscope.core.store import Store
 from samscope.datasets.object_set import read_object_set

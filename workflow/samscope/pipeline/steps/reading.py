@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from samscope.core.files import fingerprint
-from samscope.core.formats import read_json, write_json
+from samscope.core.json_files import read_json, write_json
 from samscope.core.locks import one_at_a_time
 from samscope.core.progress import on_terminal
 from samscope.core.shards import Shard

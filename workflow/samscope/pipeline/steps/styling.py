@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from samscope.core.formats import write_table
+from samscope.core.parquet import write_table
 from samscope.core.progress import track
 from samscope.core.stand_ins import departure
 from samscope.core.store import Arrays, Store

@@ -1,33 +1,17 @@
-"""Records and tidy tables, each of which carries a format version."""
+"""Tidy tables, each of which carries a format version."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from samscope.core.atomic import atomic, write_text
-from samscope.core.errors import DamagedFileError, InputError
+from samscope.core.atomic import atomic
+from samscope.core.errors import DamagedFileError
+from samscope.core.json_files import FORMAT_VERSION, check_version
 
-FORMAT_VERSION = 1
 _VERSION_KEY = b"samscope_format"
-
-
-def write_json(path: Path, record: dict[str, Any]) -> None:
-    write_text(path, json.dumps({"format": FORMAT_VERSION, **record}, indent=2) + "\n")
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        record = dict(json.loads(path.read_bytes()))
-        version = int(record.pop("format"))
-    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-        raise DamagedFileError(path, error) from error
-    check_version(path, version)
-    return record
 
 
 def write_table(path: Path, frame: pd.DataFrame) -> None:
@@ -62,8 +46,3 @@ def join_shards(frames: Sequence[pd.DataFrame], order: Sequence[str]) -> pd.Data
     # An empty shard's columns have no types, and would blur those of the others.
     filled = [frame for frame in frames if len(frame)] or frames[:1]
     return pd.concat(filled).sort_values(list(order), kind="stable", ignore_index=True)
-
-
-def check_version(path: Path, version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}, from a later samscope. Upgrade to read it.")

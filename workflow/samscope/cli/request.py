@@ -1,0 +1,61 @@
+"""What an audit was asked for, and whether its folder holds the answer already."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from samscope.core.errors import InputError
+from samscope.core.files import AUDIT_OUTPUTS, AUDIT_WORK, digest_file, fingerprint
+from samscope.core.json_files import read_json
+from samscope.core.project import PACKAGE
+from samscope.datasets.class_names import class_list
+
+
+@dataclass(frozen=True)
+class Request:
+    images: Path
+    masks: Path
+    out: Path
+    models: list[str]
+    prompts: list[str]
+    points: list[int]
+    reading: Mapping[str, Any]
+    device: str
+    precision: str
+
+    @property
+    def work(self) -> Path:
+        return self.out.absolute() / AUDIT_WORK
+
+    @property
+    def results(self) -> Path:
+        return self.work / "results/audit"
+
+    @cached_property
+    def data_state(self) -> str:
+        """A text that changes when the files do, or the way that they are read."""
+        paths = [path.resolve() for path in (self.images, self.masks)]
+        paths += filter(None, [class_list(paths[1])])
+        return repr([paths, self.reading, fingerprint(*paths)])
+
+    @cached_property
+    def state(self) -> str:
+        """A text that changes with anything that could change the answer."""
+        weights = [Path(name).expanduser() for name in self.models]
+        code = [path for pattern in ("*.py", "*.jinja") for path in sorted(PACKAGE.rglob(pattern))]
+        asked = [self.models, self.prompts, self.points, self.device, self.precision]
+        return repr([self.data_state, asked, fingerprint(*weights, *code)])
+
+    def answer(self, name: str = "finished.json") -> dict[str, Any] | None:
+        """The record of that name, if it is for this request and its files are as it says."""
+        with suppress(OSError, InputError, KeyError):
+            record = read_json(self.results / name)
+            is_whole = all(
+                digest_file(self.results / each) == record["files"][each] for each in AUDIT_OUTPUTS
+            )
+            if is_whole and record.get("state", self.state) == self.state:
+                return record
+        return None

@@ -1,0 +1,29 @@
+"""Small records as JSON, and the format version that every stored file carries."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from samscope.core.atomic import write_text
+from samscope.core.errors import DamagedFileError, InputError
+
+FORMAT_VERSION = 1
+
+
+def write_json(path: Path, record: dict[str, Any]) -> None:
+    write_text(path, json.dumps({"format": FORMAT_VERSION, **record}, indent=2) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        record = dict(json.loads(path.read_bytes()))
+        version = int(record.pop("format"))
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise DamagedFileError(path, error) from error
+    check_version(path, version)
+    return record
+
+
+def check_version(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, from a later samscope. Upgrade to read it.")

@@ -1,0 +1,147 @@
+"""A faster forward pass over the weights of segment-anything's mask decoder.
+
+The arithmetic is SAM's, in another order. SAM projects all 4,096 image tokens for each attention.
+Here the projection is applied to the few prompt tokens instead, which gives the same products.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from segment_anything.modeling import MaskDecoder
+from segment_anything.modeling.transformer import Attention
+from torch import Tensor, nn
+from torch.nn import functional
+
+# Image tokens that go through the last layers together on a CPU, so that they stay in cache.
+_CPU_TILE = 512
+
+
+@dataclass(frozen=True)
+class ImageTokens:
+    """(1 or B, N, C) tokens. While every prompt shares them, their projections are `kept`."""
+
+    values: Tensor
+    kept: dict[nn.Module, Tensor] | None = None
+
+
+class FastMaskHead:
+    def __init__(self, head: MaskDecoder, positions: Tensor) -> None:
+        self._head, self._side = head, positions.shape[-1]
+        self._positions = positions.flatten(2).mT
+        self._placed: dict[nn.Module, Tensor] = {}
+        self._learnt = torch.cat([head.iou_token.weight, head.mask_tokens.weight])
+        # Each transposed convolution has a stride equal to its kernel, so it is a linear layer.
+        self._upscalers = [
+            (layer.weight.permute(0, 2, 3, 1).flatten(1).contiguous(), layer.bias.repeat(4))
+            for layer in head.output_upscaling[::3]
+        ]
+
+    def __call__(self, image: ImageTokens, sparse: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, 4, 256, 256) logits and (B, 4) predicted IoUs."""
+        transformer = self._head.transformer
+        tokens = start = torch.cat([self._learnt.expand(len(sparse), -1, -1), sparse], dim=1)
+        for layer in transformer.layers:
+            if layer.skip_first_layer_pe:
+                tokens = layer.norm1(layer.self_attn(tokens, tokens, tokens))
+            else:
+                tokens = layer.norm1(
+                    tokens + layer.self_attn(tokens + start, tokens + start, tokens)
+                )
+            tokens = layer.norm2(
+                tokens + self._read(layer.cross_attn_token_to_image, tokens + start, image)
+            )
+            tokens = layer.norm3(tokens + layer.mlp(tokens))
+            image = ImageTokens(
+                layer.norm4(
+                    self._write(layer.cross_attn_image_to_token, tokens + start, tokens, image)
+                )
+            )
+        final = self._read(transformer.final_attn_token_to_image, tokens + start, image)
+        tokens = transformer.norm_final_attn(tokens + final)
+        readers = enumerate(self._head.output_hypernetworks_mlps, start=1)
+        filters = torch.stack([read(tokens[:, index]) for index, read in readers], dim=1)
+        return self._masks(image.values, filters), self._head.iou_prediction_head(tokens[:, 0])
+
+    def _read(self, attention: Attention, queries: Tensor, image: ImageTokens) -> Tensor:
+        """What the prompt's tokens take from the image."""
+        heads, project = attention.num_heads, attention.v_proj
+        weights = self._scores(
+            _split(attention.q_proj(queries), heads), attention.k_proj, image
+        ).softmax(dim=-1)
+        if _is_cheaper_folded(weights, project, image):
+            pooled = (weights.flatten(1, 2) @ image.values).unflatten(1, (heads, -1))
+            taken = pooled @ project.weight.unflatten(0, (heads, -1)).mT + project.bias.view(
+                heads, 1, -1
+            )
+        else:
+            taken = weights @ _projected(project, image, heads)
+        return attention.out_proj(taken.transpose(1, 2).flatten(2))
+
+    def _write(
+        self, attention: Attention, keys: Tensor, tokens: Tensor, image: ImageTokens
+    ) -> Tensor:
+        """The image's tokens, plus what they take from the prompt's."""
+        heads, project = attention.num_heads, attention.out_proj
+        weights = self._scores(
+            _split(attention.k_proj(keys), heads), attention.q_proj, image
+        ).softmax(dim=2)
+        values = _split(attention.v_proj(tokens), heads)
+        if heads * tokens.shape[1] > project.in_features:
+            return image.values + project((weights.mT @ values).transpose(1, 2).flatten(2))
+        # Each head's weights sum to 1, so each can carry its share of the bias.
+        outputs = values @ project.weight.T.unflatten(0, (heads, -1)) + project.bias / heads
+        return torch.baddbmm(image.values, weights.flatten(1, 2).mT, outputs.flatten(1, 2))
+
+    def _scores(self, tokens: Tensor, project: nn.Linear, image: ImageTokens) -> Tensor:
+        """(B, heads, T, N) products of the prompt's tokens with the image's and their positions."""
+        heads, tokens = tokens.shape[1], tokens / math.sqrt(tokens.shape[-1])
+        if project not in self._placed:
+            self._placed[project] = _split(
+                functional.linear(self._positions, project.weight), heads
+            ).contiguous()
+        if not _is_cheaper_folded(tokens, project, image):
+            return tokens @ _projected(project, image, heads, self._placed[project]).mT
+        scores = tokens @ self._placed[project].mT + tokens @ project.bias.view(heads, -1, 1)
+        folded = tokens @ project.weight.unflatten(0, (heads, -1))
+        return torch.baddbmm(
+            scores.flatten(1, 2), folded.flatten(1, 2), image.values.mT.expand(len(folded), -1, -1)
+        ).view_as(scores)
+
+    def _masks(self, image: Tensor, filters: Tensor) -> Tensor:
+        (first, first_bias), (second, second_bias) = self._upscalers
+        norm, batch = self._head.output_upscaling[1], len(image)
+        parts = []
+        for tile in image.split(
+            image.shape[1] if image.is_cuda else max(_CPU_TILE // batch, 1), dim=1
+        ):
+            coarse = torch.addmm(first_bias, tile.flatten(0, 1), first).view(-1, len(second))
+            coarse = functional.gelu(
+                functional.layer_norm(coarse, [len(second)], norm.weight, norm.bias, norm.eps)
+            )
+            fine = functional.gelu(torch.addmm(second_bias, coarse, second))
+            parts.append(filters @ fine.view(batch, -1, filters.shape[-1]).mT)
+        # Each token has become 2 x 2 blocks of 2 x 2 pixels.
+        blocks = torch.cat(parts, dim=2).view(batch, -1, self._side, self._side, 2, 2, 2, 2)
+        return blocks.permute(0, 1, 2, 4, 6, 3, 5, 7).reshape(
+            batch, -1, 4 * self._side, 4 * self._side
+        )
+
+
+def _is_cheaper_folded(by_head: Tensor, project: nn.Linear, image: ImageTokens) -> bool:
+    return image.kept is None and by_head.shape[1] * by_head.shape[2] <= project.out_features
+
+
+def _projected(
+    project: nn.Linear, image: ImageTokens, heads: int, placed: Tensor | None = None
+) -> Tensor:
+    kept = {} if image.kept is None else image.kept
+    if project not in kept:
+        by_head = _split(project(image.values), heads)
+        kept[project] = by_head.contiguous() if placed is None else placed + by_head
+    return kept[project]
+
+
+def _split(tokens: Tensor, heads: int) -> Tensor:
+    """From (B, T, heads * width) to (B, heads, T, width)."""
+    return tokens.unflatten(-1, (heads, -1)).transpose(1, 2)
