@@ -55,6 +55,7 @@ def test_a_batch_of_unlike_images_encodes_as_each_does_alone():
 @pytest.mark.slow
 def test_compiled_blocks_give_the_same_features(monkeypatch):
     monkeypatch.setattr(vit, "attend", attention.attend_folded_fused)
+    monkeypatch.setattr(vit, "can_pack", lambda weight: False)
     encoder = SamEncoder(small_sam(), CPU, "fp32")
     expected = encoder(IMAGES[0]).maps
     encoder.compile()

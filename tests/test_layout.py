@@ -6,6 +6,8 @@ import subprocess
 import sys
 from itertools import combinations
 
+import pytest
+
 from samscope.core.project import PACKAGE
 from support.workflow import CHECKOUT, shipped_config, snakemake
 
@@ -35,4 +37,27 @@ def test_the_snakefile_needs_only_snakemake():
         r"from (samscope\S+)", (CHECKOUT / "workflow/rules/common.smk").read_text()
     )
     script = f"import sys, {', '.join(modules)}; assert 'numpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("env", "absent"),
+    [
+        ("data", ["torch", "safetensors", "huggingface_hub"]),
+        ("models", ["matplotlib", "pooch", "albumentations"]),
+    ],
+)
+def test_each_step_imports_only_what_its_conda_env_has(env, absent):
+    rules = "".join(path.read_text() for path in (CHECKOUT / "workflow/rules").iterdir())
+    modules = set(re.findall(rf'conda_env\("{env}"\).*?call\(\s*"([\w.]+):', rules, re.DOTALL))
+    assert len(modules) > 5
+    script = f"""
+import sys
+class Absent:
+    def find_spec(self, name, *_):
+        if name in {["snakemake", *absent]}:
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Absent())
+import {", ".join(f"samscope.{name}" for name in modules)}
+"""
     subprocess.run([sys.executable, "-c", script], check=True)

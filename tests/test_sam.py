@@ -48,7 +48,12 @@ def stock():
 @pytest.mark.parametrize("side", [5, 36], ids=["one tile", "two tiles"])
 @pytest.mark.parametrize(
     "attend",
-    [attention.attend_folded_fused, attention.attend_folded_tiles, attention.attend_biased_tiles],
+    [
+        attention.attend_folded_fused,
+        attention.attend_folded_tiles,
+        attention.attend_biased_tiles,
+        attention.attend,
+    ],
 )
 def test_every_attention_equals_the_dense_one(attend, side, dtype, error):
     torch.manual_seed(0)

@@ -16,9 +16,9 @@ from pycocotools import mask as coco_mask
 from samscope.core.errors import InputError, UnusableFileError, setting
 from samscope.core.files import printable, walk_files
 from samscope.core.masks import Shape, decode_rle
-from samscope.datasets.decoding import MAX_PIXELS, decode
 from samscope.datasets.entries import Annotation, Entry, LeftOut, Settings, require
 from samscope.datasets.folders import FORMATS, is_image_file
+from samscope.datasets.image_files import MAX_PIXELS, decode
 from samscope.datasets.mask_files import MAX_OBJECTS
 from samscope.datasets.names import plain
 from samscope.datasets.outlines import polygon_runs

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from samscope.core.errors import InputError, UnusableFileError, setting
 from samscope.core.masks import Mask, border_of
-from samscope.datasets.decoding import decode
 from samscope.datasets.edges import DARKEST_GREY, Shades, has_only_soft_edges, is_photo
+from samscope.datasets.image_files import decode
 from samscope.datasets.paint import ZERO_COLOURS, Paint, find_background, find_void
 
 MAX_OBJECTS = 10_000

@@ -14,8 +14,8 @@ from pycocotools import mask as coco_mask
 
 from samscope.core.errors import UnusableFileError
 from samscope.core.masks import Mask, Shape, decode_rle, encode_rle
-from samscope.datasets.decoding import decode
 from samscope.datasets.entries import Annotation, require_same_size
+from samscope.datasets.image_files import decode
 from samscope.datasets.mask_files import MAX_OBJECTS
 
 

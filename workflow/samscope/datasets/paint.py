@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from samscope.core.errors import InputError, UnusableFileError, setting
 from samscope.core.masks import Mask, border_of
-from samscope.datasets.decoding import Stored
+from samscope.datasets.image_files import Stored
 
 _VOC_VOID, _VOC_VOID_COLOUR = 255, (224, 224, 192)
 # What 0 looks like: black, or the foot of matplotlib's usual colour map.

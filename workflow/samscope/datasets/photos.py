@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from samscope.core.errors import InputError, UnusableFileError, setting
 from samscope.core.images import RGB, as_rgb
-from samscope.datasets.decoding import Stored, decode
+from samscope.datasets.image_files import Stored, decode
 
 # This share of the values at each end, such as hot pixels, doesn't set the range.
 _OUTLIER_SHARE = 0.005

@@ -6,17 +6,23 @@ function, queries (already scaled), keys and values are (B, heads, side * side, 
 """
 
 from collections.abc import Callable
+from itertools import product
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from samscope.models.onednn import PackedLinear, can_pack
+
 _TILE_ROWS = 1024
+_PACKED_ROWS = 256
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, by_row: Tensor, by_column: Tensor) -> Tensor:
     if query.is_cuda:
         return attend_folded_fused(query, key, value, by_row, by_column)
+    if query.dtype == torch.float32 and query.shape[2] > _TILE_ROWS and can_pack(key):
+        return attend_packed(query, key, value, by_row, by_column)
     if query.dtype == torch.bfloat16 and query.shape[2] <= _TILE_ROWS:
         return attend_folded_tiles(query, key, value, by_row, by_column)
     return attend_biased_tiles(query, key, value, by_row, by_column)
@@ -60,6 +66,21 @@ def attend_biased_tiles(
         return scores.softmax(dim=-1).unsqueeze(1) @ values
 
     return _by_tiles(attend_tile, value)
+
+
+def attend_packed(
+    query: Tensor, key: Tensor, value: Tensor, by_row: Tensor, by_column: Tensor
+) -> Tensor:
+    """For a CPU's global blocks in fp32, with a head's keys and values as two linear layers."""
+    result, side = torch.empty_like(value), by_row.shape[-1]
+    for head in product(*map(range, value.shape[:2])):
+        match, take = PackedLinear(key[head]), PackedLinear(value[head].T)
+        parts = (each[head].split(_PACKED_ROWS) for each in (query, by_row, by_column, result))
+        for queries, rows, columns, out in zip(*parts, strict=True):
+            scores = match(queries.contiguous())
+            scores.view(-1, side, side).add_(rows[:, :, None]).add_(columns[:, None])
+            out.copy_(take(scores.softmax(dim=-1)))
+    return result
 
 
 def _fold(query: Tensor, key: Tensor, by_row: Tensor, by_column: Tensor) -> tuple[Tensor, Tensor]:

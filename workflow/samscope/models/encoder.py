@@ -18,7 +18,7 @@ from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
 
 T = TypeVar("T")
 
-# Part of every stored feature's key. Raise it whenever a change here alters the output.
+# Part of every stored feature's key. Raise it whenever a change alters more than rounding.
 ENCODER_VERSION = 1
 _BATCH_SIZES = {"cpu": 1, "cuda": 8}
 # Compiling takes some 20 s, and saves a GPU some 10 ms an image.

@@ -1,7 +1,8 @@
 """Where, and in what precision, a network runs."""
 
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -29,9 +30,11 @@ def resolve_device(device: str) -> torch.device:
     return torch.device("cpu")
 
 
-def exact_fp32() -> AbstractContextManager[object]:
+@contextmanager
+def exact_fp32() -> Iterator[None]:
     """Unless told not to, cuDNN convolves fp32 with only 10 of its 23 bits."""
-    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
 
 
 def _cuda_problem() -> str | None:

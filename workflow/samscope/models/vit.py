@@ -5,17 +5,18 @@ from collections.abc import Callable
 import torch
 from segment_anything.modeling import ImageEncoderViT
 from segment_anything.modeling.image_encoder import Attention, Block, get_rel_pos
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from samscope.core.progress import warn
 from samscope.models.attention import attend
+from samscope.models.onednn import PackedLinear, can_pack
 
 _CPU_MLP_ROWS = 1024
 
 
 class FastViT:
-    """It casts the blocks of `vit` in place, so the caller can't use `vit` afterwards."""
+    """It rebuilds the blocks of `vit` in place, so the caller can't use `vit` afterwards."""
 
     def __init__(self, vit: ImageEncoderViT, dtype: torch.dtype) -> None:
         self._vit, self._dtype = vit, dtype
@@ -24,6 +25,8 @@ class FastViT:
             attention, side = block.attn, block.window_size or vit.pos_embed.shape[1]
             attention.row_offsets = get_rel_pos(side, side, attention.rel_pos_h)
             attention.column_offsets = get_rel_pos(side, side, attention.rel_pos_w)
+            if can_pack(attention.qkv.weight):
+                _pack(block)
 
     def compile(self, batch_size: int) -> None:
         """Compile one block, whose code all blocks share. Smaller batches run uncompiled."""
@@ -47,6 +50,18 @@ class FastViT:
                 warn(f"The encoder runs uncompiled, since compiling it failed: {cause}")
                 self._compiled.clear()
         return _run_block(block, tokens)
+
+
+def _pack(block: Block) -> None:
+    for parent, name in (
+        (block.attn, "qkv"),
+        (block.attn, "proj"),
+        (block.mlp, "lin1"),
+        (block.mlp, "lin2"),
+    ):
+        layer = getattr(parent, name)
+        setattr(parent, name, PackedLinear(layer.weight, layer.bias, gelu=name == "lin1"))
+    block.mlp.act = nn.Identity()
 
 
 def _run_block(block: Block, tokens: Tensor) -> Tensor:

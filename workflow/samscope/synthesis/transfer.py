@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from samscope.core.images import RGB
+from samscope.models.hardware import exact_fp32
 from samscope.models.style_features import StyleFeatures
 from samscope.synthesis.lbfgs import HISTORY, BatchedLBFGS
 
@@ -39,8 +40,10 @@ class Style:
         self._network = network
         self._scale = scale
         self._texture = self._to_tensor(texture)
-        self._grams = [_gram(layer) for layer in self._layers(self._texture)]
+        with exact_fp32():
+            self._grams = [_gram(layer) for layer in self._layers(self._texture)]
 
+    @exact_fp32()
     def transfer(self, photo: RGB, alphas: Sequence[float], evaluations: int) -> Transfer:
         content = self._to_tensor(photo)
         target = self._layers(content)[_CONTENT_LAYER]
@@ -64,6 +67,7 @@ class Style:
                 images = images + step.view_as(images)
         return best
 
+    @exact_fp32()
     def balancing_alpha(self, photo: RGB) -> float:
         """The alpha at which style and content pull equally hard, halfway from photo to texture."""
         content = self._to_tensor(photo)

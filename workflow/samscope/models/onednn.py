@@ -1,0 +1,32 @@
+"""Linear layers through oneDNN, with weights laid out once for its kernels.
+
+torch sends fp32 products to MKL, which is much the slower on AMD's processors.
+"""
+
+import torch
+from torch import Tensor, nn
+
+_ROWS = 1024
+
+
+def can_pack(weight: Tensor) -> bool:
+    has_kernels = (
+        torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        and torch.backends.mkldnn.is_available()
+    )
+    if weight.device.type != "cpu" or not has_kernels:
+        return False
+    return weight.dtype == torch.float32 or bool(torch.cpu._is_avx512_bf16_supported())
+
+
+class PackedLinear(nn.Module):
+    """With `gelu`, that follows in the same pass. It gives no gradient."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> None:
+        super().__init__()
+        self.bias = None if bias is None else bias.detach()
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), _ROWS)
+        self._after = ("gelu", [], "none") if gelu else ("none", [], "")
+
+    def forward(self, values: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(values, self._packed, self.bias, *self._after)
