@@ -118,7 +118,7 @@ def test_users_text_stays_text(tmp_path):
 
 def test_files_of_a_later_format_are_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("samscope.core.formats.FORMAT_VERSION", 2)
+        patch.setattr("samscope.core.parquet.FORMAT_VERSION", 2)
         write_table(tmp_path / "table", pd.DataFrame({"a": [1]}))
     (tmp_path / "record").write_text(json.dumps({"format": 2}))
     for read, name in ((read_table, "table"), (read_json, "record")):

@@ -83,7 +83,7 @@ def pair_files(
     suffixes = max(_LABEL_SUFFIXES, key=count_paired) if needs_photo else IMAGE_SUFFIXES
     kind = "an image file" if suffixes == IMAGE_SUFFIXES else f"a {suffixes[0]} file"
     why_not = (
-        f"it isn't {kind}, as the masks here are"
+        f"it is not {kind}, as the masks here are"
         if count_paired(suffixes)
         else f"it isn't a mask: {FORMATS}"
     )
@@ -178,7 +178,7 @@ def _sort_file(
     if claim(side) == -math.inf:
         return "", shortest, "it fits no name pattern"
     if side == "photo" and not is_image_file(Path(shortest)):
-        return "", shortest, "it isn't an image file"
+        return "", shortest, "it is not an image file"
     return side, inside[side], ""
 
 
