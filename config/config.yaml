@@ -4,14 +4,15 @@ resamples: 200
 
 models:
   vit_b: {weights: facebook/sam-vit-base}
-  resnet18: {weights: timm/resnet18.a1_in1k}
+  resnet18: {weights: microsoft/resnet-18}
   dinov2: {weights: facebook/dinov2-small}
 
 datasets:
-  vessels: {kind: demo_masks, count: 5, shapes: [vessels]}
-  roads: {kind: demo_masks, count: 5, shapes: [roads]}
+  vessels: {kind: demo_masks, count: 4, shapes: [vessels]}
+  roads: {kind: demo_masks, count: 4, shapes: [roads]}
   textures: {kind: demo_textures, count: 12}
   synthetic: {kind: synthetic_trees, masks: [vessels, roads], textures: textures, texture_pairs: 3}
+  branching: {kind: branching_shapes, textures: textures, draws: 5}
 
   filigree: &filigree
     kind: demo_scenes
@@ -24,16 +25,16 @@ datasets:
     kind: demo_scenes
     count: 5
     shapes: [blob, ring, roads, vessels]
-    contrast: [0.1, 1]
+    contrast: [0.02, 0.7]
     box_points: [5, 5]
   camouflage:
     kind: demo_scenes
     count: 5
     shapes: [blob]
-    contrast: [0.03, 0.5]
+    contrast: [0.02, 0.4]
     box_points: [0, 2]
 
-  portraits: {kind: demo_scenes, count: 2, shapes: [blob], grid: [1, 1], contrast: [0.9, 1]}
+  portraits: {kind: demo_scenes, count: 2, shapes: [blob], grid: [1, 1], contrast: [0.4, 0.6]}
   styled:
     kind: styled_objects
     objects: [portraits]
@@ -42,14 +43,16 @@ datasets:
     side: 192
     inpainting: biharmonic
     style_network: resnet18
-    style_scale: 0.04
-    evaluations: 30
+    style_scale: 100
+    intensities: 3
+    evaluations: 50
     box_points: [0, 2]
 
 limits:
   models: [vit_b]
   texture_network: resnet18
   synthetic: synthetic
+  branching: branching
   detailed: [filigree]
   instances: [clutter]
   low_contrast: [camouflage]

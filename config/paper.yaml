@@ -5,7 +5,7 @@ shards: 4
 models:
   vit_h: {weights: facebook/sam-vit-huge, revision: 87aecf0df4ce6b30cd7de76e87673c49644bdf67}
   vit_b: {weights: facebook/sam-vit-base, revision: 70c1a07f894ebb5b307fd9eaaee97b9dfc16068f}
-  resnet18: {weights: "torchvision:resnet18"}
+  resnet18: {weights: microsoft/resnet-18, revision: 65a5785d9156231087c481e0c7dd33a5ff6f7e3e}
   vgg19: {weights: "torchvision:vgg19"}
   stable_diffusion:
     weights: stable-diffusion-v1-5/stable-diffusion-inpainting
@@ -25,6 +25,7 @@ datasets:
     textures: brodatz
     texture_pairs: 7
     min_component: 0
+  branching: {kind: branching_shapes, textures: brodatz, draws: 40}
 
   dis: {kind: dis, split: DIS-VD, threshold: 128, box_points: [5, 10]}
   dis_train: {kind: dis, split: DIS-TR, threshold: 128, box_points: [5, 10], shards: 16}
@@ -68,6 +69,7 @@ limits:
   models: [vit_h, vit_b]
   texture_network: resnet18
   synthetic: synthetic
+  branching: branching
   detailed: [dis]
   instances: [ishape_antenna, ishape_branch, ishape_fence, ishape_hanger, ishape_log, ishape_wire]
   low_contrast: [plittersdorf]
@@ -77,6 +79,7 @@ limits:
 prompting:
   model: vit_h
   saliency_network: dinov2
+  # Add `object_counts: FILE` if you have the authors' counts. Four of Figure 4's features use them.
   quirks: {swapped_axes: true, extra_point: true, seismic_twice: true}
   datasets:
     - baseball_bat

@@ -5,7 +5,7 @@ shards: 2
 
 models:
   vit_b: {weights: facebook/sam-vit-base}
-  resnet18: {weights: timm/resnet18.a1_in1k}
+  resnet18: {weights: microsoft/resnet-18}
   dinov2: {weights: facebook/dinov2-small}
 
 datasets:

@@ -1,4 +1,4 @@
-"""Print each step's peak memory on 20 images, on 200, and on one huge image with 50 objects.
+"""Print each step's peak memory on 20 images, on 200, and on one of 24 or of 196 megapixels.
 
 Run `uv run python tests/measure_memory.py`. A small random SAM takes the real one's place, so
 that the weights don't hide any growth.
@@ -21,6 +21,7 @@ CASES = {
     "few": (20, (480, 640), (1, 1)),
     "many": (200, (480, 640), (1, 1)),
     "huge": (1, (4000, 6000), (5, 10)),
+    "vast": (1, (14000, 14000), (1, 1)),
 }
 
 

@@ -1,6 +1,8 @@
 """The report's statistics and words, on scores whose pattern is known."""
 
 import base64
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -57,6 +59,38 @@ def test_the_answer_names_the_cause_and_the_best_prompt():
     assert "thinner or more branched: IoU follows CPR with a rank correlation of −1.00" in why
     assert "Feedback (simulated) is best, ahead of Box" in how
     assert "needs 3.0 clicks" in how
+
+
+@pytest.fixture(scope="module")
+def discs():
+    rows = []
+    for radius in np.geomspace(3, 120, 80):
+        mask = np.hypot(*np.ogrid[-256:256, -256:256]) < radius
+        rows.append({"size": mask.sum(), "cpr": samscope.cpr(mask), "dogd": samscope.dogd(mask)})
+    return pd.DataFrame(rows)
+
+
+def test_discs_that_fail_by_being_small_are_not_blamed_on_their_shape(discs):
+    causes = []
+    for seed in range(20):
+        rng, found = np.random.default_rng(seed), findings(40)
+        drawn = discs.sample(40, replace=True, random_state=rng, ignore_index=True)
+        drawn["separability"] = 0.6 + 0.4 * drawn["cpr"] + rng.normal(0, 0.05, 40)
+        iou = drawn["size"] / (drawn["size"] + 300) + rng.normal(0, 0.03, 40)
+        scores = found.scores.query("prompt == 'box'").assign(iou=iou)
+        objects = found.objects.assign(**drawn)
+        found = Findings(objects, scores, ["vit_b"], ["box"], Bootstrap(200, student=True))
+        causes += found.causes("vit_b")
+    print(Counter(causes))
+    assert causes.count("size") == 20 and len(causes) <= 22
+    assert "objects that are smaller" in answer(found)[2]
+
+
+def test_shape_is_named_where_it_matters_beyond_size():
+    found = findings(60)
+    size = 2000 + 4000 * (found.objects["dogd"] + 1 - found.objects["cpr"])
+    found = replace(found, objects=found.objects.assign(size=size))
+    assert "cpr" in found.causes("vit_b") and "size" not in found.causes("vit_b")
 
 
 def test_each_kind_of_object_has_its_own_best_strategy():

@@ -62,6 +62,18 @@ def test_a_config_with_one_role_makes_what_that_role_allows():
         allowed.files("limits_table1")
 
 
+def test_controls_on_low_contrast_objects_alone_need_the_texture_network():
+    allowed = targets(demo_with("limits", {"models": ["vit_b"], "low_contrast": ["clutter"]}))
+    assert allowed.of_paper("limits") == ["limits_mask_choice"]
+
+
+def test_branching_shapes_take_the_synthetic_textures_and_a_name_that_is_free():
+    config = demo_with("datasets.synthetic_branching", {"kind": "demo_textures", "count": 2})
+    del config["limits"]["branching"]
+    plan = Plan(config)
+    assert plan.parents(plan.config["limits"]["branching"]) == ["textures"]
+
+
 def test_the_conda_envs_have_the_projects_pins():
     pinned = runpy.run_path(str(CHECKOUT / "envs/pin.py"))["pinned"]
     envs = sorted((CHECKOUT / "envs").glob("*.yaml"))

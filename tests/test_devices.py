@@ -74,9 +74,10 @@ def test_decoding_and_its_gradient():
         ).backward()
 
 
-def test_style_transfer(tmp_path):
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_style_transfer(tmp_path, precision):
     network = StyleFeatures(
-        find_weights("vgg", str(save_vgg(random_vgg(), tmp_path / "vgg.pth"))), OTHER
+        find_weights("vgg", str(save_vgg(random_vgg(), tmp_path / "vgg.pth"))), OTHER, precision
     )
     with OneDevice():
         assert Style(network, noise()).transfer(noise(1), [1, 9], 4).images.device == OTHER

@@ -33,6 +33,8 @@ NEEDS = {
     "retina_roads": (SYNTHETIC, SAMS),
     "oversegmentation": ({"dis", *SYNTHETIC, *ISHAPE}, SAMS),
     "mask_choice": ({"dis", "plittersdorf", *SYNTHETIC, *ISHAPE}, SAMS),
+    "controls": ({"dis", "plittersdorf", *SYNTHETIC, *ISHAPE}, {"resnet18", *SAMS}),
+    "branching": ({"branching", "brodatz"}, SAMS),
     "figure1": ({"dis", *ISHAPE}, {"vit_h", "resnet18"}),
     "figure2": (SOURCES, set()),
     "figure3": (SYNTHETIC, {"vit_h"}),
@@ -75,7 +77,7 @@ def test_a_prompting_target_plans_only_its_own(tmp_path, config, name, datasets)
 def test_no_demo_value_is_inherited(tmp_path, config):
     plan = snakemake(tmp_path, config, "--dry-run", "--printshellcmds")
     assert '"resamples": 1000' in plan
-    for demo_value in ("results/demo", '"resamples": 200', "timm/", "generate_demo", "clutter"):
+    for demo_value in ("results/demo", '"resamples": 200', "generate_demo", "clutter"):
         assert demo_value not in plan
 
 
@@ -127,6 +129,7 @@ def test_the_limits_tables_have_every_published_cell(
     for name, path in weights.items():
         config["models"][name]["weights"] = str(path)
     config["datasets"]["dis_train"]["shards"] = 1
+    config["datasets"]["branching"]["draws"] = 1
     config["datasets"]["styled"] |= {"shards": 1, "side": 64, "evaluations": 3, "intensities": 2}
     snakemake(tmp_path, config, "limits")
 
@@ -135,6 +138,7 @@ def test_the_limits_tables_have_every_published_cell(
         ignored = ["model"] if number == 11 else []
         assert_has_every_cell(table, f"limits_table{number:02d}.csv", ignored)
     figures = {path.name for path in (tmp_path / "out/figures").iterdir()}
-    assert figures == {f"limits_figure{n}.{kind}" for n in range(1, 14) for kind in ("png", "pdf")}
+    names = ["branching", *(f"figure{number}" for number in range(1, 14))]
+    assert figures == {f"limits_{name}.{kind}" for name in names for kind in ("png", "pdf")}
     stand_ins = pd.read_csv(tmp_path / "out/tables/limits_figure8.csv")["stand_ins"]
     assert stand_ins.str.contains("stable_diffusion .*vgg19").all()

@@ -86,8 +86,16 @@ def test_table_1_averages_annotators_and_then_images(benchmark):
     assert (averages["automated"], averages["without_saliency"]) == ("dinov2", "")
 
 
+def test_the_choice_of_mask_changes_the_means_and_the_gap(benchmark):
+    value = values(benchmark("mask_choice"), "selection")["value"]
+    means = {name: value["cat", "random", name, "miou"] for name in ("first", "single", "oracle")}
+    assert means == {"first": 0.4, "single": 0, "oracle": 1}
+    gaps = [value["cat", "random", name, "pct_change_vs_clicks"] for name in ("first", "oracle")]
+    assert gaps == pytest.approx([-50, 0])
+
+
 def test_simulated_clicks_are_never_called_human(benchmark):
-    for name in ("table1", "table2", "table3", "table4"):
+    for name in ("table1", "table2", "table3", "table4", "mask_choice"):
         table = pd.DataFrame(benchmark(name))
         sources = table.query("dataset != 'cat'")[["strategy", "inclusion", "exclusion"]]
         assert "feedback" in sources.to_numpy() and "human" not in sources.to_numpy()

@@ -1,44 +1,126 @@
 import math
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from samscope.methods.registry import STRATEGIES
-from samscope.papers.claims import Claim
+from measure_verdicts import correlations, shares_called_different
+from samscope.papers.claims import NEGATIVE, POSITIVE, Claim
+from samscope.papers.prompting.printed import misprints
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap, Estimate
 from support.workflow import CHECKOUT
+from support.worlds import claims_of, features_world, limits_world, prompting_world
 
-PUBLISHED = CHECKOUT / "resources/published"
+WITH_CLAIMS = [target for target, artifact in ARTIFACTS.items() if artifact.claims]
+# These two are about the data alone.
+NOT_ABOUT_SAM = {"cpr_dogd_pearson_r", "style_separability_change"}
+
+
+@pytest.fixture(scope="module")
+def claims(tmp_path_factory):
+    @cache
+    def claims(target, world):
+        rng, needs = np.random.default_rng(0), ARTIFACTS[target].needs
+        if target.startswith("limits"):
+            settings, tables = limits_world(needs.names.split()[0], world, rng)
+            if target == "limits_table11" and world == "false":
+                tables["shapes"]["dogd_127_3"] *= -1
+        elif needs.names == "features":
+            settings, tables = features_world(world, rng)
+        else:
+            settings, tables = prompting_world(world, rng)
+        found = claims_of(tmp_path_factory.mktemp("world"), target, settings, tables, Bootstrap(30))
+        return {claim.claim: claim for claim in found}
+
+    return claims
+
+
+@pytest.mark.parametrize("target", WITH_CLAIMS)
+def test_every_claim_can_hold_and_can_fail(claims, target):
+    true, false = claims(target, "true"), claims(target, "false")
+    assert true and true.keys() == false.keys()
+    for key in true:
+        assert (key, true[key].holds, false[key].holds) == (key, "holds", "fails")
+        if key not in NOT_ABOUT_SAM:
+            assert (key, true[key].beyond_control, false[key].beyond_control) == (
+                key,
+                "holds",
+                "fails",
+            )
+
+
+@pytest.mark.parametrize("target", WITH_CLAIMS)
+def test_with_the_hull_as_the_model_no_claim_holds_beyond_its_control(claims, target):
+    for key, claim in claims(target, "hull").items():
+        assert (key, claim.beyond_control) == (key, "" if key in NOT_ABOUT_SAM else "fails")
+
+
+def test_the_hull_passes_table_1_and_is_named_as_its_control(claims):
+    hull = claims("limits_table1", "hull").values()
+    assert {(claim.holds, claim.control.name) for claim in hull} == {("holds", "convex_hull")}
+
+
+def test_a_control_that_is_constant_on_one_data_set_still_counts_on_the_others(tmp_path):
+    settings, tables = limits_world("detailed", "hull", np.random.default_rng(0))
+    convex = {name: table.assign(dataset="e") for name, table in tables.items()}
+    convex["controls"]["iou"] = 1.0
+    tables = {name: pd.concat([tables[name], convex[name]]) for name in tables}
+    settings["roles"]["detailed"].append("e")
+    claim, *_ = claims_of(tmp_path, "limits_table2", settings, tables, Bootstrap(20))
+    assert claim.control.value == pytest.approx(claim.estimate.value / 2)
+
+
+def test_a_memorised_r_squared_fails(claims):
+    claim = claims("prompting_figure4", "false")["best_r_squared"]
+    assert claim.estimate.ci_low > 0.9 and claim.holds == "fails"
+
+
+def test_a_gain_that_the_untrained_model_has_too_fails(tmp_path):
+    settings, tables = prompting_world("true", np.random.default_rng(0))
+    tuned = tables["tuned"].query("finetuned")
+    tables["tuned"] = pd.concat([tuned, tuned.assign(finetuned=False)])
+    claim, *_ = claims_of(tmp_path, "prompting_table4", settings, tables, Bootstrap(30))
+    assert claim.estimate.ci_low > 15 and claim.holds == "fails"
+    assert claim.control.value == pytest.approx(claim.estimate.value, abs=1e-3)
+
+
+def test_a_stand_in_taints_only_the_claims_that_it_touches(claims):
+    found = {}
+    for target in (name for name in WITH_CLAIMS if name.startswith("prompting")):
+        found |= claims(target, "true")
+    clean = {key for key, claim in found.items() if claim.stand_ins.startswith("only part")}
+    assert clean == {key for key in found if "without" in key} | {"finetuning_kmedoids"}
+    assert len(clean) == 7
 
 
 @pytest.mark.parametrize(
     ("estimate", "about", "verdict"),
     [
-        (Estimate(0.5, 0.4, 0.6), {"published": 0.55}, "reproduced"),
+        (Estimate(0.5, 0.4, 0.6), {"published": 0.63}, "reproduced"),
         (Estimate(0.5, 0.4, 0.6), {"published": 0.55, "stand_ins": "demo"}, "not comparable"),
         (Estimate(0.5, 0.4, 0.6), {"published": 0.65}, "differs"),
-        (Estimate(11), {"published": 11}, "reproduced"),
-        (Estimate(10), {"published": 11}, "undecided"),
         (Estimate(0.2, -0.3, 0.7), {"published": 0.55}, "undecided"),
         (Estimate(0.7), {"bounds": (0.5, math.inf)}, "undecided"),
         (Estimate(), {"published": 0.5}, "undecided"),
         (Estimate(0.7, 0.6, 0.8), {"bounds": (0.5, math.inf)}, "reproduced"),
         (Estimate(0.55, 0.4, 0.7), {"bounds": (0.5, math.inf)}, "undecided"),
-        (Estimate(0.1, 0.05, 0.2), {"bounds": (-math.inf, 0)}, "differs"),
+        (Estimate(0.1, 0.05, 0.2), {"bounds": NEGATIVE}, "differs"),
     ],
 )
 def test_verdicts(estimate, about, verdict):
-    assert Claim("", "", "", "", estimate, **{"stand_ins": ""} | about).verdict == verdict
+    fields = {"stand_ins": "", "bounds": POSITIVE} | about
+    assert Claim("", "", "", "", estimate, **fields).verdict == verdict
 
 
 class _Outcomes:
     """IoU falls with CPR and rises with DoGD, but for the two sets that the paper leaves out."""
 
-    def __init__(self, cells):
-        x = np.linspace(0, 1, 30)
-        columns = {"image": range(30), "group": range(30), "object": "1", "stand_ins": ""}
+    def __init__(self, cells, count=30):
+        x = np.linspace(0, 1, count)
+        columns = {"image": range(count), "group": range(count), "object": "1", "stand_ins": ""}
         self.outcomes = pd.concat(
             pd.DataFrame(columns).assign(
                 dataset=dataset,
@@ -50,9 +132,12 @@ class _Outcomes:
             for dataset, model in cells
         )
 
+    def with_controls(self, rows):
+        return rows
+
 
 def test_table_2_is_averaged_as_the_paper_does_on_both_sides():
-    paper = pd.read_csv(PUBLISHED / "limits_table02.csv")
+    paper = pd.read_csv(CHECKOUT / "resources/published/limits_table02.csv")
     claims_of = ARTIFACTS["limits_table2"].claims
     cells = sorted(set(zip(paper["dataset"], paper["model"], strict=True)))
     claims = list(claims_of(_Outcomes(cells), None, Bootstrap(20)))
@@ -61,26 +146,18 @@ def test_table_2_is_averaged_as_the_paper_does_on_both_sides():
     assert {claim.verdict for claim in claims} == {"differs"}
     more = _Outcomes([*cells, (cells[0][0], "sam2_tiny")])
     assert list(claims_of(more, None, Bootstrap(20))) == claims
-    fewer = claims_of(_Outcomes(cells[1:]), None, Bootstrap(20))
-    assert {claim.verdict for claim in fewer} == {"not comparable"}
+
+    fewer = _Outcomes(cells[2:])
+    fewer.outcomes = pd.concat([fewer.outcomes, _Outcomes(cells[:2], count=20).outcomes])
+    for claim in claims_of(fewer, None, Bootstrap(20)):
+        assert (claim.verdict, claim.holds) == ("not comparable", "holds")
+        assert "leaves out dis" in claim.estimate.note
 
 
-def test_the_prompting_papers_own_averages():
-    papers = {f"table{n}": pd.read_csv(PUBLISHED / f"prompting_table{n}.csv") for n in range(1, 5)}
-    blank = {"ci_low": -30, "ci_high": -20, "n": 9, "note": "", "stand_ins": ""}
-    averages = pd.DataFrame(
-        {"dataset": "average", "strategy": name, "statistic": statistic, "value": -25}
-        for name in (*STRATEGIES, "automated", "without_saliency")
-        for statistic in ("pct_change_vs_clicks", "pct_change_vs_table1")
-    ).assign(finetuned=True)
-    ours = {name: pd.concat([paper, averages]).assign(**blank) for name, paper in papers.items()}
-    ours["figure4"] = papers["table1"].assign(statistic="r_squared", split="row", **blank)
-    claims = {
-        claim.claim: claim
-        for name, table in ours.items()
-        for claim in ARTIFACTS[f"prompting_{name}"].claims(None, table, None)
-    }
-
+def test_the_prompting_papers_own_averages(claims):
+    found = {}
+    for number in range(1, 5):
+        found |= claims(f"prompting_table{number}", "true")
     expected = {
         "automated_vs_clicks_automated": -27.6,
         "clicks_exclusion_automated": -2.43,
@@ -89,8 +166,27 @@ def test_the_prompting_papers_own_averages():
         "finetuning_saliency": 68.2,
         "finetuned_kmedoids_wins": 11,
     }
-    assert {key: claims[key].published for key in expected} == pytest.approx(expected, abs=0.05)
-    every, five = (claims[f"finetuning_{name}"] for name in ("automated", "without_saliency"))
+    assert {key: found[key].published for key in expected} == pytest.approx(expected, abs=0.05)
+    every, five = (found[f"finetuning_{name}"] for name in ("automated", "without_saliency"))
     assert 6 * every.published - 5 * five.published == pytest.approx(68.2, abs=0.05)
-    assert claims["automated_vs_clicks_automated"].verdict == "reproduced"
-    assert claims["clicks_inclusion_automated"].verdict == "differs"
+
+
+def test_table_4s_two_misprints_are_marked(tmp_path):
+    right = {("skin", "entropy"): 75.22, ("skin", "max_distance"): 102.28}
+    assert misprints() == pytest.approx(right, abs=0.01)
+    world = prompting_world("true", np.random.default_rng(0), ["skin", "cat"], count=6)
+    claims_of(tmp_path, "prompting_table4", *world, Bootstrap(20))
+    marked = pd.read_csv(tmp_path / "table.csv").dropna(subset="note")
+    assert set(zip(marked["dataset"], marked["strategy"], strict=True)) == set(right)
+    assert marked["note"].str.contains("misprints").all() and len(marked) == 2
+
+
+def test_a_count_of_data_sets_can_differ(claims):
+    wins = replace(claims("prompting_table4", "true")["finetuned_kmedoids_wins"], stand_ins="")
+    assert (wins.estimate.value, wins.verdict) == (3, "differs")
+    assert replace(wins, published=3).verdict == "reproduced"
+
+
+def test_a_true_replicate_is_seldom_called_different():
+    shares = shares_called_different(partial(correlations, table="table1", resamples=60), runs=40)
+    assert shares.max() <= 0.1

@@ -23,10 +23,18 @@ def on_noise(side, recipe="code"):
 def test_small_objects_score_high_on_noise_but_not_when_held_out():
     small, large = on_noise(4), on_noise(100)
     assert small["separability_logistic_2"] == 1
-    assert small["separability_samples"] == 16 + 36
+    assert small["separability_samples"] == 16 + 16
     assert small["separability_cv"] < 0.8
     assert large["separability_logistic_2"] < 0.66
     assert large["separability_samples"] == 1000
+
+
+def test_a_thin_ring_does_not_let_the_larger_class_win():
+    features, mask = np.zeros((128, 128, 64)), centred_square(22)
+    scores = sweep_separability(
+        features, mask, RECIPES["code"], np.random.default_rng(0), [SEPARABILITY]
+    )
+    assert scores["separability_logistic_2"] == 0.5
 
 
 def test_the_papers_recipe_takes_every_pixel_and_is_not_fooled_by_their_imbalance():

@@ -1,18 +1,27 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import skimage.data
 import torch
 import torchvision
+import transformers
 from PIL import Image
 
+import samscope
 from samscope.bench.style_transfer import random_vgg, save_vgg, textbook_transfer
 from samscope.core.errors import InputError
+from samscope.core.masks import resize_mask
+from samscope.datasets.photos import read_photo
 from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from samscope.models.style_features import StyleFeatures
+from samscope.models.texture_stem import TextureStem
 from samscope.models.weights import find_weights
 from samscope.synthesis.conditions import alphas
 from samscope.synthesis.lbfgs import BatchedLBFGS
 from samscope.synthesis.transfer import Style
+from support.bf16 import fast_bf16
+from support.reference import read_reference_mask, reference_rows
 
 PHOTO, TEXTURE = (
     np.array(Image.fromarray(image).convert("RGB").resize((32, 32)))
@@ -20,8 +29,8 @@ PHOTO, TEXTURE = (
 )
 
 
-def load(path):
-    return StyleFeatures(find_weights("network", str(path)), torch.device("cpu"))
+def load(path, precision="fp32"):
+    return StyleFeatures(find_weights("network", str(path)), torch.device("cpu"), precision)
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +64,27 @@ def test_the_stand_in_is_a_resnets_first_five_layers(tmp_path):
     torch.testing.assert_close(actual, expected[:5], atol=1e-4, rtol=1e-4)
 
 
+def test_a_resnet_under_transformers_names_is_read_alike(tmp_path):
+    torch.manual_seed(0)
+    sizes = {"layer_type": "basic", "depths": [2], "hidden_sizes": [64]}
+    resnet = transformers.ResNetForImageClassification(transformers.ResNetConfig(**sizes))
+    images = torch.rand(2, 3, 32, 32)
+    resnet(images)
+    resnet.eval().save_pretrained(tmp_path)
+    expected = []
+    for module in resnet.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.register_forward_hook(lambda *call: expected.append(call[2].detach().clone()))
+    resnet(torchvision.transforms.functional.normalize(images, IMAGENET_MEAN, IMAGENET_STD))
+    torch.testing.assert_close(load(tmp_path)(images), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_the_papers_resnet_is_a_stand_in_for_styles_but_not_for_textures():
+    weights = find_weights("resnet18", "microsoft/resnet-18")
+    assert TextureStem(weights)(PHOTO).shape == (512, 512, 64) and weights.stand_in == ""
+    assert StyleFeatures(weights, torch.device("cpu")).stand_in == "style features from resnet18"
+
+
 def test_another_network_is_refused(small_sam_path):
     with pytest.raises(InputError, match="neither a VGG19 nor a ResNet-18"):
         load(small_sam_path)
@@ -85,13 +115,48 @@ def test_each_problem_follows_pytorchs_lbfgs(history):
 
 @pytest.mark.parametrize("alpha", [572.3, 4000])
 def test_batched_and_textbook_transfer_start_alike_and_end_within_five_percent(vgg, alpha):
-    reference = textbook_transfer(random_vgg(), PHOTO, TEXTURE, alpha, 100)
+    reference, _ = textbook_transfer(random_vgg(), PHOTO, TEXTURE, alpha, 100)
     style = Style(vgg, TEXTURE)
     first_steps = [style.transfer(PHOTO, [1, alpha], n).loss[1].item() for n in range(1, 6)]
     assert first_steps == pytest.approx(np.minimum.accumulate(reference[:5]), rel=1e-3)
     assert first_steps[-1] < 0.99 * first_steps[0]
     final = style.transfer(PHOTO, [1, alpha], 100).loss[1].item()
     assert final == pytest.approx(min(reference), rel=0.05)
+
+
+def test_bf16_ends_where_fp32_does(tmp_path):
+    path = save_vgg(random_vgg(), tmp_path / "vgg19.pth")
+    exact = Style(load(path), TEXTURE).transfer(PHOTO, [4000], 60)
+    with fast_bf16():
+        rounded = Style(load(path, "bf16"), TEXTURE).transfer(PHOTO, [4000], 60)
+    assert rounded.loss.item() == pytest.approx(exact.loss.item(), rel=0.05)
+
+
+@pytest.mark.slow
+def test_on_the_real_vgg19_both_precisions_agree_with_the_textbook(samples):
+    path, vgg = samples / "weights/vgg19_first_five.safetensors", random_vgg()
+    state = find_weights("vgg19", str(path)).load()
+    vgg.load_state_dict({key.removeprefix("features."): value for key, value in state.items()})
+    swatches = sorted((samples / "colored_brodatz").rglob("*.tif"))
+    for row, swatch in zip(reference_rows("box_vit_b.csv")[:3], swatches, strict=False):
+        photo, texture = (
+            np.array(Image.fromarray(read_photo(file)).resize((96, 96)))
+            for file in (samples / row["image"], swatch)
+        )
+        mask = resize_mask(read_reference_mask(samples / row["mask"]), (96, 96))
+        losses, image = textbook_transfer(vgg, photo, texture, 4000, 160)
+        results = {"textbook": (min(losses), image)}
+        for precision in ("fp32", "bf16"):
+            with fast_bf16() if precision == "bf16" else nullcontext():
+                ours = Style(load(path, precision), texture).transfer(photo, [4000], 160)
+            results[precision] = ours.loss.item(), ours.images[0]
+        (loss, separability), *others = scores = [
+            (loss, samscope.separability((255 * image).round().byte().numpy(), mask))
+            for loss, image in results.values()
+        ]
+        print(dict(zip(results, scores, strict=True)))
+        for other in others:
+            assert other == (pytest.approx(loss, rel=0.03), pytest.approx(separability, abs=0.03))
 
 
 def test_style_loss_falls_as_alpha_rises(vgg):

@@ -103,8 +103,8 @@ def test_the_prose_claims(tabulate):
     means = tabulate("retina_roads", "synthetic", "synthetic")["value"]
     assert means.tolist() == pytest.approx([roads, vessels, roads - vessels], abs=1e-5)
     failures = tabulate("oversegmentation", "detailed", "dis").query("objects == 'tree_like'")
-    assert failures["n"].tolist() == [15] * 3
-    assert failures["value"].tolist() == pytest.approx([1, iou[15:].mean(), 1], abs=1e-5)
+    assert failures["n"].tolist() == [15] * 4
+    assert failures["value"].tolist() == pytest.approx([1, 1, iou[15:].mean(), 1], abs=1e-5)
 
 
 def test_users_text_stays_text(tmp_path):

@@ -22,7 +22,12 @@ def compose(folder, colours, texture_pairs):
             writer.add(picture, np.full((4, 4, 3), colour, np.uint8), None)
     with write_object_set(folder / "trees", "trees") as writer:
         sources = read_object_set(folder / "masks"), read_object_set(folder / "textures")
-        settings = {"seed": 0, "texture_pairs": texture_pairs, "min_component": 50}
+        settings = {
+            "seed": 0,
+            "texture_pairs": texture_pairs,
+            "min_component": 50,
+            "draw": "by_area",
+        }
         compose_trees(*sources, Shard("trees"), writer, **settings)
     return read_object_set(folder / "trees")
 
@@ -30,10 +35,18 @@ def compose(folder, colours, texture_pairs):
 def test_one_component_is_stretched_to_512_on_a_1024_canvas():
     shares = set()
     for seed in range(12):
-        canvas = place_component(corner(10) | SPECK, 0, np.random.default_rng(seed))
+        canvas = place_component(corner(10) | SPECK, 0, False, np.random.default_rng(seed))
         assert (canvas.shape, crop_to_object(canvas).shape) == ((1024, 1024), (512, 512))
         shares.add(canvas.sum() / 512**2)
     assert shares == {1, 1 - 0.75**2}
+
+
+def test_a_draw_by_area_seldom_takes_a_speck():
+    mask = corner(10) | SPECK
+    blocks = [
+        place_component(mask, 0, True, np.random.default_rng(n)).sum() == 512**2 for n in range(40)
+    ]
+    assert sum(blocks) <= 3
 
 
 def test_each_variant_paints_one_mask_with_a_new_pair_of_textures(tmp_path):

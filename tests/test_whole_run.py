@@ -88,8 +88,11 @@ def test_a_bad_bundle_is_refused(tmp_path, manifest, message):
 @pytest.mark.parametrize("stored", sorted(STORED.iterdir()), ids=lambda folder: folder.name)
 def test_a_bundle_of_each_format_still_gives_its_tables(tmp_path, stored):
     tables = {path.stem: pd.read_csv(path) for path in stored.glob("*.csv")}
-    done = from_bundle(tmp_path, stored / "bundle.zip", *tables)
+    done = from_bundle(
+        tmp_path, stored / "bundle.zip", *tables, "prompting_mask_choice", "scorecard"
+    )
     assert done.returncode == 0, done.stderr
+    assert "limits_controls needs controls, which the bundle doesn't hold" in done.stderr
     for name, expected in tables.items():
         ours = pd.read_csv(tmp_path / f"rebuilt/tables/{name}.csv")
         matched = expected.drop(columns="value").merge(ours, how="left")

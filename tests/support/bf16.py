@@ -4,10 +4,11 @@ from contextlib import nullcontext
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 from samscope.models.hardware import resolve_precision
 
-_PRODUCTS = {"mm", "addmm", "bmm", "convolution"}
+_PRODUCTS = {"mm", "addmm", "bmm", "convolution", "convolution_backward"}
 
 
 class _SummedInFp32(TorchDispatchMode):
@@ -16,7 +17,9 @@ class _SummedInFp32(TorchDispatchMode):
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         if function.overloadpacket.__name__ in _PRODUCTS and args[0].dtype == torch.bfloat16:
             widened = (each.float() if torch.is_tensor(each) else each for each in args)
-            return function(*widened, **kwargs or {}).bfloat16()
+            return tree_map_only(
+                torch.Tensor, torch.Tensor.bfloat16, function(*widened, **kwargs or {})
+            )
         return function(*args, **kwargs or {})
 
 

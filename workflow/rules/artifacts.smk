@@ -6,6 +6,7 @@ TARGETS = Targets(
         "textures": rules.measure_textures.output,
         "scores": rules.score_boxes.output,
         "votes": rules.vote_masks.output,
+        "controls": rules.score_controls.output,
         "composites": rules.compose_images.output,
         "transfers": rules.transfer_style.output.transfers,
         "trials": TRIALS,
@@ -76,6 +77,17 @@ rule draw_plot:
         STEP
 
 
+use rule draw_plot as draw_chart with:
+    output:
+        RESULTS / "figures/{target}.pdf",
+        in_report("tables/{target}.md", "Tables"),
+        RESULTS / "tables/{target}.tex",
+        out=in_report("figures/{target}.png", "Figures"),
+        numbers=RESULTS / "tables/{target}.csv",
+    wildcard_constraints:
+        target=one_of(TARGETS.of_kind(Chart)),
+
+
 rule draw_gallery:
     """Draw a figure of example images."""
     input:
@@ -123,7 +135,8 @@ rule scorecard:
         call=call(
             "pipeline.steps.reporting:score_claims",
             results={
-                name: TARGETS.settings(name) | TARGETS.inputs(name) for name in TARGETS.with_claims
+                name: TARGETS.settings(name) | TARGETS.claim_inputs(name)
+                for name in TARGETS.with_claims
             },
             bootstrap=BOOTSTRAP,
             covers=lambda wildcards: repr(

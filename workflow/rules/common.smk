@@ -9,7 +9,7 @@ from samscope.core.files import fingerprint
 from samscope.core.locks import mark_alive, sign_lock
 from samscope.core.project import PACKAGE, PROJECT
 from samscope.methods.registry import METHODS
-from samscope.papers.kinds import Gallery, Plot, Table
+from samscope.papers.kinds import Chart, Gallery, Plot, Table
 from samscope.papers.published import PUBLISHED, published_file
 from samscope.papers.registry import ARTIFACTS
 from samscope.pipeline.calls import call, named_files

@@ -85,6 +85,34 @@ rule compose_trees:
         STEP
 
 
+rule compose_branching:
+    """Paint one shard of bars, winding lines and trees of equal width and area."""
+    input:
+        textures=PLAN.parent_shards(OBJECT_SET, "textures"),
+    output:
+        out=directory(OBJECT_SET),
+    log:
+        RESULTS / "logs/compose_branching/{dataset}/{shard}.log",
+    wildcard_constraints:
+        dataset=one_of(PLAN.of_kind("branching_shapes")),
+    conda:
+        conda_env("data")
+    threads: 1
+    resources:
+        mem_mb=growing(2000),
+        runtime=growing(30),
+    params:
+        call=call(
+            "pipeline.steps.generating:compose_branching",
+            shard=PLAN.shard,
+            dataset=PLAN.keys_of_dataset("draws"),
+            seed=SEED,
+        ),
+        files=named_files,
+    shell:
+        STEP
+
+
 rule list_skipped:
     """List every file and object that a data set left out, with the reason."""
     input:

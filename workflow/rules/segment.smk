@@ -73,3 +73,33 @@ rule vote_masks:
         files=named_files,
     shell:
         STEP
+
+
+rule score_controls:
+    """Score masks that need no model beside each model's, by IoU and by their contours."""
+    input:
+        object_set=OBJECT_SET,
+        scores=lambda wildcards: expand(
+            (
+                rules.vote_masks.output
+                if wildcards.dataset == CONFIG["limits"].get("synthetic")
+                else rules.score_boxes.output
+            ),
+            model=CONFIG["limits"]["models"],
+            **wildcards,
+        ),
+    output:
+        out=RESULTS / "controls/{dataset}/{shard}.parquet",
+    log:
+        RESULTS / "logs/score_controls/{dataset}/{shard}.log",
+    conda:
+        conda_env("data")
+    threads: 1
+    resources:
+        mem_mb=growing(2000),
+        runtime=growing(120),
+    params:
+        call=call("papers.limits.rescoring:score_controls"),
+        files=named_files,
+    shell:
+        STEP

@@ -157,6 +157,7 @@ rule transfer_style:
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset("evaluations", "intensities", "style_scale"),
             store=STORE / "styled",
+            precision=CONFIG["precision"],
         ),
         files=named_files,
     shell:

@@ -38,7 +38,7 @@ properties:
     enum: [0, 1]
     default: 1
   precision:
-    description: The image encoder's precision. auto takes bf16 where the hardware has it.
+    description: Of the image encoder and of style transfer. auto takes bf16 where the hardware has it.
     enum: [auto, fp32, bf16]
     default: auto
   resamples:
@@ -120,6 +120,10 @@ properties:
       synthetic:
         description: A data set of kind synthetic_trees.
         x-kind: synthetic_trees
+        $ref: "#/$defs/dataset_name"
+      branching:
+        description: A data set of kind branching_shapes. By default, one in `synthetic`'s textures.
+        x-kind: branching_shapes
         $ref: "#/$defs/dataset_name"
       detailed:
         description: In the place of DIS5K.
@@ -329,7 +333,9 @@ $defs:
     type: object
     required: [kind]
     properties:
-      kind: {enum: [demo_masks, demo_scenes, demo_textures, styled_objects, synthetic_trees]}
+      kind:
+        enum:
+          [branching_shapes, demo_masks, demo_scenes, demo_textures, styled_objects, synthetic_trees]
     allOf:
       - if: {required: [kind], properties: {kind: {const: synthetic_trees}}}
         then:
@@ -351,6 +357,22 @@ $defs:
               type: integer
               minimum: 0
               default: 50
+            draw:
+              description: Whether a component's chance is in proportion to its area.
+              enum: [by_area, uniformly]
+              default: by_area
+      - if: {required: [kind], properties: {kind: {const: branching_shapes}}}
+        then:
+          additionalProperties: false
+          required: [textures]
+          properties:
+            <<: *any_keys
+            textures: {$ref: "#/$defs/dataset_name"}
+            draws:
+              description: Sets of shapes, each with its own pair of textures, on four images.
+              type: integer
+              minimum: 1
+              default: 10
       - if: {required: [kind], properties: {kind: {const: styled_objects}}}
         then:
           additionalProperties: false

@@ -109,8 +109,7 @@ def _how_well(findings: Findings, model: str) -> str:
 def _why(findings: Findings, model: str) -> str:
     if not findings.can_predict:
         return "There are too few objects to say what makes one hard."
-    clear = {name: findings.correlations[model][name] for name in findings.causes(model)}
-    if not clear:
+    if not (clear := findings.causes(model)):
         return "Neither shape, contrast nor size clearly explains which objects do worse."
     name = max(clear, key=lambda name: abs(clear[name].value))
     explained = findings.held_out_r_squared(model, list(PREDICTORS))
@@ -119,9 +118,10 @@ def _why(findings: Findings, model: str) -> str:
         if explained.ci_low > 0
         else "don't clearly predict IoU"
     )
+    held = ", at equal size" if name != "size" else ", all else equal" * (len(clear) > 1)
     return (
         f"It does worse on objects that are {_WORSE[name][clear[name].value < 0]}: IoU follows "
-        f"{PREDICTORS[name]} with a rank correlation of {_with_interval(clear[name])}. "
+        f"{PREDICTORS[name]} with a rank correlation of {_with_interval(clear[name])}{held}. "
         f"On held-out images, shape, contrast and size together {reach}."
     )
 

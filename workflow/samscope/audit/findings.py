@@ -1,7 +1,7 @@
 """The statistics of an audit's report."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,7 +17,7 @@ from samscope.audit.thresholds import CLICK_GOALS
 from samscope.measures.settings import FAILURE_IOU, TREE_LIKE_CPR
 from samscope.methods.feedback import MOST_CLICKS
 from samscope.methods.registry import FEEDBACK
-from samscope.stats.correlation import spearman
+from samscope.stats.correlation import spearman, spearman_beyond
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows
 
 PREDICTORS = {"cpr": "CPR", "dogd": "DoGD", "separability": "Separability", "size": "Size"}
@@ -101,16 +101,30 @@ class Findings:
             for model in self.models
         }
 
-    def causes(self, model: str) -> list[str]:
-        """The predictors that IoU clearly follows, allowing for how many were tried."""
-        strict = replace(self.bootstrap, level=1 - (1 - self.bootstrap.level) / len(PREDICTORS))
-        rhos = {name: self._correlation(model, name, strict) for name in PREDICTORS}
-        return [name for name, rho in rhos.items() if rho.ci_low * rho.ci_high > 0]
+    def causes(self, model: str) -> dict[str, Estimate]:
+        """The predictors that IoU clearly follows, allowing for how many were tried.
 
-    def _correlation(self, model: str, predictor: str, bootstrap: Bootstrap) -> Estimate:
-        rows = self.rows(model, self.prompts[0]).dropna(subset=predictor)
-        x, y = rows[predictor].to_numpy(float), rows["iou"].to_numpy()
-        return bootstrap.estimate(lambda drawn: [spearman(x[drawn], y[drawn])], rows)[0]
+        Shape and contrast count only with size held constant, since small objects score as
+        tree-like and as distinct whatever they are. Size then counts only with the strongest of
+        those held constant, since thin objects are small too.
+        """
+        strict = replace(self.bootstrap, level=1 - (1 - self.bootstrap.level) / len(PREDICTORS))
+        found: dict[str, Estimate] = {}
+        for name in PREDICTORS:  # Size comes last.
+            strongest = max(found, key=lambda other: abs(found[other].value), default="")
+            held = strongest if name == "size" else "size"
+            rho = self._correlation(model, name, strict, held)
+            if rho.ci_low * rho.ci_high > 0:
+                found[name] = self._correlation(model, name, self.bootstrap, held)
+        return found
+
+    def _correlation(
+        self, model: str, predictor: str, bootstrap: Bootstrap, held: str = ""
+    ) -> Estimate:
+        rows = self.rows(model, self.prompts[0]).dropna(subset=[predictor, held or predictor])
+        columns = rows[[predictor, "iou", *filter(None, [held])]].to_numpy(float)
+        correlate: Callable[..., float] = spearman_beyond if held else spearman
+        return bootstrap.estimate(lambda drawn: [correlate(*columns[drawn].T)], rows)[0]
 
     @property
     def has_intervals(self) -> bool:

@@ -1,14 +1,17 @@
-"""Our encoder beside segment-anything's own predictor."""
+"""Our encoder beside segment-anything's own predictor, and beside other runtimes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import skimage.data
+import torch
 from segment_anything import SamPredictor
+from segment_anything.utils.transforms import ResizeLongestSide
 
+from samscope.bench.peers import load_peers
 from samscope.bench.timing import Comparison, Options, best_times
 from samscope.models.checkpoint import load_sam
-from samscope.models.features import Maps
+from samscope.models.features import INPUT_SIDE, Maps
 from samscope.models.first_sam import SamEncoder
 
 _IMAGES = {"cpu": 1, "cuda": 64}
@@ -35,6 +38,8 @@ def compare_encoders(options: Options) -> Iterator[Comparison]:
         error = (latest["embedding"] - expected).norm() / expected.norm()
         stage = f"encode an image, {options.weights.name}, {options.precision}{manner}"
         agreement = f"relative error {error:.0e}"
+        if options.device.type == "cuda":
+            agreement += f", with {_attention_kernels(run_ours)}"
         measured = dict.fromkeys(rates, ours)
         return Comparison(stage, "SamPredictor.set_image", baseline, ours, agreement, measured)
 
@@ -42,3 +47,35 @@ def compare_encoders(options: Options) -> Iterator[Comparison]:
     if options.device.type == "cuda":
         encoder.compile()
         yield compare(", compiled", [])
+
+
+def compare_peers(options: Options) -> Iterator[Comparison]:
+    """The peers get their pixels ready-made, while our time includes resizing them."""
+    sam, image = load_sam(options.weights).to(options.device), skimage.data.astronaut()
+    encoder = SamEncoder(load_sam(options.weights), options.device, options.precision)
+    resized = ResizeLongestSide(INPUT_SIDE).apply_image(image)
+    pixels = sam.preprocess(torch.tensor(resized, device=options.device).permute(2, 0, 1)[None])
+    with torch.no_grad():
+        expected = sam.image_encoder(pixels)[0].cpu()
+
+    def ours() -> torch.Tensor:
+        return encoder(image).maps["embedding"].float().cpu()
+
+    def error(encode: Callable[[], torch.Tensor]) -> str:
+        return f"{(encode() - expected).norm() / expected.norm():.0e}"
+
+    peers = load_peers(sam, pixels, options)
+    seconds, *times = best_times(ours, *peers.values())
+    stage, our_error = f"encode an image, {options.weights.name}, {options.precision}", error(ours)
+    for (name, peer), baseline in zip(peers.items(), times, strict=True):
+        agreement = f"relative error {our_error}, and its own {error(peer)}"
+        yield Comparison(stage, name, baseline, seconds, agreement)
+
+
+def _attention_kernels(encode: Callable[[], object]) -> str:
+    """The fused kernels that torch picks. FlashAttention may refuse the folded, wider queries."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        encode()
+    names = {event.key for event in profile.key_averages()}
+    prefix = "aten::_scaled_dot_product_"
+    return ", ".join(sorted(name.removeprefix(prefix) for name in names if prefix in name))

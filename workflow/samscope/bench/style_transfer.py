@@ -33,12 +33,13 @@ def compare_style_transfer(options: Options) -> Iterator[Comparison]:
     vgg = random_vgg().to(options.device)
     with tempfile.TemporaryDirectory() as folder:
         path = save_vgg(vgg, Path(folder, "vgg19.pth"))
-        network = StyleFeatures(find_weights("vgg19", str(path)), options.device)
+        network = StyleFeatures(find_weights("vgg19", str(path)), options.device, options.precision)
     losses = {}
 
     def run_textbook() -> None:
         losses["textbook"] = [
-            min(textbook_transfer(vgg, photo, texture, alpha, evaluations)) for alpha in alphas(8)
+            min(textbook_transfer(vgg, photo, texture, alpha, evaluations)[0])
+            for alpha in alphas(8)
         ]
 
     def run_ours() -> None:
@@ -48,7 +49,8 @@ def compare_style_transfer(options: Options) -> Iterator[Comparison]:
     times = best_times(run_textbook, run_ours, rounds=2)
     gap = np.median(np.abs(np.divide(losses["ours"], losses["textbook"]) - 1))
     yield Comparison(
-        f"style transfer, 8 images, {side} px, {evaluations} evaluations, random VGG19",
+        f"style transfer, 8 images, {side} px, {evaluations} evaluations, random VGG19, "
+        f"{options.precision}",
         "torch.optim.LBFGS, one image at a time",
         times[0],
         times[1],
@@ -74,8 +76,8 @@ def save_vgg(vgg: nn.Sequential, path: Path) -> Path:
 
 def textbook_transfer(
     vgg: nn.Sequential, photo: RGB, texture: RGB, alpha: float, evaluations: int
-) -> list[float]:
-    """The loss at each evaluation, for one image under PyTorch's own L-BFGS."""
+) -> tuple[list[float], Tensor]:
+    """The loss at each evaluation, and the last (H, W, 3) image, under PyTorch's own L-BFGS."""
     device = next(vgg.parameters()).device
     image, style_image = (
         (torch.tensor(pixels, device=device).permute(2, 0, 1)[None] / 255).contiguous()
@@ -100,7 +102,7 @@ def textbook_transfer(
 
     while len(losses) < evaluations:
         optimiser.step(evaluate)
-    return losses[:evaluations]
+    return losses[:evaluations], image.detach()[0].permute(1, 2, 0).clamp(0, 1)
 
 
 def _convolutions(vgg: nn.Sequential, image: Tensor) -> list[Tensor]:

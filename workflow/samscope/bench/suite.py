@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from segment_anything import sam_model_registry
 
-from samscope.bench.embedding import compare_encoders
+from samscope.bench.embedding import compare_encoders, compare_peers
 from samscope.bench.paper_cost import project_paper
 from samscope.bench.predicting import compare_decoding, compare_finetuning, compare_predicting
 from samscope.bench.startup import compare_startup
@@ -22,6 +22,7 @@ from samscope.models.weights import Weights, find_weights
 
 STAGES: dict[str, Callable[[Options], Iterator[Comparison]]] = {
     "encoder": compare_encoders,
+    "peers": compare_peers,
     "predict": compare_predicting,
     "decoder": compare_decoding,
     "finetuning": compare_finetuning,

@@ -11,6 +11,10 @@ def merge_stand_ins(labels: Iterable[str]) -> str:
     return _SEPARATOR.join(sorted(parts))
 
 
+def without_stand_in(labels: str, label: str) -> str:
+    return merge_stand_ins(set(labels.split(_SEPARATOR)) - {label})
+
+
 def departure(what: str, ours: int, paper: int) -> str:
     """A stand-in label for a setting that isn't the paper's."""
     return "" if ours == paper else f"{ours} {what} for the paper's {paper}"

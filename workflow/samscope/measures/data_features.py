@@ -11,13 +11,11 @@ from samscope.core.images import RGB, to_grey
 from samscope.core.masks import Mask, label_components
 
 _TEXTURES = ("contrast", "dissimilarity", "homogeneity", "energy", "correlation", "ASM")
+OF_COUNTS = ("object_count", "merged", "split", "compact")
 DATA_FEATURES = (
     "mask_size",
     "component_count",
-    "object_count",
-    "merged",
-    "split",
-    "compact",
+    *OF_COUNTS,
     *(f"{part}_{name.lower()}" for part in ("object", "background") for name in _TEXTURES),
 )
 

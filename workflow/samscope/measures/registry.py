@@ -30,5 +30,6 @@ MEASURES = {
         Lazy("samscope.measures.separability:measure_separability"),
         reported={"separability": SEPARABILITY.column, "separability_cv": "separability_cv"},
         of_texture=True,
+        version=2,
     ),
 }

@@ -31,8 +31,9 @@ _FOLDS = 5
 class Recipe:
     rectify: bool
     ring: NDArray[Any]
+    # The larger class mustn't dominate the accuracy. So either both give the same number of
+    # samples, up to this many, or the score is `balanced`.
     max_per_class: int | None
-    # Weigh the two classes equally. Otherwise the larger one would dominate the accuracy.
     balanced: bool
 
 
@@ -93,10 +94,8 @@ class _Samples:
         ring = cv2.dilate(inside.astype(np.uint8), recipe.ring).astype(bool) & ~inside
         classes = [np.argwhere(region) for region in (ring, inside)]
         if recipe.max_per_class:
-            classes = [
-                rng.choice(pixels, min(len(pixels), recipe.max_per_class), replace=False)
-                for pixels in classes
-            ]
+            count = min(recipe.max_per_class, *map(len, classes))
+            classes = [rng.choice(pixels, count, replace=False) for pixels in classes]
         counts = [len(pixels) for pixels in classes]
         self.values = features[tuple(np.concatenate(classes).T)].astype(float)
         self.labels = np.repeat([0, 1], counts)

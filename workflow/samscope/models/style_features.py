@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from samscope.core.errors import InputError
 from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
+from samscope.models.resnet import load_renamed
 from samscope.models.weights import Weights
 
 _VGG_LAYERS = [f"features.{index}" for index in (0, 2, 5, 7, 10)]
@@ -17,10 +18,13 @@ _RESNET_LAYERS = {"conv1": "bn1"} | {
 
 
 class StyleFeatures:
-    """From (B, 3, H, W) images in [0, 1] to the five layers' outputs, before their ReLUs."""
+    """From (B, 3, H, W) images in [0, 1] to the five layers' outputs, before their ReLUs.
 
-    def __init__(self, weights: Weights, device: torch.device) -> None:
-        state = weights.load()
+    The first convolution is always in fp32, since bf16 can't hold a pixel to within a grey level.
+    """
+
+    def __init__(self, weights: Weights, device: torch.device, precision: str = "fp32") -> None:
+        state = load_renamed(weights)
         self._is_vgg = "features.0.weight" in state
         try:
             if self._is_vgg:
@@ -31,10 +35,15 @@ class StyleFeatures:
             raise InputError(
                 f"models.{weights.name} is neither a VGG19 nor a ResNet-18: it has no {error}."
             ) from error
-        self.device = device
+        self.device, self.dtype = device, torch.bfloat16 if precision == "bf16" else torch.float32
+        # A ResNet-18 is the paper's own network for textures, but not for styles.
+        origin = weights.stand_in or ("" if self._is_vgg else weights.name)
+        self.stand_in = origin and f"style features from {origin}"
         self._layers = [
-            (filters.float().to(device, memory_format=torch.channels_last), bias.float().to(device))
-            for filters, bias in layers
+            (filters.to(device, dtype, memory_format=torch.channels_last), bias.to(device, dtype))
+            for (filters, bias), dtype in zip(
+                layers, [torch.float32, *[self.dtype] * 4], strict=True
+            )
         ]
         self._mean, self._std = torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=device)
 
@@ -61,7 +70,8 @@ class StyleFeatures:
 
     def _convolve(self, index: int, values: Tensor, stride: int = 1) -> Tensor:
         filters, bias = self._layers[index]
-        return functional.conv2d(values, filters, bias, stride, padding=filters.shape[-1] // 2)
+        padding = filters.shape[-1] // 2
+        return functional.conv2d(values, filters, bias, stride, padding).to(self.dtype)
 
 
 def _fuse(state: dict[str, Tensor], convolution: str, norm: str) -> tuple[Tensor, Tensor]:

@@ -12,16 +12,15 @@ from samscope.core.errors import InputError
 from samscope.core.images import RGB
 from samscope.core.masks import fit_longest_side
 from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
+from samscope.models.resnet import load_renamed
 from samscope.models.weights import Weights
 
 _INPUT_SIDE = 1024
 
 
 class TextureStem:
-    """Loads torchvision's and timm's weights alike, since they name this layer alike."""
-
     def __init__(self, weights: Weights) -> None:
-        self.weights, state = weights, weights.load()
+        self.weights, state = weights, load_renamed(weights)
         try:
             self._filters, self._gain, self._offset = (
                 state[key].float() for key in ("conv1.weight", "bn1.weight", "bn1.bias")

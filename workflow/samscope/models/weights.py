@@ -21,7 +21,7 @@ _TORCHVISION = "torchvision:"
 _PAPER_WEIGHTS = {
     "vit_b": ("892c410e496344e5", "ec2df62732614e57"),
     "vit_h": ("edfb0462392541fc", "a7bf3b02f3ebf126"),
-    "resnet18": ("f37072fd",),
+    "resnet18": ("f37072fd", "1cf00ee468998c23"),
     "vgg19": ("dcbb9e9d",),
 }
 _PAPER_PIPELINE = "stable-diffusion-v1-5/stable-diffusion-inpainting"

@@ -1,8 +1,9 @@
-"""A paper's headline claim beside our result, and the verdict on it."""
+"""A paper's headline claim beside our result, and the verdicts on it."""
 
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -11,12 +12,29 @@ from samscope.papers.published import published_file
 from samscope.stats.cells import read_cells
 from samscope.stats.estimates import Estimate
 
+Bounds: TypeAlias = tuple[float, float]
+POSITIVE, NEGATIVE = (0, math.inf), (-math.inf, 0)
+# From worst to best.
+_VERDICTS = ("fails", "undecided", "holds")
+# On the paper's own data, its figure has as much sampling error as ours. Their variances add.
+_BOTH_ERRORS = math.sqrt(2)
+
+
+@dataclass(frozen=True)
+class Control:
+    """Another explanation, and the `value` that it gives. A positive `margin` rules it out."""
+
+    name: str
+    value: float
+    margin: Estimate
+
 
 @dataclass(frozen=True)
 class Claim:
     """`stated` is what the paper's text says, and `published` what its own tables give.
 
-    A claim with no number has `bounds` instead, between which our interval should lie.
+    The claim is true if the `estimate` lies within `bounds`. Where the paper's way to measure it
+    is flawed, a `fair` estimate is judged in its place.
     """
 
     paper: str
@@ -25,23 +43,46 @@ class Claim:
     stated: str
     estimate: Estimate
     stand_ins: str
+    bounds: Bounds
     published: float = math.nan
-    bounds: tuple[float, float] | None = None
+    fair: Estimate | None = None
+    control: Control | None = None
 
     @property
     def verdict(self) -> str:
+        """Whether we get the paper's figure."""
         if self.stand_ins:
             return "not comparable"
-        low, high = self.estimate.ci_low, self.estimate.ci_high
-        if math.isnan(low):  # A count has no interval, so only an exact match says anything.
-            return "reproduced" if self.estimate.value == self.published else "undecided"
-        if self.bounds is None:
-            if not low <= self.published <= high:
-                return "differs"
-            return "undecided" if low <= 0 <= high else "reproduced"
-        if self.bounds[0] < low and high < self.bounds[1]:
-            return "reproduced"
-        return "differs" if high <= self.bounds[0] or low >= self.bounds[1] else "undecided"
+        if math.isnan(self.published):
+            verdict = judge(self.estimate, self.bounds)
+            return {"holds": "reproduced", "fails": "differs"}.get(verdict, verdict)
+        value, low, high = self.estimate.value, self.estimate.ci_low, self.estimate.ci_high
+        if math.isnan(low):
+            return "undecided"
+        if not low - value <= (self.published - value) / _BOTH_ERRORS <= high - value:
+            return "differs"
+        return "reproduced" if judge(self.estimate, self.bounds) == "holds" else "undecided"
+
+    @property
+    def judged(self) -> Estimate:
+        return self.fair or self.estimate
+
+    @property
+    def holds(self) -> str:
+        """Whether it is true of this data, the paper's or not."""
+        return judge(self.judged, self.bounds)
+
+    @property
+    def beyond_control(self) -> str:
+        if self.control is None:
+            return ""
+        return min(self.holds, judge(self.control.margin, POSITIVE), key=_VERDICTS.index)
+
+
+def judge(estimate: Estimate, bounds: Bounds) -> str:
+    if bounds[0] < estimate.ci_low and estimate.ci_high < bounds[1]:
+        return "holds"
+    return "fails" if estimate.ci_high <= bounds[0] or estimate.ci_low >= bounds[1] else "undecided"
 
 
 def stand_ins_of(labels: Collection[str], ours: set[object], papers: set[object]) -> str:

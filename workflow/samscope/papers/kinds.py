@@ -1,4 +1,4 @@
-"""The three kinds of artifact, and what any of them can say about its inputs."""
+"""The kinds of artifact, and what any of them can say about its inputs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +24,9 @@ class Needs(Protocol):
     def datasets(self, config: Config) -> list[str]: ...
 
     def inputs(self, config: Config) -> dict[str, Selection]: ...
+
+    def controls(self, config: Config) -> dict[str, Selection]:
+        """More inputs for its claims, which do without them if a bundle has none."""
 
     def settings(self, config: Config) -> dict[str, Any]: ...
 
@@ -58,6 +61,13 @@ class Plot(Artifact):
 
     query: Lazy
     picture: Lazy
+
+
+@dataclass(frozen=True)
+class Chart(Plot):
+    """A plot whose numbers are also laid out as a table."""
+
+    layout: Layout
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,8 @@ def _count_images(plan: Plan, name: str) -> float:
         return float(
             settings["texture_pairs"] * sum(_count_images(plan, each) for each in settings["masks"])
         )
+    if "draws" in settings:
+        return float(4 * settings["draws"])
     if "count" in settings:
         return float(
             settings["count"] * 3 * settings["intensities"]

@@ -5,6 +5,7 @@ The call names a function and its settings. The other flags give its files.
 
 import argparse
 import errno
+import gc
 import importlib.util
 import inspect
 import json
@@ -37,6 +38,8 @@ def run_step(address: str, code: str, settings: dict[str, Any], flags: list[str]
     """A parameter takes a list of files unless it is a `Path`. One named `code` takes that hash."""
     module, name = address.split(":")
     step = getattr(importlib.import_module(module), name)
+    gc.freeze()
+    gc.enable()
     parameters = inspect.signature(step).parameters
     parser = argparse.ArgumentParser(prog=name, allow_abbrev=False)
     for flag in (each for each in flags if each.startswith("--")):
@@ -77,6 +80,8 @@ def main() -> None:
     parser.add_argument("--cards")
     arguments, flags = parser.parse_known_args()
 
+    # Collecting garbage among the modules, as they load and unload, is a fifth of a short job.
+    gc.disable()
     expose_package()
     skip_sam_predictor()
     from samscope.core.locks import claim_card, mark_alive
@@ -103,3 +108,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    gc.freeze()

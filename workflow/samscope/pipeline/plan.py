@@ -17,7 +17,11 @@ from samscope.pipeline.sources import Source, source_of
 
 _DEMO_KINDS = ("demo_masks", "demo_scenes", "demo_textures")
 # For each kind that is made from other data sets, the keys that name them.
-_MADE_FROM = {"synthetic_trees": ("masks", "textures"), "styled_objects": ("objects", "textures")}
+_MADE_FROM = {
+    "synthetic_trees": ("masks", "textures"),
+    "branching_shapes": ("textures",),
+    "styled_objects": ("objects", "textures"),
+}
 # Keys of a data set that don't change its images or masks.
 _LATER_KEYS = ("box_points", "shards", "path", "source")
 
@@ -25,7 +29,7 @@ _LATER_KEYS = ("box_points", "shards", "path", "source")
 class Plan:
     def __init__(self, raw_config: Mapping[str, Any]) -> None:
         merged, self.bundled = open_bundle(raw_config)
-        self.config = check_config(merged)
+        self.config = _with_branching(check_config(merged))
         self.results = Path(self.config["results_dir"]).expanduser()
         self.datasets: dict[str, dict[str, Any]] = self.config["datasets"]
         self.demo_datasets = self.of_kind(*_DEMO_KINDS)
@@ -146,6 +150,19 @@ class Plan:
 
     def skipped_files(self, datasets: Iterable[str]) -> list[str]:
         return [str(self.results / f"skipped/{name}.csv") for name in self.with_ancestors(datasets)]
+
+
+def _with_branching(config: dict[str, Any]) -> dict[str, Any]:
+    """Unless the config names its own branching shapes, they take the synthetic set's textures."""
+    limits, datasets = config.get("limits", {}), config["datasets"]
+    if "branching" in limits or "synthetic" not in limits:
+        return config
+    name = f"{limits['synthetic']}_branching"
+    while name in datasets:
+        name += "_"
+    shapes = {"kind": "branching_shapes", "textures": datasets[limits["synthetic"]]["textures"]}
+    added = {"limits": limits | {"branching": name}, "datasets": {name: shapes} | datasets}
+    return check_config(config | added)
 
 
 def as_list(value: str | Iterable[str]) -> list[str]:

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from samscope.core.errors import InputError
-from samscope.papers.kinds import Gallery, Needs, Plot, Table
+from samscope.papers.kinds import Chart, Gallery, Needs, Plot, Selection, Table
 from samscope.papers.registry import ARTIFACTS
 from samscope.pipeline.plan import Plan
 
@@ -14,6 +14,7 @@ _FILES = {
     Plot: ("figures/{}.png", "figures/{}.pdf", "tables/{}.csv"),
     Gallery: ("figures/{}.png", "figures/{}.pdf"),
 }
+_FILES[Chart] = (*_FILES[Table], *_FILES[Gallery])
 
 
 class Targets:
@@ -27,7 +28,7 @@ class Targets:
 
     @staticmethod
     def of_kind(kind: type) -> list[str]:
-        return [target for target, artifact in ARTIFACTS.items() if isinstance(artifact, kind)]
+        return [target for target, artifact in ARTIFACTS.items() if type(artifact) is kind]
 
     def everything(self) -> list[str]:
         if not self.available:
@@ -55,21 +56,30 @@ class Targets:
 
     def inputs(self, target: str) -> dict[str, list[str]]:
         """Of a bundle, only what it holds: a strategy may have been added since it was made."""
-        wanted = self._wanted(self._needs(target))
-        return {
-            name: [file for file in files if file in self._bundled or not self._bundled]
-            for name, files in wanted.items()
-        }
+        return self._at_hand(self._needs(target).inputs(self._config))
+
+    def claim_inputs(self, target: str) -> dict[str, list[str]]:
+        return self.inputs(target) | self._at_hand(self._needs(target).controls(self._config))
+
+    def beyond_bundle(self) -> list[str]:
+        """A sentence on each table or plot that the config allows, but its bundle doesn't."""
+        return [
+            f"{target} {self._obstacle(target)}."
+            for target, artifact in ARTIFACTS.items()
+            if not (isinstance(artifact, Gallery) or artifact.needs.missing(self._config))
+            and target not in self.available
+        ]
 
     def settings(self, target: str) -> dict[str, Any]:
         return self._needs(target).settings(self._config)
 
     def tidy_files(self, targets: Iterable[str]) -> list[str]:
-        return list(
-            dict.fromkeys(
-                chain.from_iterable(chain(*self.inputs(each).values()) for each in targets)
-            )
+        """All that these artifacts, and their claims, are made from."""
+        inputs = (
+            self.claim_inputs(each) if ARTIFACTS[each].claims else self.inputs(each)
+            for each in targets
         )
+        return list(dict.fromkeys(file for named in inputs for file in chain(*named.values())))
 
     def for_bundle(self) -> list[str]:
         """All that the tables and plots are made from."""
@@ -89,16 +99,22 @@ class Targets:
             return ""
         if isinstance(artifact, Gallery):
             return "shows images, and a bundle holds none"
-        wanted = self._wanted(artifact.needs)
+        wanted = self._wanted(artifact.needs.inputs(self._config))
         absent = [
             name for name, files in wanted.items() if files and self._bundled.isdisjoint(files)
         ]
         return f"needs {absent[0]}, which the bundle doesn't hold" if absent else ""
 
-    def _wanted(self, needs: Needs) -> dict[str, list[str]]:
+    def _at_hand(self, selections: Mapping[str, Selection]) -> dict[str, list[str]]:
+        return {
+            name: [file for file in files if file in self._bundled or not self._bundled]
+            for name, files in self._wanted(selections).items()
+        }
+
+    def _wanted(self, selections: Mapping[str, Selection]) -> dict[str, list[str]]:
         return {
             name: self._plan.shard_files(self._outputs[name], **selection)
-            for name, selection in needs.inputs(self._config).items()
+            for name, selection in selections.items()
         }
 
     def _skipped(self, target: str) -> list[str]:

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Panel:
-    """A grid that shows some of a table's statistics."""
+    """A grid that shows some of a table's statistics, in the table's layout or in its own."""
 
     title: str
     statistics: Sequence[str]
+    rows: Sequence[str] = ()
+    columns: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from samscope.render.figures import COLOURS, MARKERS, new_figure
 from samscope.render.labels import label
 
-_AXIS_LABELS = {"iou": "IoU", "separability": "Textural separability"}
+_AXIS_LABELS = {"separability": "Textural separability"}
 
 
 def scatter_grid(points: pd.DataFrame, columns: int) -> Figure:

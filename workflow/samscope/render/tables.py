@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ def write_result_table(table: pd.DataFrame, layout: Layout, csv: Path) -> None:
     """Write `csv`, and the `.md` and `.tex` files beside it."""
     panels = layout.panels or [Panel("", list(table["statistic"].unique()))]
     grids = [
-        _grid(cells, layout, panel.title)
+        _grid(cells, _as_in(panel, layout), panel.title)
         for panel in panels
         if len(cells := table[table["statistic"].isin(panel.statistics)])
     ]
@@ -41,6 +42,10 @@ def write_grids(table: pd.DataFrame, grids: Sequence[Grid], csv: Path) -> None:
     write_csv(csv, table)
     write_text(csv.with_suffix(".md"), to_markdown(grids))
     write_text(csv.with_suffix(".tex"), to_latex(grids))
+
+
+def _as_in(panel: Panel, layout: Layout) -> Layout:
+    return replace(layout, rows=panel.rows or layout.rows, columns=panel.columns or layout.columns)
 
 
 def _grid(cells: pd.DataFrame, layout: Layout, title: str) -> Grid:

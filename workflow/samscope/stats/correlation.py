@@ -1,7 +1,8 @@
 """Correlations between an object's metric and its IoU: raw, in groups of five, and given size."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,8 @@ GROUP_SIZE = 5
 RANK_STATISTICS = ("kendall_tau", "spearman_rho")
 UNGROUPED_STATISTICS = ("kendall_tau_ungrouped", "spearman_rho_ungrouped")
 PARTIAL_STATISTIC = "spearman_rho_given_area"
+_CURVE_DEGREE = 4
+_LEAST_OWN_VARIANCE = 0.05
 
 Values: TypeAlias = NDArray[Any]
 
@@ -50,6 +53,21 @@ def partial_spearman(x: Values, y: Values, control: Values) -> float:
     return float((pearson(x, y) - with_x * with_y) / math.sqrt(unexplained))
 
 
+def spearman_beyond(x: Values, y: Values, control: Values) -> float:
+    """As `partial_spearman`, but the control may act through any smooth curve.
+
+    Where it all but fixes x, as size does a disc's CPR, what is left is rounding: that gives 0.
+    """
+    if not _is_defined(x, y):
+        return math.nan
+    curves = np.polynomial.legendre.legvander(2 * _ranks(control) / len(control) - 1, _CURVE_DEGREE)
+    ranks = np.column_stack([_ranks(x), _ranks(y)])
+    left = ranks - curves @ np.linalg.lstsq(curves, ranks)[0]
+    if left[:, 0].var() < _LEAST_OWN_VARIANCE * ranks[:, 0].var() or left[:, 1].var() < 1e-12:
+        return 0.0
+    return pearson(*left.T)
+
+
 def in_groups_of_five(metric: Values, iou: Values) -> tuple[Values, Values]:
     """Average consecutive fives in order of the metric, and keep a last, shorter group.
 
@@ -61,6 +79,18 @@ def in_groups_of_five(metric: Values, iou: Values) -> tuple[Values, Values]:
     # Rounded, so that groups of equal values stay tied whatever their size.
     means = (np.round(np.bincount(group, v[order]) / sizes, 12) for v in (metric, iou))
     return next(means), next(means)
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """A rank correlation of a metric with a score, in groups of five or object by object."""
+
+    correlation: Callable[[Values, Values], float]
+    grouped: bool
+
+    def __call__(self, metric: Values, score: Values) -> float:
+        pair = in_groups_of_five(metric, score) if self.grouped else (metric, score)
+        return self.correlation(*pair)
 
 
 def correlate_with_iou(

@@ -15,9 +15,15 @@ _MIN_DESCENT = 1e-9
 
 
 class BatchedLBFGS:
-    """In the names below, s is a step, and y the change of gradient that it brought."""
+    """`first_step` sets the mean size of the first step's elements, in place of PyTorch's rule.
 
-    def __init__(self, like: Tensor, history: int = HISTORY) -> None:
+    In the names below, s is a step, and y the change of gradient that it brought.
+    """
+
+    def __init__(
+        self, like: Tensor, history: int = HISTORY, first_step: float | None = None
+    ) -> None:
+        self._first_step = first_step
         batch, size = like.shape
         # A ring buffer with each slot's s and y. A rejected pair leaves zeros, which do nothing.
         self._pairs = like.new_zeros(batch, history, 2, size)
@@ -32,6 +38,10 @@ class BatchedLBFGS:
         if self._last is None:
             direction = -gradient
             step = direction / gradient.abs().sum(dim=1, keepdim=True).clamp(min=1)
+            if self._first_step:
+                step = (
+                    step * self._first_step / step.abs().mean(dim=1, keepdim=True).clamp(min=1e-30)
+                )
         else:
             last_step, last_gradient = self._last
             step = direction = self._direction(last_step, gradient - last_gradient, gradient)

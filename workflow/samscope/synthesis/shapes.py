@@ -25,15 +25,15 @@ def vessels(side: int, rng: Generator) -> Mask:
                 fork = heading + turn * rng.uniform(0.3, 0.8)
                 grow(start, fork, length * rng.uniform(0.62, 0.8), width * 0.72, level + 1)
 
-    grow(complex(side / 2, side * 0.95), -np.pi / 2, side * 0.27, side * 0.16 / depth, level=1)
+    grow(complex(side / 2, side * 0.95), -np.pi / 2, side * 0.27, side * 0.3 / depth**1.8, level=1)
     return canvas.astype(bool)
 
 
 def roads(side: int, rng: Generator) -> Mask:
     """Crossing streets of one width, from a single junction to a town's grid."""
     canvas = np.zeros((side, side), np.uint8)
-    count = int(rng.integers(1, 5))
-    width = side * rng.uniform(0.05, 0.16) / count
+    count = int(rng.integers(1, 6))
+    width = side * rng.uniform(0.08, 0.16) / count**2
     for _ in range(count):
         x_start, x_end, y_start, y_end = rng.uniform(0.12, 0.88, 4) * side
         _stroke(canvas, complex(x_start, 0.08 * side), complex(x_end, 0.92 * side), width)

@@ -1,6 +1,6 @@
 """Gatys-style transfer of one texture onto one image, at several intensities at once.
 
-It never uses bf16, since L-BFGS's first step moves a pixel by far less than bf16 can show.
+Images, losses and the optimiser are in fp32, whatever the network's precision.
 """
 
 from collections.abc import Sequence
@@ -21,6 +21,8 @@ STYLE_VERSION = 1
 # an image may never move. Each loss is scaled to start here instead. Its minimum stays put.
 STARTING_LOSS = 1000.0
 _CONTENT_LAYER = 3
+# L-BFGS's own first step is far too small for bf16 to show, so there it is one grey level.
+_FIRST_STEPS = {torch.float32: None, torch.bfloat16: 1 / 255}
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ class Style:
         first_loss = alpha * self._losses(content, target)[1] / (1 + alpha)
         gain = STARTING_LOSS / first_loss.clamp(min=1e-20)
         images = content.repeat(len(alphas), 1, 1, 1)
-        optimiser = BatchedLBFGS(images.flatten(1), history=min(evaluations, HISTORY))
+        optimiser = BatchedLBFGS(
+            images.flatten(1), min(evaluations, HISTORY), _FIRST_STEPS[self._network.dtype]
+        )
         unreached = torch.full_like(alpha, torch.inf)
         best = Transfer(images, unreached, unreached, torch.zeros_like(alpha, dtype=torch.long))
         iterations = best.iterations
@@ -110,11 +114,11 @@ class _Gram(torch.autograd.Function):
 
 
 def _gram(layer: Tensor) -> Tensor:
-    return _Gram.apply(layer.flatten(2).mT) / layer[0].numel()
+    return _Gram.apply(layer.flatten(2).mT).float() / layer[0].numel()
 
 
 def _mean_square(difference: Tensor) -> Tensor:
-    return difference.square().mean(dim=tuple(range(1, difference.ndim)))
+    return difference.square().mean(dim=tuple(range(1, difference.ndim)), dtype=torch.float32)
 
 
 def _better(best: Transfer, latest: Transfer) -> Transfer:

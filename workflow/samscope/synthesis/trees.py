@@ -21,13 +21,19 @@ OBJECT_SIDE = 512
 _PAPER_TEXTURE_PAIRS = 7
 
 
-def place_component(mask: Mask, min_area: int, rng: np.random.Generator) -> Mask | None:
-    """Stretch one random component to 512 px square, somewhere on the canvas."""
+def place_component(
+    mask: Mask, min_area: int, by_area: bool, rng: np.random.Generator
+) -> Mask | None:
+    """Stretch one random component to 512 px square, somewhere on the canvas.
+
+    Most components of a vessel mask are specks, so only a draw `by_area` usually gives its tree.
+    """
     labels, areas = label_components(mask)
     candidates = np.flatnonzero(areas >= min_area) + 1
     if not len(candidates):
         return None
-    component = crop_to_object(labels == rng.choice(candidates))
+    odds = areas[candidates - 1] / areas[candidates - 1].sum() if by_area else None
+    component = crop_to_object(labels == rng.choice(candidates, p=odds))
     top, left = rng.integers(CANVAS_SIDE - OBJECT_SIDE + 1, size=2)
     canvas = np.zeros((CANVAS_SIDE, CANVAS_SIDE), bool)
     canvas[top : top + OBJECT_SIDE, left : left + OBJECT_SIDE] = resize_mask(
@@ -45,13 +51,14 @@ def compose_trees(
     seed: int,
     texture_pairs: int,
     min_component: int,
+    draw: str,
 ) -> None:
     if len(textures) * (len(textures) - 1) < texture_pairs:
         raise InputError(
             f"datasets.{shard.dataset}.texture_pairs is {texture_pairs}, "
             f"but {len(textures)} textures don't make that many different pairs."
         )
-    texture = _texture_loader(textures)
+    texture = texture_loader(textures)
     labels = [picture.stand_ins for picture in textures]
     labels.append(departure("texture pairs", texture_pairs, _PAPER_TEXTURE_PAIRS))
 
@@ -60,7 +67,7 @@ def compose_trees(
         for source_name, source_mask in source.masks():
             name = f"{source.dataset}/{source.image}:{source_name}"
             rng = derive_rng(seed, source.dataset, source.image, source_name, "tree")
-            mask = place_component(source_mask, min_component, rng)
+            mask = place_component(source_mask, min_component, draw == "by_area", rng)
             if mask is None:
                 writer.skip(name, f"no component has {min_component} pixels")
                 continue
@@ -87,7 +94,7 @@ def _distinct_pairs(choices: int, count: int, rng: np.random.Generator) -> list[
     return pairs
 
 
-def _texture_loader(textures: Sequence[Picture]) -> Callable[[int], RGB]:
+def texture_loader(textures: Sequence[Picture]) -> Callable[[int], RGB]:
     @lru_cache(maxsize=32)
     def load(index: int) -> RGB:
         # Resized rather than tiled, because seams would be edges that SAM could follow.

@@ -13,8 +13,8 @@ from samscope.measures.settings import (
     SEPARABILITY_SWEEP,
     TREE_LIKE_CPR,
 )
-from samscope.papers.kinds import Artifact, Gallery, Plot, Table
-from samscope.papers.limits.needs import Roles
+from samscope.papers.kinds import Artifact, Chart, Gallery, Plot, Table
+from samscope.papers.limits.needs import Rescored, Roles
 from samscope.render.layout import Layout, Panel
 
 
@@ -45,6 +45,11 @@ _METRICS = {
     "CPR": CPR_SWEEP,
     "DoGD": DOGD_SWEEP,
     "textural separability": SEPARABILITY_SWEEP,
+}
+_BESIDE_CONTROLS = {
+    "spearman_rho": "Spearman's ρ, with real objects in groups of five",
+    "kendall_tau": "Kendall's τ, with real objects in groups of five",
+    "spearman_rho_ungrouped": "Spearman's ρ, object by object",
 }
 _EACH_OBJECT = _here("scatter_plots:draw_scatter", note="Each point is an object.")
 _IN_FIVES = _here(
@@ -191,6 +196,45 @@ LIMITS: dict[str, Artifact] = {
             ["selection"],
         ),
     ),
+    "controls": Table(
+        "Each correlation beside those of masks that no model made.",
+        Rescored("synthetic detailed instances low_contrast"),
+        _here("controls:beside_controls"),
+        Layout(
+            "Each metric's correlation with three scores, for SAM and for controls that are made "
+            "from the true mask alone. A better mask has fewer wrong pixels, so that score's signs "
+            "are reversed.",
+            ["dataset", "metric", "model", "control"],
+            ["score"],
+            [
+                Panel(f"{title}{more}.", [f"{statistic}{suffix}"])
+                for statistic, title in _BESIDE_CONTROLS.items()
+                for suffix, more in (("", ""), ("_difference", ": the model's less the control's"))
+            ],
+        ),
+    ),
+    "branching": Chart(
+        "Bars, winding lines and trees of equal width and area.",
+        Rescored("branching"),
+        _here("contrasts:by_shape"),
+        _here("contrasts:draw_by_width"),
+        Layout(
+            "Generated shapes in which width, area and branching vary one at a time.",
+            ["model", "length", "width"],
+            ["shape"],
+            [
+                Panel(
+                    "The paired effect of each change.",
+                    ["miou_change", "contour_f_change"],
+                    rows=["model", "effect"],
+                    columns=["statistic"],
+                ),
+                Panel("Mean IoU.", ["miou"]),
+                Panel("Mean F-score of the contours, within 3 px.", ["contour_f"]),
+            ],
+        ),
+        claims=_here("headlines:branching_claim"),
+    ),
     "figure1": Gallery(
         "Failures on tree-like objects, and on objects that are hard to tell apart.",
         Roles("detailed instances", models="first", also="object_sets textures", every=True),
@@ -233,7 +277,7 @@ LIMITS: dict[str, Artifact] = {
         Roles("styled", also="textures transfers"),
         _here("intensity:by_intensity"),
         _here("intensity:draw_curves"),
-        claims=_here("headlines:intensity_lowers_iou"),
+        claims=_here("headlines:style_claims"),
     ),
     "figure9": Gallery(
         "Objects in order of textural separability.",

@@ -60,7 +60,9 @@ def draw_curves(table: pd.DataFrame) -> Drawing:
             intensity = curve["intensity"].astype(int)
             axes.plot(intensity, curve["value"], marker=marker, markersize=3.5, label=label(name))
             axes.fill_between(intensity, curve["ci_low"], curve["ci_high"], alpha=0.15, linewidth=0)
-        axes.set(title=label(model), ylabel=label(statistic), xticks=intensity)
+        # The whole scale, so that noise doesn't look like a trend. Chance separates a half.
+        scale = (0 if statistic == "miou" else 0.5, 1.01)
+        axes.set(title=label(model), ylabel=label(statistic), xticks=intensity, ylim=scale)
         axes.set_xlabel("Intensity (α from 1 to 4000)")
         axes.grid(color="0.92", linewidth=0.6)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)

@@ -10,6 +10,7 @@ from samscope.papers.kinds import Config, Selection
 # The kind of data set that plays each role in the paper.
 _PAPER_KINDS = {
     "synthetic": "synthetic_trees",
+    "branching": "branching_shapes",
     "detailed": "dis",
     "instances": "ishape",
     "low_contrast": "plittersdorf",
@@ -58,6 +59,9 @@ class Roles:
             "votes": {"datasets": voted, "models": models},
         }
 
+    def controls(self, config: Config) -> dict[str, Selection]:
+        return {"controls": {"datasets": self.datasets(config)}} if self._models(config) else {}
+
     def settings(self, config: Config) -> dict[str, Any]:
         roles = self._cast(config)
         miscast = [
@@ -77,3 +81,21 @@ class Roles:
 
     def _models(self, config: Config) -> list[str]:
         return list(config["limits"]["models"][: {"all": None, "first": 1, "none": 0}[self.models]])
+
+
+@dataclass(frozen=True)
+class Rescored(Roles):
+    """The models' scores beside the controls', with textures where the paper measures them."""
+
+    def missing(self, config: Config) -> list[str]:
+        is_textures_only = set(self._cast(config)) == {"low_contrast"}
+        return Roles(self.names, also="textures" * is_textures_only).missing(config)
+
+    def inputs(self, config: Config) -> dict[str, Selection]:
+        cast = self._cast(config) if "texture_network" in config["limits"] else {}
+        faint = [*cast.get("instances", []), *cast.get("low_contrast", [])]
+        return {
+            **self.controls(config),
+            "shapes": {"datasets": self.datasets(config)},
+            "textures": {"datasets": faint},
+        }

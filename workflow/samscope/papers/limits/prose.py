@@ -45,20 +45,19 @@ def oversegmentation(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     """Do failures on tree-like objects add more pixels than they miss?"""
     for dataset, model in product(results.datasets, results.models):
         outcomes = results.outcomes_of(dataset, model)
-        failures = outcomes[outcomes["iou"] < FAILURE_IOU]
-        kinds = {
-            "tree_like": failures[failures[CPR.column] >= TREE_LIKE_CPR],
-            "other": failures[failures[CPR.column] < TREE_LIKE_CPR],
-        }
-        for kind, rows in kinds.items():
+        is_tree = outcomes[CPR.column] >= TREE_LIKE_CPR
+        for kind, objects in {"tree_like": outcomes[is_tree], "other": outcomes[~is_tree]}.items():
+            keys = {"dataset": dataset, "model": model, "objects": kind}
+            fails = objects["iou"] < FAILURE_IOU
+            yield cell(bootstrap.mean(fails, objects), outcomes, **keys, statistic="failure_share")
+            rows = objects[fails]
             measures = {
                 "oversegmented_share": rows["fp"] > rows["fn"],
                 "precision": rows["tp"] / (rows["tp"] + rows["fp"]).clip(lower=1),
                 "recall": rows["tp"] / (rows["tp"] + rows["fn"]),
             }
             for name, values in measures.items():
-                keys = {"dataset": dataset, "model": model, "objects": kind, "statistic": name}
-                yield cell(bootstrap.mean(values, rows), outcomes, **keys)
+                yield cell(bootstrap.mean(values, rows), outcomes, **keys, statistic=name)
 
 
 def mask_choice(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:

@@ -11,6 +11,7 @@ from samscope.core.errors import InputError
 from samscope.core.parquet import read_shards
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import OBJECT_KEY, Picture, read_object_set
+from samscope.methods.controls import CONTROLS
 from samscope.methods.scores import select
 
 _SCORE_KEY = [*OBJECT_KEY, "model"]
@@ -30,13 +31,17 @@ class Results:
     textures: Sequence[Path] = ()
     scores: Sequence[Path] = ()
     votes: Sequence[Path] = ()
+    controls: Sequence[Path] = ()
     transfers: Sequence[Path] = ()
     object_sets: Sequence[Path] = ()
     composites: Sequence[Path] = ()
 
     @property
     def datasets(self) -> list[str]:
-        return list(dict.fromkeys(name for names in self.roles.values() for name in names))
+        return self.playing(*self.roles)
+
+    def playing(self, *roles: str) -> list[str]:
+        return list(dict.fromkeys(name for role in roles for name in self.roles.get(role, ())))
 
     def is_synthetic(self, dataset: str) -> bool:
         return dataset in self.roles.get("synthetic", ())
@@ -66,6 +71,19 @@ class Results:
         if self.scores:
             parts.append(select(read_shards(self.scores, _SCORE_KEY), "oracle"))
         return join_objects(objects, pd.concat(parts))
+
+    @cached_property
+    def rescored(self) -> pd.DataFrame:
+        """Each object with each model's scores, and with each control's in a model's place."""
+        return join_objects(self.objects, read_shards(self.controls, _SCORE_KEY))
+
+    def with_controls(self, outcomes: pd.DataFrame) -> pd.DataFrame:
+        """A column more for each control's IoU, unless these results lack some."""
+        if not self.controls:
+            return outcomes
+        ious = self.rescored.pivot(index=OBJECT_KEY, columns="model", values="iou")
+        joined = outcomes.join(ious[list(CONTROLS)], on=OBJECT_KEY)
+        return outcomes if joined[list(CONTROLS)].isna().any(axis=None) else joined
 
     @cached_property
     def pictures(self) -> dict[tuple[str, str], Picture]:

@@ -17,6 +17,7 @@ def _by_strategy(caption: str, *panels: Panel, rows: Sequence[str] = ("dataset",
     return Layout(caption, rows, ["strategy"], panels, decimals=3)
 
 
+_MASK = "The first of SAM's three masks is scored."
 _MEANS = Panel("Mean IoU.", ["miou"])
 _CHANGES = Panel("Change from Table I, in percent.", ["pct_change_vs_table1"])
 
@@ -26,7 +27,7 @@ PROMPTING: dict[str, Artifact] = {
         Inputs("trials"),
         _here("comparisons:own_points"),
         _by_strategy(
-            "Each source's own points, at counts that were searched on these same images.",
+            f"Each source's own points, at counts that were searched on these same images. {_MASK}",
             _MEANS,
             Panel("Standard deviation of IoU.", ["iou_std"]),
             Panel("Change from the clicks, in percent.", ["pct_change_vs_clicks"]),
@@ -38,7 +39,7 @@ PROMPTING: dict[str, Artifact] = {
         Inputs("trials"),
         _here("comparisons:crossed_points", automated="inclusion"),
         _by_strategy(
-            "Each strategy's inclusion points, with the first column's exclusion points.",
+            f"Each strategy's inclusion points, with the first column's exclusion points. {_MASK}",
             _MEANS,
             _CHANGES,
         ),
@@ -49,7 +50,7 @@ PROMPTING: dict[str, Artifact] = {
         Inputs("trials"),
         _here("comparisons:crossed_points", automated="exclusion"),
         _by_strategy(
-            "Each strategy's exclusion points, with the first column's inclusion points.",
+            f"Each strategy's exclusion points, with the first column's inclusion points. {_MASK}",
             _MEANS,
             _CHANGES,
         ),
@@ -71,6 +72,18 @@ PROMPTING: dict[str, Artifact] = {
             rows=("dataset", "finetuned"),
         ),
         claims=_here("headlines:finetuning_claims"),
+    ),
+    "mask_choice": Table(
+        "Table I and the gap to the clicks, under each of SAM's masks.",
+        Inputs("trials"),
+        _here("comparisons:by_mask"),
+        _by_strategy(
+            "Table I's prompts, by the way one of SAM's masks is chosen. The clicks and the counts "
+            "of points were tuned to the first.",
+            _MEANS,
+            Panel("Change from the clicks, in percent.", ["pct_change_vs_clicks"]),
+            rows=("dataset", "selection"),
+        ),
     ),
     "counts": Table(
         "The search for the numbers of points.",
@@ -105,7 +118,7 @@ PROMPTING: dict[str, Artifact] = {
         Inputs("features"),
         _here("regressions:predict_iou"),
         _here("fit_plots:draw_fits"),
-        claims=_here("headlines:best_r_squared"),
+        claims=_here("predictability:best_r_squared"),
     ),
     "figure5": Gallery(
         "Two contrasting prompts for one object.",

@@ -1,188 +1,71 @@
-"""The Prompting paper's tables: means over annotators, and then over objects."""
+"""The Prompting paper's tables."""
 
-import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Iterator
 
-import numpy as np
-import pandas as pd
-
-from samscope.core.parquet import read_shards
-from samscope.datasets.object_set import OBJECT_KEY
 from samscope.methods.registry import FEEDBACK
-from samscope.methods.scores import select
-from samscope.papers.prompting.needs import HUMAN, PAPER_STRATEGIES
+from samscope.papers.prompting.ious import (
+    CLICKS,
+    Condition,
+    Ious,
+    Request,
+    against_clicks,
+    alone,
+    with_clicks,
+)
+from samscope.papers.prompting.needs import HUMAN
+from samscope.papers.prompting.printed import misprints
 from samscope.papers.prompting.results import Results
-from samscope.papers.prompting.trials import TRIAL_KEY
-from samscope.stats.cells import Cell, cell
-from samscope.stats.estimates import Bootstrap, Rows, mean_of_enough, restricted_to
-
-# Stands for each data set's own clicks: human where it has logs, and else simulated.
-_CLICKS = "clicks"
-_Condition: TypeAlias = tuple[str, str, str]  # Inclusion, exclusion, and SAM's training.
-_Columns: TypeAlias = Callable[[_Condition], np.ndarray]
-
-
-@dataclass(frozen=True)
-class _Request:
-    """A statistic of one condition, against `base` if it is a change.
-
-    A `paired` change takes only the objects that have both, since not every image has clicks.
-    """
-
-    statistic: str
-    condition: _Condition
-    base: _Condition | None = None
-    paired: bool = True
-
-    def __call__(self, column: _Columns) -> float:
-        values = column(self.condition)
-        is_defined = ~np.isnan(values)
-        if self.base is not None:
-            bases = column(self.base)
-            has_base = ~np.isnan(bases)
-            if self.paired:
-                is_defined = has_base = is_defined & has_base
-            base = mean_of_enough(bases[has_base])
-            return 100 * (mean_of_enough(values[is_defined]) / base - 1) if base > 0 else math.nan
-        values = values[is_defined]
-        if self.statistic == "iou_std":
-            return float(values.std(ddof=1)) if len(values) > 1 else math.nan
-        return mean_of_enough(values)
+from samscope.stats.cells import Cell
+from samscope.stats.estimates import Bootstrap
 
 
 def own_points(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     """Table I."""
-    sources = [_CLICKS, *results.strategies]
+    sources = [CLICKS, *results.strategies]
     if set(results.references.values()) == {HUMAN}:
         sources.append(FEEDBACK)  # The like-for-like comparison, since people saw their errors.
-    requests = [request for source in sources for request in _level(_alone(source))]
-    for name in results.strategies:
-        requests.append(_Request("pct_change_vs_clicks", _alone(name), _alone(_CLICKS)))
-    return _Ious(results).cells(requests, bootstrap)
+    requests = [request for source in sources for request in _level(alone(source))]
+    requests += map(against_clicks, results.strategies)
+    return Ious(results).cells(requests, bootstrap)
+
+
+def by_mask(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    """Table I and its gap to the clicks, under each way to choose among SAM's masks."""
+    requests = [Request("miou", alone(source)) for source in (CLICKS, *results.strategies)]
+    requests += map(against_clicks, results.strategies)
+    for selection in ("first", "confident", "single", "oracle"):
+        for cell in Ious(results, selection).cells(requests, bootstrap):
+            yield {"dataset": cell["dataset"], "selection": selection} | cell
 
 
 def crossed_points(results: Results, bootstrap: Bootstrap, automated: str) -> Iterator[Cell]:
     """Tables II and III. A strategy gives the `automated` points, and the clicks the others."""
-    requests = _level(_alone(_CLICKS))
+    requests = _level(alone(CLICKS))
     for name in results.strategies:
-        condition = (name, _CLICKS, "") if automated == "inclusion" else (_CLICKS, name, "")
-        change = _Request("pct_change_vs_table1", condition, _alone(name))
-        requests += [_Request("miou", condition), change]
-    return _Ious(results).cells(requests, bootstrap)
+        change = with_clicks(name, automated)
+        requests += [Request("miou", change.condition), change]
+    return Ious(results).cells(requests, bootstrap)
 
 
 def after_finetuning(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     """Table IV."""
     requests = []
-    for source in (_CLICKS, *results.strategies):
+    for source in (CLICKS, *results.strategies):
         tuned, untrained = (source, source, "tuned"), (source, source, "untrained")
         requests += [
-            _Request("miou", tuned),
-            _Request("miou", untrained),
-            _Request("pct_change_vs_table1", tuned, _alone(source), paired=False),
-            _Request("pct_change_vs_untrained", tuned, untrained),
+            Request("miou", tuned),
+            Request("miou", untrained),
+            Request("pct_change_vs_table1", tuned, alone(source), paired=False),
+            Request("pct_change_vs_untrained", tuned, untrained),
         ]
-    return _Ious(results).cells(requests, bootstrap)
+    wrong = misprints()
+    for cell in Ious(results).cells(requests, bootstrap):
+        right = wrong.get((cell["dataset"], cell["strategy"]))
+        if right and cell["statistic"] == "pct_change_vs_table1":
+            note = f"the paper misprints {cell['strategy']}, for which its means give {right:.1f}"
+            cell["note"] = "; ".join(filter(None, [cell["note"], note]))
+        yield cell
 
 
-class _Ious:
-    """Each object's IoU under each condition."""
-
-    def __init__(self, results: Results) -> None:
-        self._references = references = results.references
-        rows = select(results.all_trials.query("reported"), "first").assign(training="")
-        if results.tuned:
-            tuned = read_shards(results.tuned, TRIAL_KEY)
-            training = np.where(tuned["finetuned"], "tuned", "untrained")
-            rows = pd.concat([rows, select(tuned, "single").assign(training=training)])
-        for side in ("inclusion", "exclusion"):
-            rows[side] = rows[side].mask(rows[side] == rows["dataset"].map(references), _CLICKS)
-        self._model = rows["model"].iloc[0]
-        conditions = ["inclusion", "exclusion", "training"]
-        self._labels = rows[["dataset", *conditions, "stand_ins"]].drop_duplicates()
-        self._ious = rows.pivot_table("iou", [*OBJECT_KEY, "group"], conditions)
-
-    def cells(self, requests: list[_Request], bootstrap: Bootstrap) -> Iterator[Cell]:
-        """Each data set's cells, their averages, and the headline averages over strategies."""
-        singles = [[request] for request in requests]
-        for dataset in self._references:
-            yield from self._averages(dataset, [dataset], singles, bootstrap)
-        changes: dict[str, list[_Request]] = {}
-        for request in requests:
-            if request.base is not None and _strategy(request.condition) in PAPER_STRATEGIES:
-                changes.setdefault(request.statistic, []).append(request)
-        # Saliency has a stand-in even in the paper's config, so one average leaves it out.
-        without_saliency = [
-            [request for request in part if _strategy(request.condition) != "saliency"]
-            for part in changes.values()
-        ]
-        parts = [*singles, *changes.values(), *without_saliency]
-        yield from self._averages("average", list(self._references), parts, bootstrap)
-
-    def _averages(
-        self, name: str, datasets: list[str], parts: Sequence[list[_Request]], bootstrap: Bootstrap
-    ) -> Iterator[Cell]:
-        """One cell for each part: the mean of its requests over the data sets."""
-        ious = self._ious[self._ious.index.isin(datasets, level="dataset")]
-        objects = ious.index.to_frame(index=False)
-        columns: dict[Any, np.ndarray] = defaultdict(lambda: np.full(len(objects), np.nan))
-        columns.update({condition: values.to_numpy() for condition, values in ious.items()})
-        memberships = [(objects["dataset"] == dataset).to_numpy() for dataset in datasets]
-        requests = list(dict.fromkeys(request for part in parts for request in part))
-        positions = [[requests.index(request) for request in part] for part in parts]
-
-        def of_dataset(rows: Rows) -> list[float]:
-            return [request(lambda condition: columns[condition][rows]) for request in requests]
-
-        def statistics(rows: Rows) -> list[float]:
-            means = np.mean([of_dataset(rows[belongs[rows]]) for belongs in memberships], axis=0)
-            return [float(means[indices].mean()) for indices in positions]
-
-        clicks = "_or_".join(sorted({self._references[dataset] for dataset in datasets}))
-        for part, estimate in zip(parts, bootstrap.estimate(statistics, objects), strict=True):
-            used = objects[~np.isnan(columns[part[0].condition])]
-            keys = self._keys(part, clicks)
-            yield cell(
-                restricted_to(estimate, used), self._rows(datasets, part), dataset=name, **keys
-            )
-
-    def _keys(self, part: list[_Request], clicks: str) -> dict[str, str]:
-        inclusion, exclusion, training = part[0].condition
-        names = {_CLICKS: clicks}
-        if len(part) > 1:
-            is_whole = len(part) == len(PAPER_STRATEGIES)
-            names |= dict.fromkeys(
-                PAPER_STRATEGIES, "automated" if is_whole else "without_saliency"
-            )
-        sources = {
-            "strategy": _strategy(part[0].condition),
-            "inclusion": inclusion,
-            "exclusion": exclusion,
-        }
-        return {
-            "model": self._model,
-            "finetuned": str(training == "tuned").lower(),
-            **{key: names.get(source, source) for key, source in sources.items()},
-            "statistic": part[0].statistic,
-        }
-
-    def _rows(self, datasets: list[str], part: list[_Request]) -> pd.DataFrame:
-        labels = self._labels[self._labels["dataset"].isin(datasets)]
-        conditions = pd.MultiIndex.from_frame(labels[["inclusion", "exclusion", "training"]])
-        used = [each for request in part for each in (request.condition, request.base) if each]
-        return labels[conditions.isin(used)]
-
-
-def _alone(source: str) -> _Condition:
-    return source, source, ""
-
-
-def _level(condition: _Condition) -> list[_Request]:
-    return [_Request("miou", condition), _Request("iou_std", condition)]
-
-
-def _strategy(condition: _Condition) -> str:
-    return condition[1] if condition[0] == _CLICKS else condition[0]
+def _level(condition: Condition) -> list[Request]:
+    return [Request("miou", condition), Request("iou_std", condition)]

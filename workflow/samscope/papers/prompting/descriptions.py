@@ -1,4 +1,4 @@
-"""The 26 features of each of a data set's prompts, with the IoU that it got."""
+"""The 26 features of each of a data set's prompts, with its IoU and that of the object's hull."""
 
 from pathlib import Path
 
@@ -12,9 +12,12 @@ from samscope.datasets.object_set import read_object_set
 from samscope.datasets.pointprompt import SEISMIC, read_object_counts
 from samscope.measures.data_features import data_features
 from samscope.measures.prompt_features import PromptDescriber
-from samscope.methods.scores import select
+from samscope.methods.controls import convex_hull
+from samscope.methods.scores import count_pixels, iou_of, select
 from samscope.papers.prompting.needs import PAPER_STRATEGIES
 from samscope.papers.prompting.trials import TRIAL_KEY
+
+GUESSED_COUNTS = "components counted as objects"
 
 
 def describe_prompts(
@@ -42,11 +45,13 @@ def describe_prompts(
         mask = picture.mask(name)
         describe = PromptDescriber(mask)
         features = [describe(Prompt.from_row(row)) for row in prompts.itertuples()]
-        guess = "" if image in counts else "components counted as objects"
+        guess = "" if image in counts else GUESSED_COUNTS
+        hull = count_pixels(convex_hull(mask)[None], mask, picture.void())[:, 0]
         described.append(
             prompts[[*TRIAL_KEY, "group", "model", "iou"]]
             .join(pd.DataFrame(features, prompts.index))
             .assign(**data_features(picture.pixels(), mask, counts.get(image)))
-            .assign(stand_ins=merge_stand_ins([*prompts["stand_ins"], guess]))
+            .assign(hull_iou=iou_of(*hull))
+            .assign(stand_ins=[merge_stand_ins([each, guess]) for each in prompts["stand_ins"]])
         )
     write_table(out, pd.concat(described))

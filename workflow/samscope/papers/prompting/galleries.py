@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from samscope.core.masks import decode_rle
+from samscope.core.masks import Mask, decode_rle
 from samscope.core.points import Prompt
 from samscope.datasets.object_set import OBJECT_KEY, Picture
 from samscope.measures.prompt_features import PromptDescriber
@@ -41,8 +41,11 @@ def contrasting_prompts(results: Results) -> Drawing:
         # People and strategies may have seen different conversions of a seismic image.
         is_human = rows["inclusion"] == HUMAN
         rows = rows[is_human if is_human.sum() > 1 else ~is_human]
-    records = rows.to_dict("records")
-    describe = PromptDescriber(pictures[records[0]["image"]].mask(records[0]["object"]))
+    truth = pictures[rows["image"].iloc[0]].mask(rows["object"].iloc[0])
+    # Points on the wrong side, as saliency's may be, would be the farthest-flung of all.
+    is_right = [_on_their_sides(Prompt.from_row(row), truth) for row in rows.itertuples()]
+    rows = rows[is_right] if sum(is_right) > 1 else rows
+    records, describe = rows.to_dict("records"), PromptDescriber(truth)
     features = pd.DataFrame([describe(Prompt.from_row(row)) for row in rows.itertuples()])
     reach = features[["inclusion_spread", "exclusion_margin"]]
     order = reach.rank().mean(axis=1, skipna=False).dropna().sort_values(kind="stable").index
@@ -53,6 +56,11 @@ def contrasting_prompts(results: Results) -> Drawing:
         tiles.append(_prompt_tile(records[index], pictures, detail))
     note = f"The two prompts are chosen by those features, not by IoU. {_POINT_KEY} {ERROR_KEY}"
     return Drawing(gallery([tiles]), rows["stand_ins"], note)
+
+
+def _on_their_sides(prompt: Prompt, truth: Mask) -> bool:
+    rows, columns = np.clip(prompt.points[:, ::-1], 0, np.subtract(truth.shape, 1)).astype(int).T
+    return bool((truth[rows, columns] == prompt.labels).all())
 
 
 def _of_median_object(trials: pd.DataFrame, clicks: str) -> pd.DataFrame:

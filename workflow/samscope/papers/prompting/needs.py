@@ -49,5 +49,8 @@ class Inputs:
         selection = {"datasets": self.datasets(config), "sources": prompt_sources(config)}
         return dict.fromkeys(self.names.split(), selection)
 
+    def controls(self, config: Config) -> dict[str, Selection]:
+        return {}
+
     def settings(self, config: Config) -> dict[str, Any]:
         return {"references": {name: references(config)[name] for name in self.datasets(config)}}

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, product
 
 import numpy as np
 import pandas as pd
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, RidgeCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from samscope.core.parquet import read_table
 from samscope.core.progress import track
 from samscope.core.seeds import stable_hash
-from samscope.measures.data_features import DATA_FEATURES
+from samscope.core.stand_ins import merge_stand_ins, without_stand_in
+from samscope.measures.data_features import DATA_FEATURES, OF_COUNTS
 from samscope.measures.prompt_features import PROMPT_FEATURES
+from samscope.papers.prompting.descriptions import GUESSED_COUNTS
 from samscope.papers.prompting.results import Results
 from samscope.stats.cells import Cell, cell, to_table
 from samscope.stats.correlation import pearson
@@ -24,6 +27,47 @@ from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows
 FEATURES = (*DATA_FEATURES, *PROMPT_FEATURES)
 FEATURE_SETS = {"data": DATA_FEATURES, "prompt": PROMPT_FEATURES, "both": FEATURES}
 _TEST_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A polynomial in some features, tested on a fifth of the rows or of the images."""
+
+    rows: pd.DataFrame
+    features: Sequence[str]
+    degree: int
+    split: str
+
+    @property
+    def needs_penalty(self) -> bool:
+        """With no more prompts than terms, least squares has no single answer."""
+        terms = math.comb(len(self.features) + self.degree, self.degree)
+        return (1 - _TEST_SHARE) * len(self.rows) <= terms
+
+    @property
+    def stand_ins(self) -> str:
+        penalty = "a ridge penalty, for want of prompts" if self.needs_penalty else ""
+        return merge_stand_ins([_touching(self.rows, self.features), penalty])
+
+    def r_squared(self, bootstrap: Bootstrap, beside: str = "") -> list[Estimate]:
+        """Of IoU, and then of the column `beside` it and their difference, if one is named.
+
+        Intervals resample the test images under one fit.
+        """
+        is_test = held_out(self.rows, self.split, bootstrap.seed)
+        training, test = self.rows[~is_test], self.rows[is_test]
+        if len(training) < MIN_N:
+            return [Estimate(n=len(test), note=f"needs {MIN_N} training prompts")] * 3
+        targets = []
+        for name in filter(None, ["iou", beside]):
+            fit = _fit(training, self.features, self.degree, name, self.needs_penalty)
+            targets.append((test[name].to_numpy(), fit.predict(test[list(self.features)])))
+
+        def statistics(rows: Rows) -> list[float]:
+            shares = [_explained(actual[rows], guessed[rows]) for actual, guessed in targets]
+            return [*shares, shares[0] - shares[1]] if beside else shares
+
+        return bootstrap.estimate(statistics, test)
 
 
 def predict_iou(results: Results, bootstrap: Bootstrap) -> pd.DataFrame:
@@ -38,13 +82,14 @@ def fit_features(rows: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Cell]:
         return cell(estimate, rows, **about, features=features, **keys, statistic=statistic)
 
     for name in FEATURES:
-        yield result(_correlation(rows.dropna(subset=name), name, bootstrap), "pearson_r", name)
+        correlation = _correlation(rows.dropna(subset=name), name, bootstrap)
+        yield result(correlation, "pearson_r", name) | {"stand_ins": _touching(rows, [name])}
     for name, estimate in zip(FEATURES, _coefficients(rows), strict=True):
         yield result(estimate, "coefficient", name, degree=1)
     for degree, name, split in product((1, 2), FEATURE_SETS, ("row", "image")):
-        is_test = held_out(rows, split, bootstrap.seed)
-        estimate = _r_squared(rows[~is_test], rows[is_test], FEATURE_SETS[name], degree, bootstrap)
-        yield result(estimate, "r_squared", name, degree=degree, split=split)
+        fit = Regression(rows, FEATURE_SETS[name], degree, split)
+        scored = result(fit.r_squared(bootstrap)[0], "r_squared", name, degree=degree, split=split)
+        yield scored | {"stand_ins": fit.stand_ins}
 
 
 def held_out(rows: pd.DataFrame, split: str, seed: int) -> np.ndarray:
@@ -54,6 +99,12 @@ def held_out(rows: pd.DataFrame, split: str, seed: int) -> np.ndarray:
     return np.asarray(order[units] < max(round(_TEST_SHARE * len(order)), 1))
 
 
+def _touching(rows: pd.DataFrame, features: Sequence[str]) -> str:
+    """The rows' stand-ins, less the guessed counts unless one of these features uses them."""
+    labels = merge_stand_ins(rows["stand_ins"])
+    return labels if set(features) & set(OF_COUNTS) else without_stand_in(labels, GUESSED_COUNTS)
+
+
 def _correlation(rows: pd.DataFrame, feature: str, bootstrap: Bootstrap) -> Estimate:
     x, y = rows[feature].to_numpy(), rows["iou"].to_numpy()
     return bootstrap.estimate(lambda drawn: [pearson(x[drawn], y[drawn])], rows)[0]
@@ -61,8 +112,9 @@ def _correlation(rows: pd.DataFrame, feature: str, bootstrap: Bootstrap) -> Esti
 
 def _coefficients(rows: pd.DataFrame) -> list[Estimate]:
     """In standard deviations of IoU for one of the feature, with all 26 in a linear fit."""
-    if len(rows) <= len(FEATURES) + 1 or not rows["iou"].std():
-        return [_too_few(rows, len(FEATURES) + 1)] * len(FEATURES)
+    if len(rows) <= (terms := len(FEATURES) + 1) or not rows["iou"].std():
+        note = f"needs more training prompts than its {terms} terms"
+        return [Estimate(n=len(rows), note=note)] * len(FEATURES)
     slopes = _fit(rows, FEATURES, degree=1)[-1].coef_ / rows["iou"].std(ddof=0)
     constant = Estimate(n=len(rows), note="the feature doesn't vary")
     return [
@@ -71,36 +123,23 @@ def _coefficients(rows: pd.DataFrame) -> list[Estimate]:
     ]
 
 
-def _r_squared(
-    training: pd.DataFrame,
-    test: pd.DataFrame,
+def _explained(actual: np.ndarray, guessed: np.ndarray) -> float:
+    if len(actual) < MIN_N or np.ptp(actual) == 0:
+        return math.nan
+    return float(1 - np.mean((guessed - actual) ** 2) / actual.var())
+
+
+def _fit(
+    rows: pd.DataFrame,
     features: Sequence[str],
     degree: int,
-    bootstrap: Bootstrap,
-) -> Estimate:
-    """Its interval resamples the test images under one fit."""
-    if len(training) <= (terms := math.comb(len(features) + degree, degree)):
-        return _too_few(test, terms)
-    actual = test["iou"].to_numpy()
-    errors = _fit(training, features, degree).predict(test[list(features)]) - actual
-
-    def statistics(rows: Rows) -> list[float]:
-        if len(rows) < MIN_N or np.ptp(actual[rows]) == 0:
-            return [math.nan]
-        return [float(1 - np.mean(errors[rows] ** 2) / actual[rows].var())]
-
-    return bootstrap.estimate(statistics, test)[0]
-
-
-def _fit(rows: pd.DataFrame, features: Sequence[str], degree: int) -> Pipeline:
+    target: str = "iou",
+    penalised: bool = False,
+) -> Pipeline:
     """An undefined feature takes its mean. Of equally good fits, the smallest is taken."""
     return make_pipeline(
         SimpleImputer(keep_empty_features=True),
         StandardScaler(),
         PolynomialFeatures(degree, include_bias=False),
-        LinearRegression(),
-    ).fit(rows[list(features)], rows["iou"])
-
-
-def _too_few(rows: pd.DataFrame, terms: int) -> Estimate:
-    return Estimate(n=len(rows), note=f"needs more training prompts than its {terms} terms")
+        RidgeCV(np.logspace(0, 5, 11)) if penalised else LinearRegression(),
+    ).fit(rows[list(features)], rows[target])

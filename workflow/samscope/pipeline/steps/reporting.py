@@ -5,7 +5,7 @@ from typing import Any
 
 from samscope.core.errors import InputError
 from samscope.core.spreadsheet import write_csv
-from samscope.papers.kinds import Gallery, Plot, Table
+from samscope.papers.kinds import Chart, Gallery, Plot, Table
 from samscope.papers.registry import ARTIFACTS
 from samscope.papers.scorecard import write_scorecard
 from samscope.render.figures import save_figure
@@ -45,7 +45,10 @@ def draw_plot(
     plot = ARTIFACTS[target]
     assert isinstance(plot, Plot)
     table = plot.query(plot.needs.results(**settings, **inputs), Bootstrap(**bootstrap))
-    write_csv(numbers, table)
+    if isinstance(plot, Chart):
+        write_result_table(table, plot.layout, numbers)
+    else:
+        write_csv(numbers, table)
     save_figure(plot.picture(table), out)
 
 

@@ -16,7 +16,7 @@ from samscope.core.store import Arrays, Store
 from samscope.datasets.object_set import OBJECT_KEY, Picture, read_variants
 from samscope.datasets.writing import write_object_set
 from samscope.models.batching import Batcher
-from samscope.models.hardware import resolve_device
+from samscope.models.hardware import resolve_device, resolve_precision
 from samscope.models.style_features import StyleFeatures
 from samscope.models.weights import Weights
 from samscope.synthesis.conditions import COMPOSITES, alphas, variant_name
@@ -35,11 +35,13 @@ def transfer_style(
     dataset: dict[str, Any],
     store: str,
     device: str,
+    precision: str,
 ) -> None:
-    model = Weights.from_record(weights)
-    network = StyleFeatures(model, resolve_device(device))
+    model, hardware = Weights.from_record(weights), resolve_device(device)
+    precision = resolve_precision(precision, hardware)
+    network = StyleFeatures(model, hardware, precision)
     labels = [
-        model.stand_in and f"style features from {model.stand_in}",
+        network.stand_in,
         departure("evaluations", dataset["evaluations"], 320),
         departure("intensities", dataset["intensities"], 8),
     ]
@@ -70,6 +72,7 @@ def transfer_style(
                     variants["texture"].digest,
                     model.sha256,
                     dataset,
+                    *([precision] if precision == "bf16" else []),
                 ]
                 made = styled.arrays(key, partial(style, composite, variants["texture"]))
                 [(name, mask)] = composite.masks()

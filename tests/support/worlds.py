@@ -1,0 +1,127 @@
+"""Made-up scores in which every claim is true, or false, or the model is the convex hull."""
+
+import numpy as np
+import pandas as pd
+
+from samscope.core.parquet import write_table
+from samscope.core.spreadsheet import write_csv
+from samscope.methods.scores import OUTPUT_COLUMNS
+from samscope.papers.kinds import Table
+from samscope.papers.prompting.needs import PAPER_STRATEGIES
+from samscope.papers.prompting.regressions import FEATURES
+from samscope.papers.registry import ARTIFACTS
+from samscope.stats.cells import read_cells, to_table
+from samscope.synthesis.branching import LENGTHS, WIDTHS
+
+SIGNS = {"true": 1, "false": -1, "hull": 1}
+
+
+def claims_of(folder, target, settings, tables, bootstrap):
+    """As the scorecard gets them: from tidy files, and the target's own table."""
+    for name, table in tables.items():
+        write_table(folder / name, table)
+    artifact = ARTIFACTS[target]
+    results = artifact.needs.results(**settings, **{name: [folder / name] for name in tables})
+    cells = artifact.query(results, bootstrap)
+    write_csv(folder / "table.csv", to_table(cells) if isinstance(artifact, Table) else cells)
+    return list(artifact.claims(results, read_cells(folder / "table.csv"), bootstrap))
+
+
+def as_outputs(iou):
+    """The same IoU for all four masks."""
+    counts = {"tp": iou, "fp": 0, "fn": 1 - iou, "pr": 0}
+    return {name: counts[name[:2]] for name in OUTPUT_COLUMNS}
+
+
+def limits_world(role, world, rng, count=40):
+    sign = SIGNS[world]
+    if role == "styled":
+        levels = {"composite": ["controlled", "mixed", "altered"], "intensity": [1, 2]}
+    elif role == "branching":
+        levels = {"shape": ["tree", "winding", "bar"], "width": WIDTHS, "length": LENGTHS}
+    else:
+        levels = {}
+    rows = pd.MultiIndex.from_product(
+        [range(8 if levels else count), *levels.values()], names=["group", *levels]
+    ).to_frame(index=False)
+    rows = rows.assign(dataset="d", image=rows.index.astype(str), stand_ins="")
+    rows["object"] = rows["group"].astype(str)
+    ease = rng.random(len(rows))
+    if role == "styled":
+        ease = 0.5 + 0.2 * (rows.index // 2 % 3 - 1) - 0.4 * (rows["intensity"] - 1.5)
+    if role == "branching":
+        rows["object"] = [f"{row.shape}/{row.width}/{row.length}" for row in rows.itertuples()]
+        ease = np.where(rows["shape"] == "tree", 0.2, 0.8)
+
+    def following(values, sign=1):
+        return 0.5 + 0.6 * sign * (values - 0.5) + rng.uniform(-0.1, 0.1, len(rows))
+
+    keys, iou = rows[["dataset", "image", "object", "stand_ins"]], following(ease, sign)
+    ious = {name: rng.uniform(0.4, 0.6, len(rows)) for name in ("filled_box", "grown_truth")}
+    ious |= {"vit_b": iou, "convex_hull": iou if world == "hull" else ious["filled_box"][::-1]}
+    separability = following(ease, sign if role == "styled" else 1)
+    tables = {
+        "shapes": keys.assign(
+            group=rows["group"],
+            origin="",
+            area=9,
+            height=9,
+            width=9,
+            cpr_5=1 - ease,
+            dogd_127_3=ease,
+        ),
+        "textures": keys.assign(
+            separability_logistic_2=separability, separability_cv=0.5, separability_samples=50
+        ),
+        "scores": keys.assign(model="vit_b", **as_outputs(iou)),
+        "controls": pd.concat(keys.assign(model=n, iou=v, contour_f=v) for n, v in ious.items()),
+    }
+    if role == "styled":
+        outcomes = dict.fromkeys(["alpha", "iterations", "pixel_change", "balancing_alpha"], 1)
+        tables["transfers"] = rows[["dataset", "image", "object", *levels]].assign(**outcomes)
+    return {"roles": {role: ["d"]}, "models": ["vit_b"]}, tables
+
+
+def prompting_world(world, rng, datasets=("a", "b", "c"), count=40, noise=0.02):
+    objects = pd.MultiIndex.from_product(
+        [datasets, np.arange(count).astype(str)], names=["dataset", "image"]
+    ).to_frame(index=False)
+    objects = objects.assign(
+        object="1", group=objects["image"], model="m", annotator="", step=0, reported=True
+    )
+    hull = rng.uniform(0.35, 0.65, len(objects))
+
+    def scored(inclusion, exclusion, gain):
+        iou = hull + (world != "hull") * (SIGNS[world] * gain + rng.normal(0, noise, len(hull)))
+        label = "dinov2" if "saliency" in (inclusion, exclusion) else ""
+        sources = {"inclusion": inclusion, "exclusion": exclusion, "stand_ins": label}
+        return objects.assign(**sources, **as_outputs(iou.clip(0.01, 1)))
+
+    trials, tuned = [scored("human", "human", 0.2)], []
+    for name in PAPER_STRATEGIES:
+        trials += [scored(name, name, 0), scored("human", name, 0.15)]
+        trials.append(scored(name, "human", 0.2 * (world == "false")))
+    for name in ("human", *PAPER_STRATEGIES):
+        # Untrained, people lead.
+        tuned.append(scored(name, name, 0.05 * (name == "human")).assign(finetuned=False))
+        tuned.append(scored(name, name, 0.2 if name == "kmedoids" else 0.1).assign(finetuned=True))
+    tables = {"trials": pd.concat(trials), "tuned": pd.concat(tuned)}
+    return {"references": dict.fromkeys(datasets, "human")}, tables
+
+
+def features_world(world, rng, images=120):
+    """Where the claim is false, IoU is an image's own noise, which a split by rows memorises."""
+    image = np.repeat(np.arange(images), 5)
+    rows = pd.DataFrame(rng.normal(size=(images, len(FEATURES)))[image], columns=FEATURES)
+    rows["coverage"] = rng.normal(size=len(rows))
+    hull = rows["mask_size"] if world == "hull" else rng.normal(size=images)[image]
+    ious = {"true": rows["coverage"], "false": rng.normal(size=images)[image], "hull": hull}
+    sources = np.where(rows.index % 5, "random", "saliency")
+    labels = np.where(
+        sources == "saliency",
+        "components counted as objects; dinov2",
+        "components counted as objects",
+    )
+    about = {"dataset": "a", "model": "m", "group": image.astype(str), "inclusion": sources}
+    rows = rows.assign(**about, iou=ious[world], hull_iou=hull, stand_ins=labels)
+    return {"references": {"a": "human"}}, {"features": rows}

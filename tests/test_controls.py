@@ -1,0 +1,132 @@
+"""The masks that need no model, the contours' scores, and the branching shapes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from skimage.morphology import skeletonize
+
+from samscope.core.masks import encode_rle, label_components
+from samscope.core.parquet import read_table, write_table
+from samscope.core.shards import Shard
+from samscope.datasets.object_set import Picture, read_object_set
+from samscope.datasets.writing import write_object_set
+from samscope.methods.boundary import contour_scores, distance_to
+from samscope.methods.controls import convex_hull, filled_box, grown_truth
+from samscope.papers.limits.rescoring import score_controls
+from samscope.papers.limits.results import Results
+from samscope.papers.registry import ARTIFACTS
+from samscope.stats.estimates import Bootstrap
+from samscope.synthesis.branching import compose_branching, draw_shapes
+from support.worlds import limits_world
+
+
+def bar(width, shift=0):
+    mask = np.zeros((200, 1024), bool)
+    mask[50 + shift : 50 + shift + width, 12:-12] = True
+    return mask
+
+
+def test_the_controls_of_a_corner():
+    corner = np.zeros((30, 1024), bool)
+    corner[5:16, 5] = corner[15, 5:16] = True
+    assert filled_box(corner).sum() == 11 * 11
+    assert convex_hull(np.asfortranarray(corner)).sum() == 11 * 12 // 2
+    assert grown_truth(corner)[10].nonzero()[0].tolist() == list(range(2, 9))
+    halved = corner[:, :512]
+    assert grown_truth(halved)[10].nonzero()[0].tolist() == [4, 5, 6]
+
+
+@pytest.mark.parametrize(("shift", "contour_f"), [(2, 1), (5, 0)])
+def test_contour_scores_treat_a_thin_bar_like_a_thick_one(shift, contour_f):
+    for width in (12, 60):
+        scores = contour_scores(bar(width, shift), bar(width))
+        assert scores["wrong_per_contour"] == pytest.approx(shift, rel=0.06)
+        assert scores["contour_f"] == pytest.approx(contour_f, abs=0.06)
+
+
+def test_contour_scores_of_an_empty_mask_and_of_errors_in_the_void():
+    assert contour_scores(bar(0), bar(12))["contour_f"] == 0
+    assert contour_scores(bar(30), bar(12), ~bar(12)) == {"wrong_per_contour": 0, "contour_f": 1}
+
+
+def test_a_model_that_gives_the_hull_scores_as_that_control(tmp_path):
+    truth = bar(4) | bar(4, 40)
+    with write_object_set(tmp_path / "set", "d") as writer:
+        for name in "ab":
+            writer.add(Picture("d", name, name, *truth.shape), None, [("1", truth)])
+    row = {"dataset": "d", "image": "a", "object": "1", "model": "m", "stand_ins": ""}
+    write_table(tmp_path / "scores", pd.DataFrame([row | {"mask": encode_rle(convex_hull(truth))}]))
+    score_controls(tmp_path / "set", [tmp_path / "scores"], tmp_path / "out")
+    scores = read_table(tmp_path / "out").set_index("model")
+    assert len(scores) == 4 and scores.loc["m"].equals(scores.loc["convex_hull"])
+    assert scores["iou"]["m"] == pytest.approx(8 / 44)
+
+
+def table_of(folder, target, role, world):
+    settings, tables = limits_world(role, world, np.random.default_rng(0))
+    tables["controls"]["wrong_per_contour"] = 1 - tables["controls"]["iou"]
+    for name, table in tables.items():
+        write_table(folder / name, table)
+    results = Results(**settings, **{name: [folder / name] for name in tables})
+    return pd.DataFrame(ARTIFACTS[target].query(results, Bootstrap(30)))
+
+
+def test_the_table_of_controls_has_paired_differences(tmp_path):
+    table = table_of(tmp_path, "limits_controls", "instances", "hull")
+    assert set(table["metric"]) == {"cpr", "dogd", "separability"}
+    gaps = table.query("metric == 'cpr' and statistic == 'spearman_rho_ungrouped_difference'")
+    gaps = gaps.set_index(["control", "score"])
+    assert gaps.loc[("convex_hull", "iou"), ["value", "ci_low", "ci_high"]].tolist() == [0, 0, 0]
+    assert (
+        gaps["ci_high"]["filled_box", "iou"] < 0 < gaps["ci_low"]["filled_box", "wrong_per_contour"]
+    )
+
+
+def test_the_table_of_shapes_finds_only_the_effect_that_is_there(tmp_path):
+    table = table_of(tmp_path, "limits_branching", "branching", "true")
+    effects = table.query("statistic == 'miou_change'").set_index("effect")["value"]
+    assert effects.pop("tree_for_winding") == pytest.approx(-0.36, abs=0.04)
+    assert len(effects) == 4 and effects.abs().max() < 0.05
+
+
+def ends_of(mask):
+    """Skeleton pixels from which the shape leads away in one direction only."""
+    ring = np.abs(np.hypot(*np.ogrid[-20:21, -20:21]) - 18) < 1.5
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(mask, 20), ring.shape)
+    tips = np.zeros_like(mask)
+    for at in map(tuple, np.argwhere(skeletonize(mask))):
+        tips[at] = len(label_components(windows[at] & ring)[1]) == 1
+    return len(label_components(tips)[1])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_shapes_differ_only_as_their_names_say(seed):
+    shapes = dict(draw_shapes(np.random.default_rng(seed)))
+    assert len(shapes) == 15
+    for name, mask in shapes.items():
+        shape, width, length = name.split("/")
+        assert label_components(mask)[1].tolist() == [int(width) * int(length)]
+        assert not (mask[[0, -1]].any() or mask[:, [0, -1]].any())
+        depth = np.median(distance_to(~mask)[skeletonize(mask)])
+        assert 2 * depth == pytest.approx(int(width), rel=0.1, abs=1)
+        if width == "4":
+            assert ends_of(mask) >= 3 if shape == "tree" else ends_of(mask) == 2
+
+
+def test_a_draw_paints_all_its_shapes_in_one_pair_of_textures(tmp_path):
+    with write_object_set(tmp_path / "textures", "textures") as writer:
+        for colour in (10, 20, 30):
+            writer.add(
+                Picture("t", str(colour), "", 4, 4), np.full((4, 4, 3), colour, np.uint8), None
+            )
+    with write_object_set(tmp_path / "shapes", "shapes") as writer:
+        compose_branching(
+            read_object_set(tmp_path / "textures"), Shard("s"), writer, seed=0, draws=1
+        )
+    inside, outside, names = set(), set(), []
+    for picture in read_object_set(tmp_path / "shapes"):
+        layers, red = sum(mask.astype(int) for _, mask in picture.masks()), picture.pixels()[..., 0]
+        assert layers.max() == 1
+        inside, outside = inside | set(red[layers == 1]), outside | set(np.unique(red[layers == 0]))
+        names.extend(picture.objects)
+    assert len(inside) == len(outside) == 1 and inside != outside and len(set(names)) == 15

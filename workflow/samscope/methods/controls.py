@@ -1,0 +1,46 @@
+"""Masks made from the truth alone. What they show too is no finding about a model."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import cv2
+import numpy as np
+
+from samscope.core.masks import Mask, bounding_box, box_slices
+from samscope.methods.boundary import distance_to, in_own_pixels
+from samscope.methods.evaluation import Target
+from samscope.methods.options import Options
+from samscope.methods.registry import Method
+from samscope.methods.scores import Row
+
+_GROWTH = 3
+
+
+def filled_box(truth: Mask) -> Mask:
+    mask = np.zeros_like(truth)
+    mask[box_slices(bounding_box(truth))] = True
+    return mask
+
+
+def convex_hull(truth: Mask) -> Mask:
+    canvas = truth.astype(np.uint8, order="C")
+    corners = cv2.convexHull(cv2.findNonZero(canvas))
+    return cv2.fillConvexPoly(canvas, corners, 1).astype(bool)
+
+
+def grown_truth(truth: Mask) -> Mask:
+    reach = in_own_pixels(_GROWTH, truth.shape)
+    crop = box_slices(bounding_box(truth), int(reach))
+    mask = np.zeros_like(truth)
+    mask[crop] = distance_to(truth[crop]) <= reach
+    return mask
+
+
+def _answer(make: Callable[[Mask], Mask], target: Target, options: Options) -> Iterator[Row]:
+    yield target.answer(make(target.truth))
+
+
+CONTROLS = {
+    make.__name__: Method(make.__name__, partial(_answer, make), places_points=False)
+    for make in (filled_box, convex_hull, grown_truth)
+}
