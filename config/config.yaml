@@ -1,6 +1,6 @@
 # The demo: generated images with exact masks, scored by the real SAM ViT-B.
 results_dir: results/demo
-resamples: 200
+resamples: 100
 
 models:
   vit_b: {weights: facebook/sam-vit-base}
@@ -12,13 +12,13 @@ datasets:
   roads: {kind: demo_masks, count: 4, shapes: [roads]}
   textures: {kind: demo_textures, count: 12}
   synthetic: {kind: synthetic_trees, masks: [vessels, roads], textures: textures, texture_pairs: 3}
-  branching: {kind: branching_shapes, textures: textures, draws: 5}
+  branching: {kind: branching_shapes, textures: textures, draws: 3}
 
   filigree: &filigree
     kind: demo_scenes
     count: 5
     shapes: [blob, ring, roads, vessels]
-    contrast: [0.8, 1]
+    contrast: [0.25, 0.6]
     box_points: [5, 10]
   filigree_train: {<<: *filigree, count: 2, grid: [3, 4]}
   clutter:
@@ -40,12 +40,12 @@ datasets:
     objects: [portraits]
     textures: textures
     count: 2
-    side: 192
+    side: 128
     inpainting: biharmonic
     style_network: resnet18
-    style_scale: 100
+    style_scale: 1000
     intensities: 3
-    evaluations: 50
+    evaluations: 100
     box_points: [0, 2]
 
 limits:
@@ -66,4 +66,4 @@ prompting:
   objects_per_image: 2
   feedback_clicks: 5
   point_counts: {inclusion: [2, 5], exclusion: [1, 2]}
-  finetuning: {max_epochs: 2}
+  finetuning: {max_epochs: 1}

@@ -9,10 +9,15 @@ models:
   dinov2: {weights: facebook/dinov2-small}
 
 datasets:
-  retina: {kind: retina, path: retina_blood_vessel, limit: 24}
-  massachusetts: {kind: massachusetts, path: massachusetts_roads, limit: 24}
+  retina: {kind: retina, path: retina_blood_vessel, limit: 20}
+  massachusetts: {kind: massachusetts, path: massachusetts_roads, limit: 20}
   brodatz: {kind: brodatz, path: colored_brodatz}
-  synthetic: {kind: synthetic_trees, masks: [retina, massachusetts], textures: brodatz}
+  synthetic:
+    kind: synthetic_trees
+    masks: [retina, massachusetts]
+    textures: brodatz
+    texture_pairs: 3
+  branching: {kind: branching_shapes, textures: brodatz}
 
   voc: {kind: voc, path: voc2012, split: trainval, box_points: [5, 10]}
   coco:
@@ -53,6 +58,7 @@ limits:
   models: [vit_b]
   texture_network: resnet18
   synthetic: synthetic
+  branching: branching
   detailed: [voc]
   instances: [coco]
   low_contrast: [kvasir, busi]

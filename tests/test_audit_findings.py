@@ -101,7 +101,7 @@ def test_each_kind_of_object_has_its_own_best_strategy():
 
 
 def test_a_goal_that_is_missed_counts_as_twenty_clicks():
-    clicks, missed = findings(10).clicks("vit_b")[0.9]
+    clicks, missed = findings(10).clicks("vit_b", "feedback")[0.9]
     assert (clicks.value, missed) == (12, 5)
 
 
@@ -171,6 +171,11 @@ class _Steady:
         masks = np.zeros((4, 60, 90), bool)
         masks[0].flat[np.flatnonzero(block())[: 6 * (71 + 4 * len(points))]] = True
         return masks, np.zeros(4)
+
+
+def test_clicks_refuses_a_model_that_cannot_refine_a_mask():
+    with pytest.raises(ValueError, match="`clicks` needs a model whose `predict` gives `logits`"):
+        samscope.evaluate([Item("a", noise(), {"1": block()}, {}, None)], _Steady(), ["clicks"])
 
 
 def test_the_clicker_is_scored_at_the_budget_and_goes_on_to_its_goals():

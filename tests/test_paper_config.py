@@ -77,7 +77,7 @@ def test_a_prompting_target_plans_only_its_own(tmp_path, config, name, datasets)
 def test_no_demo_value_is_inherited(tmp_path, config):
     plan = snakemake(tmp_path, config, "--dry-run", "--printshellcmds")
     assert '"resamples": 1000' in plan
-    for demo_value in ("results/demo", '"resamples": 200', "generate_demo", "clutter"):
+    for demo_value in ("results/demo", '"resamples": 100,', "generate_demo", "clutter"):
         assert demo_value not in plan
 
 

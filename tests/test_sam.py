@@ -6,7 +6,16 @@ from torch.nn import functional
 
 import samscope
 from samscope.core.errors import InputError
+from samscope.core.masks import encode_rle
 from samscope.core.points import Prompt
+from samscope.datasets.object_set import Picture
+from samscope.methods.evaluation import evaluate
+from samscope.methods.feedback import add_click
+from samscope.methods.options import Counts, Options
+from samscope.methods.own_model import OwnModel
+from samscope.methods.registry import METHODS
+from samscope.methods.scores import select
+from samscope.methods.stored_sam import StoredSam
 from samscope.models import attention
 from samscope.models.feature_store import FeatureStore
 from samscope.models.features import fitted_shape
@@ -55,7 +64,8 @@ def stock():
         attention.attend,
     ],
 )
-def test_every_attention_equals_the_dense_one(attend, side, dtype, error):
+def test_every_attention_equals_the_dense_one(attend, side, dtype, error, monkeypatch):
+    monkeypatch.setattr(attention, "is_mkl_slow", lambda: True)  # So that any CPU tests that path.
     torch.manual_seed(0)
     query, key, value = torch.randn(3, 2, 2, side * side, 4)
     by_row, by_column = torch.randn(2, 2, 2, side * side, side)
@@ -145,6 +155,32 @@ def test_earlier_logits_are_refined_as_the_stock_predictor_does(model, features,
     assert (again.masks[1:] != expected).mean() < 1e-4 < (again.masks != first.masks).mean()
     with pytest.raises(InputError, match="previous is"):
         model.predict(features, **PROMPTS[1], previous=first.masks[0].T)
+
+
+def test_the_clicks_protocol_is_the_stock_predictors_loop(model, features, stock, small_sam_path):
+    truth, prompt, logits, expected = np.zeros(IMAGE.shape[:2], bool), Prompt(), None, []
+    truth[20:70, 100:220], mask = True, np.zeros_like(truth)
+    for _ in range(3):
+        prompt = add_click(prompt, mask, truth, None)
+        masks, ratings, small = stock.predict(prompt.points, prompt.labels, mask_input=logits)
+        mask, logits = masks[ratings.argmax()], small[ratings.argmax()][None]
+        expected.append((mask & truth).sum() / (mask | truth).sum())
+
+    picture = Picture("", "", "", *truth.shape, objects=["1"], object_rles=[encode_rle(truth)])
+    stored = StoredSam(
+        SamDecoder(small_sam(), torch.device("cpu")), find_weights("m", str(small_sam_path))
+    )
+    for segmenter in (stored, OwnModel(model, "m")):
+        segmenter.features = lambda _: features
+        ious = {
+            name: select(
+                evaluate([picture], METHODS[name], segmenter, Options(Counts(3, 0)), "confident"),
+                "confident",
+            )["iou"].tolist()
+            for name in ("clicks", "feedback")
+        }
+        assert ious["clicks"] == pytest.approx(expected, abs=1e-3)
+        assert ious["feedback"] != pytest.approx(expected, abs=1e-3)
 
 
 def test_a_float_image_is_refused(model):

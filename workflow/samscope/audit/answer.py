@@ -9,12 +9,17 @@ from samscope.core.words import counted
 from samscope.datasets.object_set import PAST_LIMIT
 from samscope.measures.settings import FAILURE_IOU
 from samscope.methods.feedback import MOST_CLICKS
-from samscope.methods.registry import FEEDBACK
+from samscope.methods.registry import CLICKS, FEEDBACK
 from samscope.render.labels import label
 from samscope.stats.estimates import MIN_N, Estimate
 
 GOOD_IOU, FAIR_IOU = 0.8, 0.6
-_PROMPTS = {"box": "a box", "box_points": "a box and points", FEEDBACK: "simulated clicks"}
+_PROMPTS = {
+    "box": "a box",
+    "box_points": "a box and points",
+    FEEDBACK: "simulated clicks",
+    CLICKS: "simulated clicks that refine its mask",
+}
 # Which objects do worse, if a predictor's correlation with IoU is positive and if it is negative.
 _WORSE = {
     "cpr": ("more compact", "thinner or more branched"),
@@ -131,8 +136,8 @@ def _how_to_prompt(findings: Findings, model: str) -> str:
     if len(findings.prompts) > 1:
         ranking = findings.rank(findings.ious(model, findings.prompts))
         sentences.append(f"Of the prompts, {leader(ranking)}")
-    if FEEDBACK in findings.prompts:
-        goal, (clicks, missed) = next(iter(findings.clicks(model).items()))
+    if findings.clickers:
+        goal, (clicks, missed) = next(iter(findings.clicks(model, findings.clickers[0]).items()))
         mean = f"{'at least ' if missed else ''}{number(clicks.value, '.1f')}"
         outcome = (
             "seldom reaches" if 2 * missed > clicks.n else f"needs {mean} clicks on average for"

@@ -16,7 +16,7 @@ from sklearn.preprocessing import QuantileTransformer
 from samscope.audit.thresholds import CLICK_GOALS
 from samscope.measures.settings import FAILURE_IOU, TREE_LIKE_CPR
 from samscope.methods.feedback import MOST_CLICKS
-from samscope.methods.registry import FEEDBACK
+from samscope.methods.registry import METHODS
 from samscope.stats.correlation import spearman, spearman_beyond
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows
 
@@ -156,9 +156,13 @@ class Findings:
 
         return self.bootstrap.estimate(statistics, rows)[0]
 
-    def clicks(self, model: str) -> dict[float, tuple[Estimate, int]]:
+    @property
+    def clickers(self) -> list[str]:
+        return [prompt for prompt in self.prompts if METHODS[prompt].is_interactive]
+
+    def clicks(self, model: str, prompt: str) -> dict[float, tuple[Estimate, int]]:
         """For each goal, the mean clicks, and the objects that miss it and count as the most."""
-        rows = self.rows(model, FEEDBACK)
+        rows = self.rows(model, prompt)
         return {
             goal: (
                 self.bootstrap.mean(rows[name].fillna(MOST_CLICKS), rows),

@@ -1,7 +1,9 @@
 """What an audit tries, and the thresholds that its report speaks in."""
 
-from samscope.methods.registry import METHODS
+from samscope.methods.registry import CLICKS, METHODS
 
-# Saliency needs a download of its own, and that is only a stand-in.
-DEFAULT_PROMPTS = tuple(name for name, method in METHODS.items() if not method.needs_salience)
+# Saliency needs a download of its own, and that is only a stand-in. One clicker is enough.
+DEFAULT_PROMPTS = tuple(
+    name for name, method in METHODS.items() if not method.needs_salience and name != CLICKS
+)
 CLICK_GOALS = {"clicks_85": 0.85, "clicks_90": 0.9}

@@ -1,6 +1,7 @@
 """SAM's stock image encoder on other runtimes."""
 
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
@@ -35,7 +36,8 @@ def _on_openvino(sam: Sam, pixels: Tensor, precision: str) -> Callable[[], Tenso
     # With this import barred, OpenVINO reports nothing to its makers.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     openvino = import_module("openvino")
-    with torch.no_grad():
+    # The tracer warns that the graph fits only this size of image, as SAM does.
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         graph = openvino.convert_model(
             torch.jit.trace(sam.image_encoder, pixels, check_trace=False), input=[pixels.shape]
         )

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
+from samscope.core.errors import InputError
 from samscope.core.images import RGB
 from samscope.core.masks import Mask
 from samscope.core.points import PROMPT_COLUMNS, Prompt
@@ -64,13 +65,18 @@ class Scene:
         assert self.model, "Only a control can do without a model."
         return self.model.features(self.picture)
 
+    def segment(
+        self, prompts: Sequence[Prompt], truth_of: Callable[[int], Mask]
+    ) -> Iterator[tuple[int, Outputs]]:
+        features = self._features
+        assert self.model
+        return self.model.segment(features, prompts, truth_of, self.void)
+
     def score(
         self, prompts: Sequence[Prompt], truth_of: Callable[[int], Mask], keep: str | None
     ) -> list[Row]:
-        features, rows = self._features, {}
-        assert self.model
-        for index, outputs in self.model.segment(features, prompts, truth_of, self.void):
-            rows[index] = outputs.to_row(prompts[index], keep)
+        segmented = self.segment(prompts, truth_of)
+        rows = {index: outputs.to_row(prompts[index], keep) for index, outputs in segmented}
         return [rows[index] for index in range(len(prompts))]
 
 
@@ -95,6 +101,17 @@ class Target:
     def ask(self, *prompts: Prompt, keep: str | None = None) -> list[Row]:
         """The model's rows. `keep` overrides the evaluation's choice of the mask to keep."""
         return self.scene.score(prompts, lambda _: self.truth, keep or self.scene.keep)
+
+    def refine(self, prompt: Prompt) -> tuple[Row, np.ndarray]:
+        """The row for the most confident mask, and its logits, for the next prompt to refine."""
+        [(_, outputs)] = self.scene.segment([prompt], lambda _: self.truth)
+        if outputs.logits is None:
+            raise InputError(
+                "The prompt `clicks` needs a model whose `predict` gives `logits`, and takes one "
+                "of them as `previous`. The prompt `feedback` needs neither."
+            )
+        chosen = 1 + int(outputs.predicted_iou[1:].argmax())
+        return outputs.to_row(prompt, "confident"), outputs.logits(chosen)
 
     def answer(self, mask: Mask) -> Row:
         """The row for a mask that no model made. It stands for all four outputs."""

@@ -1,6 +1,7 @@
 """A simulated clicker that sees its errors, as in interactive-segmentation benchmarks."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -14,14 +15,21 @@ from samscope.methods.scores import Row, selected_iou
 MOST_CLICKS = 20
 
 
-def click_on_errors(target: Target, options: Options) -> Iterator[Row]:
-    """A row for each click. The mask that the evaluation keeps is what the next click corrects."""
-    prompt, predicted, best_iou = Prompt(), np.zeros_like(target.truth), 0.0
+def click_on_errors(target: Target, options: Options, refines: bool = False) -> Iterator[Row]:
+    """A row for each click. The mask that the evaluation keeps is what the next click corrects.
+
+    If it `refines`, that is always the most confident mask, and the model gets it back.
+    """
+    prompt, predicted, best_iou, logits = Prompt(), np.zeros_like(target.truth), 0.0, None
     for step in range(max(options.counts.total, MOST_CLICKS)):
         is_done = step >= options.counts.total and best_iou >= options.goal
         if is_done or not (longer := add_click(prompt, predicted, target.truth, target.scene.void)):
             return
-        [row] = target.ask(prompt := longer)
+        prompt = replace(longer, previous=logits)
+        if refines:
+            row, logits = target.refine(prompt)
+        else:
+            [row] = target.ask(prompt)
         yield row | {"step": step}
         best_iou = max(best_iou, selected_iou(row, row["selection"]))
         predicted = decode_rle(row["mask"], target.scene.picture.shape)

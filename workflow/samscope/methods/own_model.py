@@ -1,6 +1,7 @@
 """A model from Python: ours, or any object with `embed` and `predict`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,16 +40,22 @@ class OwnModel:
         void: Mask | None,
     ) -> Iterator[tuple[int, Outputs]]:
         for index, prompt in enumerate(prompts):
-            truth = truth_of(index)
-            yield index, Outputs.of(*self._predict(features, prompt, truth.shape), truth, void)
+            yield index, self._predict(features, prompt, truth_of(index), void)
 
-    def _predict(
-        self, features: Any, prompt: Prompt, shape: tuple[int, ...]
-    ) -> tuple[Mask, NDArray[Any]]:
+    def _predict(self, features: Any, prompt: Prompt, truth: Mask, void: Mask | None) -> Outputs:
         if prompt.is_empty:  # A strategy found no point, so nothing is segmented.
-            return np.zeros((1, *shape), bool), np.zeros(1)
+            return Outputs.of(np.zeros((1, *truth.shape), bool), np.zeros(1), truth, void)
         points, labels = (prompt.points, prompt.labels) if len(prompt.points) else (None, None)
-        outputs = self._model.predict(features, points=points, labels=labels, box=prompt.box)
+        earlier = {} if prompt.previous is None else {"previous": prompt.previous}
+        given = self._model.predict(
+            features, points=points, labels=labels, box=prompt.box, **earlier
+        )
+        outputs = Outputs.of(*self._checked(given, truth.shape), truth, void)
+        if (logits := getattr(given, "logits", None)) is None:
+            return outputs
+        return replace(outputs, logits=lambda output: logits[output % len(logits)])
+
+    def _checked(self, outputs: Any, shape: tuple[int, ...]) -> tuple[Mask, NDArray[Any]]:
         if not isinstance(outputs, tuple | list) or len(outputs) != 2:
             raise InputError(f"{self.name}.predict must give two values: masks and predicted IoUs.")
         masks, predicted_iou = np.asarray(outputs[0]), np.asarray(outputs[1], float).ravel()

@@ -6,7 +6,7 @@ from typing import Any
 
 from samscope.core.lazy import Lazy
 
-FEEDBACK = "feedback"
+FEEDBACK, CLICKS = "feedback", "clicks"
 SIMULATED_CLICKS = "simulated clicks"
 
 
@@ -47,6 +47,12 @@ _METHODS = [
     Method(
         FEEDBACK,
         Lazy("samscope.methods.feedback:click_on_errors"),
+        is_interactive=True,
+        stand_in=SIMULATED_CLICKS,
+    ),
+    Method(
+        CLICKS,
+        Lazy("samscope.methods.feedback:click_on_errors", refines=True),
         is_interactive=True,
         stand_in=SIMULATED_CLICKS,
     ),

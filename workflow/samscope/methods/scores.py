@@ -24,11 +24,15 @@ Row: TypeAlias = dict[str, Any]
 
 @dataclass(frozen=True)
 class Outputs:
-    """For one prompt: (3, 4) pixel counts, (4,) predicted IoUs, and a way to get each mask."""
+    """For one prompt: (3, 4) pixel counts, (4,) predicted IoUs, and a way to get each mask.
+
+    A model that can refine a mask also gives a way to get each mask's `logits`.
+    """
 
     counts: NDArray[Any]
     predicted_iou: NDArray[Any]
     mask: Callable[[int], Mask]
+    logits: Callable[[int], NDArray[Any]] | None = None
 
     @classmethod
     def of(cls, masks: Mask, predicted_iou: NDArray[Any], truth: Mask, void: Mask | None) -> Self:

@@ -59,17 +59,20 @@ class StoredSam:
         truth_of: Callable[[int], Mask],
         void: Mask | None,
     ) -> Iterator[tuple[int, Outputs]]:
-        for indices, masks, confidence, _ in self.decoder.decode(features, prompts, by_column=True):
+        for indices, masks, confidence, logits in self.decoder.decode(
+            features, prompts, by_column=True
+        ):
             count = count_on_device if masks.is_cuda else count_on_host
             results = (
                 count(masks, [truth_of(index) for index in indices], void),
                 confidence.cpu().numpy(),
             )
-            for index, outputs, counts, predicted in zip(indices, masks, *results, strict=True):
-                yield index, Outputs(counts, predicted, partial(_to_host, outputs))
+            for index, full, small, *scores in zip(indices, masks, logits, *results, strict=True):
+                getters = partial(_to_host, full), partial(_to_host, small)
+                yield index, Outputs(scores[0], scores[1], *getters)
 
 
-def _to_host(masks: Tensor, output: int) -> Mask:
+def _to_host(masks: Tensor, output: int) -> NDArray[Any]:
     # Transposed on the device, since run lengths go by column.
     return masks[output].T.contiguous().cpu().numpy().T
 

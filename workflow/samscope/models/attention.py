@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from samscope.models.onednn import PackedLinear, can_pack
+from samscope.models.onednn import PackedLinear, can_pack, is_mkl_slow
 
 _TILE_ROWS = 1024
 _PACKED_ROWS = 256
@@ -21,9 +21,10 @@ _PACKED_ROWS = 256
 def attend(query: Tensor, key: Tensor, value: Tensor, by_row: Tensor, by_column: Tensor) -> Tensor:
     if query.is_cuda:
         return attend_folded_fused(query, key, value, by_row, by_column)
-    if query.dtype == torch.float32 and query.shape[2] > _TILE_ROWS and can_pack(key):
+    is_global = query.shape[2] > _TILE_ROWS
+    if query.dtype == torch.float32 and is_global and can_pack(key) and is_mkl_slow():
         return attend_packed(query, key, value, by_row, by_column)
-    if query.dtype == torch.bfloat16 and query.shape[2] <= _TILE_ROWS:
+    if query.dtype == torch.bfloat16 and not is_global:
         return attend_folded_tiles(query, key, value, by_row, by_column)
     return attend_biased_tiles(query, key, value, by_row, by_column)
 
@@ -71,7 +72,10 @@ def attend_biased_tiles(
 def attend_packed(
     query: Tensor, key: Tensor, value: Tensor, by_row: Tensor, by_column: Tensor
 ) -> Tensor:
-    """For a CPU's global blocks in fp32, with a head's keys and values as two linear layers."""
+    """For global blocks in fp32, with a head's keys and values as two linear layers.
+
+    It beats torch's fused kernel on AMD's processors, and takes twice as long on Intel's.
+    """
     result, side = torch.empty_like(value), by_row.shape[-1]
     for head in product(*map(range, value.shape[:2])):
         match, take = PackedLinear(key[head]), PackedLinear(value[head].T)

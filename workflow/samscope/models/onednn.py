@@ -3,6 +3,9 @@
 torch sends fp32 products to MKL, which is much the slower on AMD's processors.
 """
 
+from functools import cache
+from pathlib import Path
+
 import torch
 from torch import Tensor, nn
 
@@ -17,6 +20,11 @@ def can_pack(weight: Tensor) -> bool:
     if weight.device.type != "cpu" or not has_kernels:
         return False
     return weight.dtype == torch.float32 or bool(torch.cpu._is_avx512_bf16_supported())
+
+
+@cache
+def is_mkl_slow() -> bool:
+    return "GenuineIntel" not in Path("/proc/cpuinfo").read_text()
 
 
 class PackedLinear(nn.Module):

@@ -14,6 +14,7 @@ _LABELS = {
     "box": "Box",
     "box_points": "Box and points",
     "classifier": "Classifier",
+    "clicks": "Refining clicks (simulated)",
     "confident": "Most confident",
     "contour_f": "Contour F",
     "contour_f_change": "Contour F",

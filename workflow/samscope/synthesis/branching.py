@@ -50,7 +50,9 @@ def compose_branching(
             ]
             painted = np.any([mask for _, mask in masks], axis=0)
             name = f"{group}.{number}"
-            picture = Picture(shard.dataset, name, group, *painted.shape, stand_ins=labels)
+            picture = Picture(
+                shard.dataset, name, group, CANVAS_SIDE, CANVAS_SIDE, stand_ins=labels
+            )
             writer.add(picture, np.where(painted[..., None], inside, outside), masks)
 
 

@@ -73,12 +73,13 @@ def draw_by_width(table: pd.DataFrame) -> Drawing:
         for shape, colour, marker in zip(_SHAPES, COLOURS, MARKERS, strict=False):
             curve = panel[(panel["length"] == str(length)) & (panel["shape"] == shape)]
             widths = curve["width"].astype(int)
-            style = {"color": colour, "marker": marker, "markersize": 3.5, "label": label(shape)}
-            axes.plot(widths, curve["value"], **style)
+            style = {"color": colour, "marker": marker, "label": label(shape)}
+            # Hollow and thin, since the curves may coincide.
+            axes.plot(widths, curve["value"], fillstyle="none", linewidth=0.8, **style)
             axes.fill_between(
                 widths, curve["ci_low"], curve["ci_high"], color=colour, alpha=0.15, linewidth=0
             )
-        axes.set(title=f"{label(model)}, {length} px long", xscale="log", ylim=(0, 1.02))
+        axes.set(title=f"{label(model)}, {length} px long", xscale="log", ylim=(0, 1.05))
         axes.set(xlabel="Width (px)", ylabel=label(statistic))
         axes.set_xticks(WIDTHS, map(str, WIDTHS))
         axes.minorticks_off()

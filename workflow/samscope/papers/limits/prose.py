@@ -1,6 +1,7 @@
 """What the Limits paper says only in prose, and what its oracle hides."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations, product
 
 import pandas as pd
@@ -57,7 +58,10 @@ def oversegmentation(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
                 "recall": rows["tp"] / (rows["tp"] + rows["fn"]),
             }
             for name, values in measures.items():
-                yield cell(bootstrap.mean(values, rows), outcomes, **keys, statistic=name)
+                estimate = bootstrap.mean(values, rows)
+                if len(rows) < 2:
+                    estimate = replace(estimate, note="n/a where fewer than two objects fail")
+                yield cell(estimate, outcomes, **keys, statistic=name)
 
 
 def mask_choice(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
