@@ -40,6 +40,7 @@ datasets:
     merge_categories: true
   kvasir: {kind: folder, path: kvasir_seg/Kvasir-SEG, box_points: [0, 2]}
   busi: {kind: folder, path: busi/Dataset_BUSI_with_GT, images: ., masks: ., box_points: [0, 2]}
+  pointed: {kind: whats_the_point, path: whats_the_point, limit: 10}
 
   styled:
     kind: styled_objects
@@ -49,7 +50,7 @@ datasets:
     side: 256
     inpainting: biharmonic
     style_network: resnet18
-    style_scale: 0.04
+    style_scale: 3
     intensities: 3
     evaluations: 40
     box_points: [0, 2]
@@ -69,6 +70,7 @@ prompting:
   model: vit_b
   saliency_network: dinov2
   datasets: [coco_classes, kvasir, busi]
+  people: pointed
   feedback_clicks: 7
   point_counts: {inclusion: [2, 5], exclusion: [1, 2]}
   finetuning: {max_epochs: 2}

@@ -23,8 +23,9 @@ def targets(config):
 
 
 @pytest.mark.parametrize("name", ["config.yaml", "sample.yaml", "paper.yaml"])
-def test_each_shipped_config_can_make_every_artifact(name):
-    assert targets(shipped_config(name)).available == list(ARTIFACTS)
+def test_each_shipped_config_can_make_every_artifact_that_it_has_people_for(name):
+    lacking = set(ARTIFACTS) - set(targets(shipped_config(name)).available)
+    assert lacking == (set() if name == "sample.yaml" else {"prompting_people"})
 
 
 @pytest.mark.parametrize(

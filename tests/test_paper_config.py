@@ -1,15 +1,19 @@
 """paper.yaml on small folders in the real layouts, with small random networks."""
 
+import re
+from collections import defaultdict
 from copy import deepcopy
+from functools import cache
 
 import pandas as pd
 import pytest
 
 from samscope.bench.style_transfer import random_vgg, save_vgg
+from samscope.papers.registry import ARTIFACTS
 from support.layouts import ISHAPE_SUBSETS, write_paper_data
 from support.networks import save_exported_salience, save_small_inpainter
 from support.pointprompt import SUBSETS, key, write_pointprompt
-from support.workflow import CHECKOUT, planned_values, shipped_config, snakemake
+from support.workflow import CHECKOUT, shipped_config, snakemake
 
 SOURCES = {"retina", "deepglobe"}
 SYNTHETIC = {"synthetic", "brodatz", *SOURCES}
@@ -58,20 +62,38 @@ def config(tmp_path_factory):
     return shipped_config("paper.yaml") | {"data_dir": str(data_dir)}
 
 
+@pytest.fixture(scope="module")
+def planned(tmp_path_factory, config):
+    """The data sets and the models of a target's jobs, from one graph of all the jobs."""
+    targets = [name for name in ARTIFACTS if name != "prompting_people"]
+    graph = snakemake(tmp_path_factory.mktemp("graph"), config, *targets, "--dag", "dot")
+    labels, inputs = dict(re.findall(r'(\d+)\[label = "(.*?)"', graph)), defaultdict(list)
+    for earlier, later in re.findall(r"(\d+) -> (\d+)", graph):
+        inputs[later].append(earlier)
+
+    @cache
+    def upstream(job):
+        return frozenset([job]).union(*map(upstream, inputs[job]))
+
+    def planned(target):
+        [root] = [job for job, label in labels.items() if label == target]
+        text = " ".join(labels[job] for job in upstream(root))
+        return tuple(set(re.findall(rf"{key}: (\w+)", text)) for key in ("dataset", "model"))
+
+    return planned
+
+
 @pytest.mark.parametrize("name", NEEDS)
-def test_a_target_plans_exactly_its_data_sets_and_models(tmp_path, config, name):
-    plan = snakemake(tmp_path, config, f"limits_{name}", "--dry-run")
-    assert (planned_values(plan, "dataset"), planned_values(plan, "model")) == NEEDS[name]
+def test_a_target_plans_exactly_its_data_sets_and_models(planned, name):
+    assert planned(f"limits_{name}") == NEEDS[name]
 
 
 @pytest.mark.parametrize(
     ("name", "datasets"),
     [("table4", set(map(key, SUBSETS))), ("figure2", {"baseball_bat"}), ("figure5", {"salt_dome"})],
 )
-def test_a_prompting_target_plans_only_its_own(tmp_path, config, name, datasets):
-    plan = snakemake(tmp_path, config, f"prompting_{name}", "--dry-run")
-    assert planned_values(plan, "dataset") == datasets
-    assert planned_values(plan, "model") == {"vit_h", "dinov2"}
+def test_a_prompting_target_plans_only_its_own(planned, name, datasets):
+    assert planned(f"prompting_{name}") == (datasets, {"vit_h", "dinov2"})
 
 
 def test_no_demo_value_is_inherited(tmp_path, config):

@@ -13,6 +13,7 @@ TARGETS = Targets(
         "searches": rules.search_points.output.search,
         "quirks": rules.measure_quirks.output,
         "tuned": rules.finetune_prompt_encoder.output.out,
+        "people": rules.score_people.output,
         "features": rules.describe_prompts.output,
     },
 )

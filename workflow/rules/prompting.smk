@@ -180,3 +180,31 @@ rule describe_prompts:
         files=named_files,
     shell:
         STEP
+
+
+rule score_people:
+    """Score people's unaided clicks, and each strategy with as many points."""
+    input:
+        object_set=OBJECT_SET,
+        embedded=lambda wildcards: expand(
+            rules.embed_images.output, model=PROMPTING.config["model"], **wildcards
+        ),
+        weights=ENCODED["weights"],
+        salience=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
+        source=PLAN.source_file(rules.fetch_source.output),
+    output:
+        out=RESULTS / "people/{dataset}/{shard}.parquet",
+    log:
+        RESULTS / "logs/score_people/{dataset}/{shard}.log",
+    conda:
+        conda_env("models")
+    threads: 1
+    resources:
+        mem_mb=growing(6000),
+        runtime=growing(120),
+        gpu=CONFIG["gpus_per_job"],
+    params:
+        call=call("papers.prompting.unaided:score_people", seed=SEED),
+        files=named_files,
+    shell:
+        DEVICE_STEP

@@ -156,6 +156,10 @@ properties:
         description: Those of kind pointprompt have human clicks. The others get simulated ones.
         $ref: "#/$defs/dataset_names"
         minItems: 1
+      people:
+        description: A data set of kind whats_the_point, for prompting_people.
+        x-kind: whats_the_point
+        $ref: "#/$defs/dataset_name"
       objects_per_image:
         description: Use only this many of an image's objects, drawn at random.
         type: integer

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from samscope.models.registry import ENCODER_WORK
 
 _STYLED = 484 * 3 * 8
-# Synthetic, DIS, iShape, Plittersdorf and styled images, which both models encode.
-_LIMITS_IMAGES = 160 * 7 + 470 + 6 * 500 + 187 + _STYLED
+# Synthetic, branching, DIS, iShape, Plittersdorf and styled images, which both models encode.
+_LIMITS_IMAGES = 160 * 7 + 160 + 470 + 6 * 500 + 187 + _STYLED
 # ViT-H also takes DIS's training split, and PointPrompt with its seismic images twice.
 _IMAGES = {"vit_h": _LIMITS_IMAGES + 3000 + 6000 + 400, "vit_b": _LIMITS_IMAGES}
 # Guesses: 20 objects in an iShape image, and 30 pairs of counts in a strategy's search.

@@ -91,6 +91,11 @@ READERS = {
         source="voc2012",
         paper_sizes={"val": 1449},
     ),
+    "whats_the_point": Reader(
+        Lazy("samscope.datasets.whats_the_point:read_photos"),
+        keys={"split_components": {"const": False}},
+        required=["path"],
+    ),
     "pointprompt": Reader(
         Lazy("samscope.datasets.pointprompt:read_pointprompt"),
         # People's clicks are for the whole object.

@@ -13,7 +13,7 @@ from samscope.pipeline.plan import Plan
 
 # Seconds on two CPU cores. Style is for one image of 512 px and 320 evaluations.
 _ENCODE = {"fp32": 7.4, "bf16": 2.5}
-_STYLE, _DECODE, _TRAIN = 340, 0.065, 0.13
+_STYLE, _DECODE, _TRAIN = 420, 0.05, 0.23
 _FEATURE_MIB = {"fp32": 4, "bf16": 2}
 # Guesses, since no file is opened.
 _OBJECTS_PER_IMAGE, _IMAGES_IF_UNKNOWN = 3, 400

@@ -5,7 +5,7 @@ from typing import Any
 
 from samscope.core.lazy import Lazy
 from samscope.papers.kinds import Artifact, Gallery, Plot, Table
-from samscope.papers.prompting.needs import Inputs
+from samscope.papers.prompting.needs import Inputs, People
 from samscope.render.layout import Layout, Panel
 
 
@@ -83,6 +83,27 @@ PROMPTING: dict[str, Artifact] = {
             _MEANS,
             Panel("Change from the clicks, in percent.", ["pct_change_vs_clicks"]),
             rows=("dataset", "selection"),
+        ),
+    ),
+    "people": Table(
+        "People who saw no mask, against each strategy with as many points.",
+        People("people"),
+        _here("people:against_people"),
+        Layout(
+            "Inclusion points alone. Unlike PointPrompt's, these people saw no mask and no model.",
+            ["strategy"],
+            ["selection"],
+            [
+                _MEANS,
+                Panel("Each strategy's IoU less the people's.", ["miou_change"]),
+                Panel("How far two people's IoUs lie apart, with one click each.", ["ious_apart"]),
+                Panel(
+                    "Where points lie. Depth is a share of the object's greatest, and distances "
+                    "are in its diameters.",
+                    ["on_object_share", "depth", "off_centre", "clicks_apart"],
+                    columns=["statistic"],
+                ),
+            ],
         ),
     ),
     "counts": Table(

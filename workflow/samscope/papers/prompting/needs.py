@@ -54,3 +54,17 @@ class Inputs:
 
     def settings(self, config: Config) -> dict[str, Any]:
         return {"references": {name: references(config)[name] for name in self.datasets(config)}}
+
+
+@dataclass(frozen=True)
+class People(Inputs):
+    """The data set of people's unaided clicks."""
+
+    def missing(self, config: Config) -> list[str]:
+        return [] if "people" in config.get("prompting", {}) else ["prompting.people"]
+
+    def datasets(self, config: Config) -> list[str]:
+        return [config["prompting"]["people"]]
+
+    def settings(self, config: Config) -> dict[str, Any]:
+        return {"references": dict.fromkeys(self.datasets(config), HUMAN)}

@@ -24,6 +24,7 @@ class Results:
     searches: Sequence[Path] = ()
     quirks: Sequence[Path] = ()
     features: Sequence[Path] = ()
+    people: Sequence[Path] = ()
     object_sets: Sequence[Path] = ()
 
     @cached_property
