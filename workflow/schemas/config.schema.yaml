@@ -20,6 +20,10 @@ properties:
     description: A bundle.zip to rebuild tables and plots from. It supplies the rest of the config.
     type: string
     pattern: ^[^{}]+$
+  keep_in:
+    description: The bundle to which the target `keep` adds the numbers that are finished.
+    type: string
+    pattern: ^[^{}]+$
   seed:
     description: Every random choice derives from it.
     type: integer
@@ -114,6 +118,11 @@ properties:
         minItems: 1
         uniqueItems: true
         items: {$ref: "#/$defs/model_name"}
+      only_on:
+        description: For a costly model, the only data sets that it is scored on.
+        type: object
+        propertyNames: {$ref: "#/$defs/model_name"}
+        additionalProperties: {$ref: "#/$defs/dataset_names"}
       texture_network:
         description: The ResNet whose first layer gives texture features.
         $ref: "#/$defs/model_name"
@@ -159,6 +168,10 @@ properties:
       people:
         description: A data set of kind whats_the_point, for prompting_people.
         x-kind: whats_the_point
+        $ref: "#/$defs/dataset_name"
+      interactive:
+        description: A data set of kind davis345, for prompting_clicks.
+        x-kind: davis345
         $ref: "#/$defs/dataset_name"
       objects_per_image:
         description: Use only this many of an image's objects, drawn at random.
@@ -417,6 +430,10 @@ $defs:
               minimum: 2
               maximum: 8
               default: 8
+            extra_alpha:
+              description: One intensity more, beyond the paper's strongest.
+              type: number
+              exclusiveMinimum: 4000
             evaluations:
               description: Evaluations of the loss for each image.
               type: integer

@@ -91,6 +91,10 @@ READERS = {
         source="voc2012",
         paper_sizes={"val": 1449},
     ),
+    "crackforest": Reader(
+        Lazy("samscope.datasets.crackforest:read_crackforest"), required=["path"]
+    ),
+    "davis345": Reader(Lazy("samscope.datasets.davis:read_davis"), required=["path"]),
     "whats_the_point": Reader(
         Lazy("samscope.datasets.whats_the_point:read_photos"),
         keys={"split_components": {"const": False}},

@@ -1,0 +1,115 @@
+# Our own test of both papers, on real photos: about four hours on 2 cores, in the parts that
+# docs/reproduce.md lists. Pass `--config data_dir=FOLDER`, laid out as docs/data.md shows.
+# Sets, sizes and the seed were fixed before any result was seen. Don't move them for a verdict.
+results_dir: results/replication_run
+keep_in: results/replication/bundle.zip
+seed: 0
+shards: 2
+precision: fp32
+
+models:
+  vit_b: {weights: facebook/sam-vit-base}
+  sam2_tiny: {weights: facebook/sam2.1-hiera-tiny}
+  vit_h: {weights: facebook/sam-vit-huge}
+  resnet18: {weights: microsoft/resnet-18}
+  vgg19: {weights: "torchvision:vgg19"}
+  dinov2: {weights: facebook/dinov2-small}
+
+datasets:
+  massachusetts: {kind: massachusetts, path: massachusetts_roads, limit: 20}
+  brodatz: {kind: brodatz, path: colored_brodatz}
+  synthetic:
+    kind: synthetic_trees
+    masks: [drive, massachusetts]
+    textures: brodatz
+    texture_pairs: 3
+  branching: {kind: branching_shapes, textures: brodatz}
+
+  # Each set takes the points that the paper gives to the set in whose role it stands.
+  drive:
+    kind: folder
+    path: drive/DRIVE/training
+    masks: 1st_manual
+    image_names: "{id}_training.tif"
+    mask_names: "{id}_manual1.gif"
+    box_points: [5, 10]
+  cracks: {kind: crackforest, path: crackforest, box_points: [5, 10]}
+  cables:
+    kind: folder
+    path: cables/cable_dataset_simple
+    images: .
+    masks: .
+    image_names: "{id}.jpg"
+    mask_names: "{id}_mask_*.png"
+    box_points: [5, 10]
+  dis5k:
+    kind: folder
+    path: dis5k/DIS5K/DIS5K-test
+    images: im
+    masks: gt
+    masks_are: binary
+    threshold: 128
+    box_points: [5, 10]
+  voc: {kind: voc, path: voc2012, split: trainval, box_points: [5, 10]}
+  davis: {kind: davis345, path: davis345, limit: 30, box_points: [5, 10]}
+  coco:
+    kind: coco
+    path: coco
+    splits: &coco_splits
+      - {annotations: annotations/instances_train2017.json, images: train2017}
+      - {annotations: annotations/instances_val2017.json, images: val2017}
+    box_points: [5, 5]
+
+  cod10k: {kind: folder, path: cod10k, images: Image, masks: GT_Object, box_points: [0, 2]}
+  kvasir: {kind: folder, path: kvasir_seg/Kvasir-SEG, box_points: [0, 2]}
+  busi: {kind: folder, path: busi/Dataset_BUSI_with_GT, images: ., masks: ., box_points: [0, 2]}
+  nuclei:
+    kind: folder
+    path: dsb2018/stage1_train
+    images: .
+    masks: .
+    image_names: "{id}/images/*.png"
+    mask_names: "{id}/masks/*.png"
+    box_points: [0, 2]
+
+  styled:
+    kind: styled_objects
+    objects: [voc, coco]
+    textures: brodatz
+    count: 6
+    side: 128
+    inpainting: biharmonic
+    style_network: vgg19
+    extra_alpha: 1000000
+    evaluations: 160
+    box_points: [0, 2]
+
+  coco_classes:
+    kind: coco
+    path: coco
+    splits: *coco_splits
+    categories: [baseball bat, bird, bus, cat, clock, cow, dog, stop sign, tie]
+    merge_categories: true
+  pointed: {kind: whats_the_point, path: whats_the_point}
+  davis345: {kind: davis345, path: davis345}
+
+limits:
+  models: [vit_b, sam2_tiny, vit_h]
+  only_on: {vit_h: [drive, coco, cod10k]}
+  texture_network: resnet18
+  synthetic: synthetic
+  branching: branching
+  detailed: [drive, cracks, cables, dis5k, voc, davis]
+  instances: [coco]
+  low_contrast: [cod10k, kvasir, busi, nuclei]
+  styled: styled
+
+prompting:
+  model: vit_b
+  saliency_network: dinov2
+  datasets: [coco_classes, cod10k, kvasir, busi]
+  people: pointed
+  interactive: davis345
+  feedback_clicks: 7
+  point_counts: {inclusion: [1, 2, 5, 10], exclusion: [1, 2, 4]}
+  finetuning: {max_epochs: 5}
