@@ -103,6 +103,7 @@ limits:
   instances: [coco]
   low_contrast: [cod10k, kvasir, busi, nuclei]
   styled: styled
+  remedies: {drive: none, cracks: none, cod10k: box, kvasir: box, coco: box}
 
 prompting:
   model: vit_b

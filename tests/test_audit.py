@@ -1,7 +1,7 @@
 """`samscope audit` from outside, on a small random SAM."""
 
+import json
 import re
-import shutil
 import signal
 import subprocess
 import time
@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from playwright.sync_api import sync_playwright
 
+from support.browser import chromium, opened
 from support.layouts import block, corner, grey, noise, save, square, write_coco
 from support.messy import ODD_NAMES, SAME_MASK, SAME_PHOTO, write_messy
 from support.networks import save_small_hq_sam, small_sam
@@ -125,35 +125,31 @@ def test_a_second_run_does_nothing_though_its_output_lies_among_the_images(messy
     assert (out / "skipped.csv").read_text() == before
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium isn't on the PATH")
-def test_the_report_works_offline_in_a_browser(messy):
-    report = (messy[0] / "report.html").as_uri()
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-        page = browser.new_page(viewport={"width": 380, "height": 800})
-        problems, requests = [], []
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(report)
-
-        def areas():
-            cells = page.locator("#gallery td:nth-child(8)").all_inner_texts()
-            return [int(text.replace(",", "")) for text in cells]
-
-        unsorted = areas()
-        assert sorted(unsorted, reverse=True) != unsorted
-        for descending in (False, True):
-            page.get_by_role("button", name="Area").click()
-            assert areas() == sorted(unsorted, reverse=descending)
-        text = page.inner_text("body")
-        assert "<b>&_%.png" in text and "<i>lonely.png" in text
-        assert f"Left out: {len(read(messy[0], 'skipped'))} items" in text
+def test_the_terminal_the_page_and_the_file_give_one_answer(messy):
+    out, _, done = messy
+    answer = json.loads((out / "answer.json").read_text())
+    best = answer["recommended"]
+    ious = read(out, "scores").query("prompt == @best['prompt']")[f"iou_{best['mask']}"]
+    assert best["iou"] == pytest.approx(ious.mean(), abs=1e-5) and answer["format"] == 1
+    assert f"is {best['iou']:.2f} (95% interval {best['ci_low']:.2f}" in answer["answer"][1]
+    with chromium() as browser, opened(browser, out / "report.html", width=380) as page:
+        assert page.inner_text(".best").startswith(f"{best['iou']:.2f}")
+        for text in (done.stdout, page.inner_text("header")):
+            assert " ".join(answer["answer"]) in " ".join(text.split())
+        page.fill("#search", "&_%")
+        assert "<b>&_%.png" in page.inner_text("#cards")
+        assert "<i>lonely.png" in page.text_content("main")
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
-    assert problems == []
-    assert [url for url in requests if not url.startswith("data:")] == [report]
+
+
+def test_scores_keep_their_columns_and_gain_two(boxes):
+    first = "object model prompt iou iou_oracle iou_confident iou_first iou_single boundary_iou"
+    rest = "points clicks_85 clicks_90 note stand_ins tolerant_f predicted_iou"
+    assert list(boxes) == f"{first} {rest}".split()
+    assert (boxes["tolerant_f"] >= boxes["iou"] - 1e-5).all() and boxes[
+        "predicted_iou"
+    ].notna().all()
 
 
 def test_ctrl_c_loses_nothing_and_additions_encode_nothing_again(tmp_path, small_sam_path):

@@ -1,6 +1,6 @@
 """The report's statistics and words, on scores whose pattern is known."""
 
-import base64
+import shlex
 from collections import Counter
 from dataclasses import replace
 
@@ -10,55 +10,108 @@ import pytest
 import scipy.stats
 
 import samscope
-from samscope.audit.answer import answer
-from samscope.audit.findings import Findings
-from samscope.audit.page import render_page
-from samscope.audit.pictures import thumbnails
-from samscope.core.masks import encode_rle
-from samscope.core.project import PACKAGE
+from samscope.audit.causes import Causes
+from samscope.audit.next_steps import next_steps, python_for
+from samscope.audit.recommendation import Setting, recommend
+from samscope.cli.main import _parser
 from samscope.datasets.items import Item
-from samscope.datasets.object_set import Picture
-from samscope.datasets.photos import read_photo
 from samscope.methods.boundary import boundary_iou
+from samscope.methods.registry import METHODS
+from samscope.methods.scores import CHOICES
 from samscope.stats.estimates import Bootstrap
-from support.layouts import block, noise, save
+from support.audits import TRUTH, findings, words
+from support.layouts import block, noise
 
-PROMPTS = ["box", "random", "kmedoids", "feedback"]
+PROMPTS = ("feedback", "kmedoids", "box")
+SETTINGS = [Setting(m, p, c) for m in ("vit_h", "vit_b") for p in PROMPTS for c in CHOICES]
 
 
-def findings(images, per_image=1, iou=lambda rows, rng: 1 - rows["cpr"], mask=""):
-    """By default IoU falls with CPR, K-medoids is best for trees, and random points elsewhere."""
-    rng, count = np.random.default_rng(0), images * per_image
-    names = np.arange(count)
-    objects = pd.DataFrame({name: rng.random(count) for name in ("cpr", "dogd", "separability")})
-    objects = objects.assign(
-        dataset="images",
-        image=(names // per_image).astype(str),
-        object=(names % per_image).astype(str),
-        group=lambda rows: rows["image"],
-        area=2000,
-        size=rng.uniform(2000, 9000, count),
-        stand_ins="",
+def around(level, bonus=lambda setting: 0):
+    return lambda objects, setting, rng: level + bonus(setting) + rng.normal(0, 0.03, len(objects))
+
+
+def test_a_free_gain_from_the_mask_is_found_and_held_out():
+    found = findings(
+        30, iou=around(0.66, lambda s: 0.09 * (s[1:] == ("box", "single"))), prompts=PROMPTS
     )
-    base, is_tree = iou(objects, rng), objects["cpr"] >= 0.5
-    ious = {"box": base, "random": 0.4, "kmedoids": np.where(is_tree, 0.5, 0.1), "feedback": 0.9}
-    fixed = {"model": "vit_b", "fp": 2, "fn": 1, "note": "", "stand_ins": "", "mask": mask}
-    clicks = {"clicks_85": np.where(names % 2, 2, 4), "clicks_90": np.where(names % 2, 4, np.nan)}
-    scores = pd.concat(
-        objects[["dataset", "image", "object"]].assign(
-            prompt=prompt, iou=value, iou_oracle=value, boundary_iou=value, **fixed, **clicks
-        )
-        for prompt, value in ious.items()
+    choice = found.recommended
+    assert choice.setting == ("vit_b", "box", "single") and choice.is_winner
+    assert choice.gain.ci_low < 0.09 < choice.gain.ci_high
+    assert "Use ViT-B with a box and its single-answer mask" in words(found)
+    assert f"is {found.ious(choice.setting).mean():.2f} (95% interval" in words(found)
+    assert "needs 3.0 clicks" in words(found)
+
+
+def test_a_costlier_setting_is_recommended_where_it_is_clearly_better():
+    better = around(0.6, lambda setting: 0.25 * (setting[:2] == ("vit_h", "feedback")))
+    found = findings(20, iou=better, models=("vit_b", "vit_h"), prompts=PROMPTS)
+    assert found.recommended.setting[:2] == ("vit_h", "feedback")
+    assert {each[:2] for each in found.recommended.ties} == {("vit_h", "feedback")}
+    assert words(found).startswith("Given simulated clicks on its errors, ViT-H works well")
+    assert "It ties with 2 other settings" in words(found)
+
+
+@pytest.mark.parametrize(("images", "count"), [(8, 2), (20, 2), (20, 18), (60, 18)])
+def test_among_equal_settings_a_winner_is_rare_and_the_cheapest_is_recommended(images, count):
+    groups = np.repeat(np.arange(images), 3)
+    objects, choices = pd.DataFrame({"dataset": "", "group": groups}), []
+    settings = SETTINGS if count > 2 else [SETTINGS[0], SETTINGS[-1]]
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        # An image's objects share much of their luck under each setting.
+        ious = {
+            each: rng.beta(4, 2, images)[groups] + rng.normal(0, 0.03, 3 * images)
+            for each in settings
+        }
+        choices.append(recommend(ious, objects, Bootstrap(100, seed, student=True)))
+    winners = sum(each.is_winner for each in choices)
+    costlier = sum(each.setting[:2] != ("vit_b", "box") for each in choices)
+    print(f"{images} images, {count} settings: {winners}% winners, {costlier}% not the cheapest")
+    assert winners <= 5 and costlier <= 10
+    flattery = np.mean([each.held_out.value for each in choices]) - 4 / 6
+    assert abs(flattery) < 0.015
+
+
+def test_five_images_can_show_a_better_setting_but_not_check_it():
+    found = findings(
+        5, iou=around(0.4, lambda setting: 0.5 * ("feedback" in setting)), prompts=PROMPTS
     )
-    return Findings(objects, scores, ["vit_b"], PROMPTS, Bootstrap(50))
+    assert found.recommended.setting.prompt == "feedback" and "no part in" not in words(found)
 
 
-def test_the_answer_names_the_cause_and_the_best_prompt():
-    headline, _, why, how = answer(findings(200))
-    assert headline == "Given a box, ViT-B does poorly on images like these."
-    assert "thinner or more branched: IoU follows CPR with a rank correlation of −1.00" in why
-    assert "Feedback (simulated) is best, ahead of Box" in how
-    assert "needs 3.0 clicks" in how
+def test_no_cause_is_named_where_the_single_mask_does_well():
+    found = findings(30, iou=around(0.6, lambda setting: 0.3 * ("single" in setting)), cpr=0.9)
+    assert "works well" in words(found) and Causes(found).named == []
+
+
+def test_a_trend_with_shape_is_named():
+    found = findings(200)
+    assert Causes(found).named == ["tree_like"]
+    assert words(found).startswith("Given a box, ViT-B does poorly on images like these.")
+    assert "thinner or more branched, at equal size (a rank correlation of 1.00)" in words(found)
+
+
+@pytest.mark.parametrize(
+    ("measures", "level", "causes"),
+    [
+        ({"cpr": 0.99, "separability": 0.95}, 0.4, ["tree_like"]),
+        ({"cpr": 0.99, "separability": 0.7}, 0.4, ["tree_like"]),
+        ({"cpr": 0.99, "separability": 0.95}, 0.9, []),
+        ({"cpr": 0.1, "separability": 0.7}, 0.4, ["low_contrast"]),
+        ({"cpr": 0.99, "size": 200.0}, 0.4, ["small"]),
+        ({"cpr": 0.1, "separability": 0.95}, 0.4, []),
+        ({"cpr": [0.99, 0.99, 0.1] * 10, "separability": 0.95}, 0.4, []),
+    ],
+)
+def test_a_cause_that_objects_share_is_named_if_they_alone_do_badly(measures, level, causes):
+    found = findings(30, iou=around(level), **measures)
+    assert Causes(found).named == causes
+    assert ("On our reference photos" in words(found)) == bool(causes)
+
+
+def test_a_trend_among_compact_objects_does_not_make_them_tree_like():
+    found = findings(60, cpr=np.linspace(0.02, 0.3, 60))
+    assert Causes(found).named == [] and "but too few are tree-like" in words(found)
 
 
 @pytest.fixture(scope="module")
@@ -73,42 +126,83 @@ def discs():
 def test_discs_that_fail_by_being_small_are_not_blamed_on_their_shape(discs):
     causes = []
     for seed in range(20):
-        rng, found = np.random.default_rng(seed), findings(40)
+        rng = np.random.default_rng(seed)
         drawn = discs.sample(40, replace=True, random_state=rng, ignore_index=True)
         drawn["separability"] = 0.6 + 0.4 * drawn["cpr"] + rng.normal(0, 0.05, 40)
         iou = drawn["size"] / (drawn["size"] + 300) + rng.normal(0, 0.03, 40)
-        scores = found.scores.query("prompt == 'box'").assign(iou=iou)
-        objects = found.objects.assign(**drawn)
-        found = Findings(objects, scores, ["vit_b"], ["box"], Bootstrap(200, student=True))
-        causes += found.causes("vit_b")
+        causes += Causes(findings(40, iou=lambda *_, iou=iou: iou, **drawn)).named
     print(Counter(causes))
-    assert causes.count("size") == 20 and len(causes) <= 22
-    assert "objects that are smaller" in answer(found)[2]
+    assert causes.count("small") == 20 and len(causes) <= 22
 
 
 def test_shape_is_named_where_it_matters_beyond_size():
     found = findings(60)
     size = 2000 + 4000 * (found.objects["dogd"] + 1 - found.objects["cpr"])
-    found = replace(found, objects=found.objects.assign(size=size))
-    assert "cpr" in found.causes("vit_b") and "size" not in found.causes("vit_b")
+    trends = Causes(replace(found, objects=found.objects.assign(size=size))).trends
+    assert "cpr" in trends and "size" not in trends
 
 
-def test_each_kind_of_object_has_its_own_best_strategy():
-    found = findings(200)
-    for kind, best, lead in (("Tree-like", "kmedoids", 0.1), ("Ordinary", "random", 0.3)):
-        ranking = found.rank(found.ious("vit_b", ["random", "kmedoids"]), found.kinds[kind])
-        assert (next(iter(ranking.means)), ranking.lead.value) == (best, pytest.approx(lead))
+@pytest.mark.parametrize(("shift", "is_near"), [(1, True), (20, False)])
+def test_masks_that_are_a_few_pixels_off_are_told_from_wrong_ones(shift, is_near):
+    line = block(10, 10, 2, 40).T[:60, :60]
+    found = findings(
+        8, iou=around(0.4), truth=line, mask=lambda _: np.roll(line, (shift, shift), (0, 1))
+    )
+    assert ("8 match once 3 px are allowed for" in words(found)) == is_near
+
+
+def test_the_rating_is_trusted_only_where_it_finds_the_poor_masks():
+    cpr = np.linspace(0, 1, 40)
+    assert "can help you find" in words(findings(40, cpr=cpr, rating=1 - cpr))
+    blind = words(findings(40, cpr=cpr, rating=0.95))
+    assert "can't be relied on" in blind and "rates 28 masks under 0.7 at 0.9 or more" in blind
+
+
+def test_classes_run_from_the_worst():
+    found = findings(20, cpr=[0.1, 0.7] * 10, category=["ball", "wire"] * 10)
+    assert "IoU runs from 0.30 for wire to 0.90 for ball" in words(found)
+
+
+@pytest.mark.parametrize(
+    ("level", "per_image", "expected"),
+    [
+        (0.9, 1, [("segment", None)]),
+        (0.2, 1, [("tune", "none"), ("segment", None)]),
+        (0.2, 3, [("tune", "box"), ("segment", None)]),
+    ],
+)
+def test_the_next_commands_are_ones_that_the_command_line_takes(level, per_image, expected):
+    found = findings(8, per_image, iou=around(level), cpr=0.9)
+    audit = {
+        "data": ["my $images", "masks", "--void=255"],
+        "out": "out",
+        "bases": {},
+        "points": [5, 2],
+    }
+    commands = [step.code for step in next_steps(found, audit) if step.code.startswith("samscope ")]
+    parsed = [_parser().parse_args(shlex.split(command)[1:]) for command in commands]
+    assert [(each.command, getattr(each, "prompt", None)) for each in parsed] == expected
+    assert (parsed[-1].boxes is None) == (expected[0][1] == "none")
+
+
+@pytest.mark.parametrize("prompt", sorted(set(METHODS) - {"saliency"}))
+def test_the_python_for_a_setting_runs(small_sam_path, prompt):
+    given = {"image": noise(), "rough": TRUTH, "last_mask": TRUTH, "box": (10, 10, 49, 49)}
+    scope = given | {"points": [(20, 20)], "labels": [1]}
+    exec(python_for(Setting(str(small_sam_path), prompt, "confident"), [5, 2]), scope)
+    best = scope["ratings"][1:].max() == scope["ratings"]
+    assert np.array_equal(scope["mask"], scope["masks"][best][0])
 
 
 def test_a_goal_that_is_missed_counts_as_twenty_clicks():
-    clicks, missed = findings(10).clicks("vit_b", "feedback")[0.9]
+    clicks, missed = findings(10, prompts=PROMPTS).clicks("vit_b", "feedback")[0.9]
     assert (clicks.value, missed) == (12, 5)
 
 
 def test_noise_is_not_predicted_on_held_out_images():
-    real, unrelated = findings(100), findings(100, iou=lambda rows, rng: rng.random(len(rows)))
-    assert real.held_out_r_squared("vit_b", ["cpr"]).value > 0.95
-    assert unrelated.held_out_r_squared("vit_b", ["cpr", "dogd", "size"]).value < 0.05
+    real, unrelated = Causes(findings(100)), Causes(findings(100, iou=around(0.5)))
+    assert real.held_out_r_squared(["cpr"]).value > 0.95
+    assert unrelated.held_out_r_squared(["cpr", "dogd", "size"]).value < 0.05
 
 
 def test_an_interval_from_few_images_is_as_wide_as_students():
@@ -121,34 +215,10 @@ def test_an_interval_from_few_images_is_as_wide_as_students():
 
 
 def test_many_objects_in_few_images_support_no_claim():
-    headline, how_well = answer(findings(4, per_image=50))
-    assert headline.startswith("Too few images") and "interval" not in how_well
-    assert "too few objects to say what makes one hard" in answer(findings(9, per_image=50))[2]
-
-
-def test_the_report_stays_small_at_10000_objects(tmp_path):
-    truth = np.pad(np.ones((200, 200), bool), 28)
-    photo = save(tmp_path / "noise.png", noise(shape=truth.shape))  # The worst case for a JPEG.
-    objects = {"objects": list("0123456789"), "object_rles": [encode_rle(truth)] * 10}
-    pictures = [Picture("", str(n), "", 256, 256, photo=str(photo), **objects) for n in range(1000)]
-    found = findings(1000, per_image=10, mask=encode_rle(np.roll(truth, 9, axis=0)))
-    skipped = pd.DataFrame({"image": ["a" * 200] * 10_000, "object": "", "reason": "b" * 200})
-    about = {"title": "", "points": [5, 2], "run": {"precision": "fp32", "device": "cpu"}}
-    template = PACKAGE / "audit/report.html.jinja"
-    page = render_page(template, found, answer(found), pictures, skipped, about)
-    assert page.count("data:image/jpeg") == 2 * 60
-    assert len(page.encode()) < 20e6
-
-
-def test_an_overlay_paints_what_was_added_orange_and_what_was_missed_blue(tmp_path):
-    photo = save(tmp_path / "black.png", noise() * 0)
-    objects = {"objects": ["1"], "object_rles": [encode_rle(block(left=10))]}
-    picture = Picture("", "", "", 60, 90, photo=str(photo), **objects)
-    _, overlay = thumbnails(picture, "1", encode_rle(block(left=30)))
-    (tmp_path / "overlay.jpg").write_bytes(base64.b64decode(overlay.partition(",")[2]))
-    pixels = read_photo(tmp_path / "overlay.jpg").astype(int)
-    left, middle, right = pixels[len(pixels) // 2, [64, 128, 192]]
-    assert left[2] > left[0] + 100 and right[0] > right[2] + 100 and np.ptp(middle) < 10
+    few = words(findings(4, per_image=50))
+    assert few.startswith("Too few images") and "interval" not in few
+    unclear = findings(9, per_image=50, cpr=np.linspace(0, 0.4, 450), separability=0.9)
+    assert "too few images or objects to say what makes one hard" in words(unclear)
 
 
 def test_boundary_iou_ignores_the_inside_and_the_void():

@@ -22,10 +22,17 @@ def targets(config):
     return Targets(Plan(config), defaultdict(str))
 
 
-@pytest.mark.parametrize("name", ["config.yaml", "sample.yaml", "paper.yaml"])
-def test_each_shipped_config_can_make_every_artifact_that_it_has_people_for(name):
-    lacking = set(ARTIFACTS) - set(targets(shipped_config(name)).available)
-    assert lacking == (set() if name == "sample.yaml" else {"prompting_people"})
+@pytest.mark.parametrize(
+    ("name", "lacking"),
+    [
+        ("config.yaml", {"prompting_people", "prompting_clicks", "limits_remedies"}),
+        ("sample.yaml", {"prompting_clicks", "limits_remedies"}),
+        ("paper.yaml", {"prompting_people", "prompting_clicks", "limits_remedies"}),
+        ("replication.yaml", {"limits_search"}),
+    ],
+)
+def test_each_shipped_config_can_make_every_artifact_that_it_has_data_for(name, lacking):
+    assert set(ARTIFACTS) - set(targets(shipped_config(name)).available) == lacking
 
 
 @pytest.mark.parametrize(

@@ -130,3 +130,10 @@ def test_a_draw_paints_all_its_shapes_in_one_pair_of_textures(tmp_path):
         inside, outside = inside | set(red[layers == 1]), outside | set(np.unique(red[layers == 0]))
         names.extend(picture.objects)
     assert len(inside) == len(outside) == 1 and inside != outside and len(set(names)) == 15
+
+
+def test_the_table_of_kinds_parts_tree_like_objects_from_ordinary_ones(tmp_path):
+    table = table_of(tmp_path, "limits_kinds", "instances", "true")
+    rows = table.query("statistic == 'miou'").set_index("objects")
+    assert rows["value"]["tree_like"] < 0.4 < 0.7 < rows["value"]["ordinary"]
+    assert (rows["n"]["small"], rows["n"]["all"]) == (0, 40)

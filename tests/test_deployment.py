@@ -1,11 +1,15 @@
 """The same tables however the workflow is sharded, installed or given its packages."""
 
+import json
 import re
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
+from PIL import Image
 
+from support.commands import line_scene, write_lines
 from support.layouts import block, grey, noise, save
 from support.workflow import (
     CHECKOUT,
@@ -68,3 +72,16 @@ def test_an_installed_copy_runs_in_any_folder(tmp_path, small_sam_path, plain_ta
     flags = ["--out", "my audit", "--model", small_sam_path, "--prompts", "box"]
     samscope("audit", "my images", "my images", *flags)
     assert "a.png" in (folder / "my audit/report.html").read_text()
+    if origin == "git":
+        return
+    data, tuned = write_lines(folder / "my lines", range(5)), "my audit/tuned.safetensors"
+    samscope("audit", *data, *flags)
+    tuning = samscope("tune", *data, "--prompt", "none", "--model", small_sam_path, "--out", tuned)
+    assert "encode" not in tuning
+    save(folder / "new/b.png", line_scene(99)[0])
+    samscope("segment", "new", "--out", "my masks", "--model", tuned)
+    assert (
+        np.array(Image.open(folder / "my masks/masks/b.png")) == line_scene(99)[1]
+    ).mean() > 0.99
+    samscope("audit", *data, *flags, "--model", tuned)
+    assert json.loads((folder / "my audit/answer.json").read_text())["recommended"]["iou"] > 0.9

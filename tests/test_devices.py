@@ -12,6 +12,8 @@ from torch.utils._pytree import tree_leaves
 from samscope.bench.style_transfer import random_vgg, save_vgg
 from samscope.core.points import Prompt
 from samscope.models import decoder, encoder
+from samscope.models.adapted import AdaptedDecoder
+from samscope.models.detail_head import DetailHead
 from samscope.models.features import Features
 from samscope.models.first_sam import SamDecoder, SamEncoder
 from samscope.models.style_features import StyleFeatures
@@ -81,3 +83,12 @@ def test_style_transfer(tmp_path, precision):
     )
     with OneDevice():
         assert Style(network, noise()).transfer(noise(1), [1, 9], 4).images.device == OTHER
+
+
+@pytest.mark.parametrize("needs_prompt", [True, False])
+def test_a_detail_head(needs_prompt):
+    sam = AdaptedDecoder(SamDecoder(small_sam(), OTHER), "head", needs_prompt, DetailHead(32))
+    stored = Features({"embedding": torch.zeros(32, 64, 64).half()}, block().shape, noise)
+    with OneDevice():
+        [decoded] = sam.decode(stored, [Prompt.checked(None, None, [1, 2, 30, 40])])
+    assert decoded.masks.device == decoded.predicted_iou.device == OTHER

@@ -14,7 +14,7 @@ from samscope.core.errors import InputError
 from samscope.core.points import Prompt
 from samscope.models.loading import find_sam_weights, load_decoder
 from samscope.models.registry import HUB_NAMES
-from samscope.models.tuned import save_tuned
+from samscope.models.tuned_files import save_tuned
 from samscope.papers.prompting.training import Example, Trainer
 from support.networks import save_small_hq_sam, save_small_sam, small_sam
 

@@ -38,6 +38,7 @@ NEEDS = {
     "oversegmentation": ({"dis", *SYNTHETIC, *ISHAPE}, SAMS),
     "mask_choice": ({"dis", "plittersdorf", *SYNTHETIC, *ISHAPE}, SAMS),
     "controls": ({"dis", "plittersdorf", *SYNTHETIC, *ISHAPE}, {"resnet18", *SAMS}),
+    "kinds": ({"dis", "plittersdorf", *ISHAPE}, {"resnet18", *SAMS}),
     "branching": ({"branching", "brodatz"}, SAMS),
     "figure1": ({"dis", *ISHAPE}, {"vit_h", "resnet18"}),
     "figure2": (SOURCES, set()),

@@ -21,6 +21,7 @@ from samscope.papers.prompting.unaided import Placement, beside_strategies
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap
 from support.layouts import noise, save
+from support.worlds import as_outputs
 
 SQUARE = np.pad(np.ones((21, 21), bool), ((10, 29), (20, 49)))
 CENTRE, EDGE, OFF_THE_IMAGE = (30.9, 20.2), (20, 20), (-3, 70)
@@ -88,3 +89,20 @@ def test_a_damaged_file_of_clicks_is_named(tmp_path):
     (tmp_path / "pascal2012_trainval_supp.json").write_text('{"a": [{"x": 1}]}')
     with pytest.raises(InputError, match="supp.json doesn't list clicks"):
         read_clicks(tmp_path)
+
+
+def test_clicks_are_counted_as_the_benchmark_counts_them(tmp_path):
+    courses = {"quick": [0.5, 0.92, 1.0], "slow": [0.5, 0.6, 0.7, 0.86, 0.8, 0.91] + [0.9] * 14}
+    steps = pd.DataFrame(
+        [(name, step, iou) for name in courses for step, iou in enumerate(courses[name])],
+        columns=["image", "step", "value"],
+    )
+    about = {"dataset": "d", "object": "1", "model": "vit_b", "stand_ins": ""}
+    write_table(
+        tmp_path / "steps",
+        steps.assign(**about, group=steps["image"], **as_outputs(steps["value"])),
+    )
+    results = Results({}, refined=[tmp_path / "steps"])
+    table = pd.DataFrame(ARTIFACTS["prompting_clicks"].query(results, Bootstrap(20)))
+    assert table["value"].tolist() == pytest.approx([(2 + 4) / 2, (2 + 6) / 2, (3 + 20) / 2, 0.9])
+    assert table["published"].isna().all()  # Those are for all 345 frames.

@@ -4,15 +4,17 @@ import unicodedata
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 from samscope.core.errors import InputError
 from samscope.core.masks import encode_rle
 from samscope.core.shards import Shard
-from samscope.datasets.importing import import_shard
+from samscope.datasets.importing import import_shard, list_images
 from samscope.datasets.object_set import read_object_set, read_skipped
+from samscope.datasets.survey import Survey
 from samscope.datasets.writing import write_object_set
 from support import layouts
-from support.layouts import HEIGHT, WIDTH, block, corner, grey, noise, save, square
+from support.layouts import HEIGHT, WIDTH, block, corner, grey, noise, palette, save, square
 
 
 @pytest.fixture
@@ -238,3 +240,24 @@ def test_real_retina_and_voc_masks_are_recognised_unaided(samples, read):
     assert [(areas(p), p.void_rle) for p in guessed.values()] == [
         (areas(p), p.void_rle) for p in native.values()
     ]
+
+
+def test_crackforest_has_its_cracks_in_matlab_files(tmp_path):
+    for name in "abc":
+        save(tmp_path / f"image/{name}.jpg", noise())
+    (tmp_path / "groundTruth").mkdir()
+    segments = (1 + block() + 2 * block(40, 5, 3, 3)).astype(np.uint8)
+    savemat(tmp_path / "groundTruth/a.mat", {"groundTruth": {"Segmentation": segments}})
+    (tmp_path / "groundTruth/b.mat").write_text("damaged")
+    survey = Survey(list_images(tmp_path, {"kind": "crackforest"}, "cracks", 0))
+    assert [np.array_equal(each.mask("1"), block()) for each in survey.pictures] == [True]
+    assert sorted(row[1] for row in survey.skipped) == ["b.jpg", "c.jpg"]
+
+
+def test_davis_frames_have_one_object_and_are_grouped_by_video(tmp_path):
+    for name in ("000", "007", "008", "344"):
+        save(tmp_path / f"img/{name}.jpg", noise())
+        save(tmp_path / f"gt/{name}.png", palette(block() + 2 * block(40, 5, 9, 9)))
+    pictures = Survey(list_images(tmp_path, {"kind": "davis345"}, "davis", 0)).pictures
+    assert sorted(each.group[6:] for each in pictures) == ["1", "1", "2", "50"]
+    assert [mask.sum() for _, mask in pictures[0].masks()] == [681]

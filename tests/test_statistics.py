@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -102,3 +103,9 @@ def test_small_samples_say_so():
 def test_a_metric_that_is_never_defined_gives_nan():
     cell = correlate_with_iou(outcomes(math.nan, range(9)), "metric", True, Bootstrap(20))
     assert all(math.isnan(e.value) and e.n == 0 and e.note for e in cell.values())
+
+
+@pytest.mark.parametrize("count", [6, 100, 300])
+def test_kendalls_tau_is_scipys_at_any_size_and_with_ties(count):
+    x, noise = np.random.default_rng(count).integers(5, size=(2, count))
+    assert kendall(x, x + noise) == pytest.approx(scipy.stats.kendalltau(x, x + noise)[0])

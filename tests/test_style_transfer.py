@@ -138,6 +138,7 @@ def test_on_the_real_vgg19_both_precisions_agree_with_the_textbook(samples):
     state = find_weights("vgg19", str(path)).load()
     vgg.load_state_dict({key.removeprefix("features."): value for key, value in state.items()})
     swatches = sorted((samples / "colored_brodatz").rglob("*.tif"))
+    separabilities = []
     for row, swatch in zip(reference_rows("box_vit_b.csv")[:3], swatches, strict=False):
         photo, texture = (
             np.array(Image.fromarray(read_photo(file)).resize((96, 96)))
@@ -150,13 +151,17 @@ def test_on_the_real_vgg19_both_precisions_agree_with_the_textbook(samples):
             with fast_bf16() if precision == "bf16" else nullcontext():
                 ours = Style(load(path, precision), texture).transfer(photo, [4000], 160)
             results[precision] = ours.loss.item(), ours.images[0]
-        (loss, separability), *others = scores = [
+        scores = [
             (loss, samscope.separability((255 * image).round().byte().numpy(), mask))
             for loss, image in results.values()
         ]
         print(dict(zip(results, scores, strict=True)))
-        for other in others:
-            assert other == (pytest.approx(loss, rel=0.03), pytest.approx(separability, abs=0.03))
+        (loss, *ours), of_image = zip(*scores, strict=True)
+        assert ours == pytest.approx([loss] * 2, rel=0.01)
+        separabilities.append(of_image)
+    # Rounding sends each run to other pixels of equal loss, so single images differ by chance.
+    textbook, *ours = np.mean(separabilities, axis=0)
+    assert ours == pytest.approx([textbook] * 2, abs=0.03)
 
 
 def test_style_loss_falls_as_alpha_rises(vgg):

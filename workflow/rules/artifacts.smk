@@ -7,6 +7,7 @@ TARGETS = Targets(
         "scores": rules.score_boxes.output,
         "votes": rules.vote_masks.output,
         "controls": rules.score_controls.output,
+        "mended": rules.try_remedies.output,
         "composites": rules.compose_images.output,
         "transfers": rules.transfer_style.output.transfers,
         "trials": TRIALS,
@@ -14,6 +15,7 @@ TARGETS = Targets(
         "quirks": rules.measure_quirks.output,
         "tuned": rules.finetune_prompt_encoder.output.out,
         "people": rules.score_people.output,
+        "refined": rules.score_refinement.output,
         "features": rules.describe_prompts.output,
     },
 )

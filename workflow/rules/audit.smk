@@ -39,6 +39,9 @@ if AUDIT:
     rule audit:
         """Write an audit's tables and its report."""
         input:
+            PACKAGE / "audit/gallery.js",
+            PACKAGE / "audit/reference.csv",
+            PACKAGE / "render/page.css",
             object_set=expand(OBJECT_SET, **AUDITED),
             shapes=expand(rules.measure_shapes.output, **AUDITED),
             textures=expand(rules.measure_textures.output, **AUDITED),
@@ -46,7 +49,8 @@ if AUDIT:
             embedded=expand(rules.embed_images.output, **AUDITED, model=AUDIT["models"]),
             template=PACKAGE / "audit/report.html.jinja",
         output:
-            multiext(f"{RESULTS}/audit/", "objects.csv", "scores.csv", "skipped.csv", "answer.json"),
+            multiext(f"{RESULTS}/audit/", "objects.csv", "scores.csv", "skipped.csv"),
+            multiext(f"{RESULTS}/audit/", "answer.json", "written.json"),
             out=RESULTS / "audit/report.html",
         log:
             RESULTS / "logs/audit.log",

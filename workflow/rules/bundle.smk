@@ -21,6 +21,32 @@ rule bundle:
         STEP
 
 
+rule keep:
+    """Add the numbers behind each finished table to the bundle that `keep_in` names."""
+    input:
+        files=lambda wildcards: plainly(TARGETS.finished),
+    log:
+        RESULTS / "logs/keep.log",
+    localrule: True
+    conda:
+        conda_env("data")
+    threads: 1
+    resources:
+        mem_mb=growing(1000),
+        runtime=growing(20),
+    params:
+        # The bundle is no output, since Snakemake would delete it with its earlier parts.
+        call=call(
+            "pipeline.steps.keeping:keep_numbers",
+            bundle=CONFIG.get("keep_in"),
+            results=RESULTS,
+            config=PLAN.portable_config,
+        ),
+        files=named_files,
+    shell:
+        STEP
+
+
 if PLAN.bundled:
 
     # Snakemake prefers a rule with no wildcards, so nothing that this one writes is computed.

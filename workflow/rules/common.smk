@@ -10,6 +10,7 @@ from samscope.core.locks import mark_alive, sign_lock
 from samscope.core.project import PACKAGE, PROJECT
 from samscope.methods.registry import METHODS
 from samscope.papers.kinds import Chart, Gallery, Plot, Table
+from samscope.papers.limits.needs import LABELLED, models_on
 from samscope.papers.published import PUBLISHED, published_file
 from samscope.papers.registry import ARTIFACTS
 from samscope.pipeline.calls import call, named_files

@@ -7,6 +7,10 @@ ENCODED = {
 }
 
 
+def encoded_shard(wildcards):
+    return expand(rules.embed_images.output, model=PROMPTING.config["model"], **wildcards)
+
+
 rule import_clicks:
     """Read a PointPrompt set's logs into a table of prompts."""
     input:
@@ -186,9 +190,7 @@ rule score_people:
     """Score people's unaided clicks, and each strategy with as many points."""
     input:
         object_set=OBJECT_SET,
-        embedded=lambda wildcards: expand(
-            rules.embed_images.output, model=PROMPTING.config["model"], **wildcards
-        ),
+        embedded=encoded_shard,
         weights=ENCODED["weights"],
         salience=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
         source=PLAN.source_file(rules.fetch_source.output),
@@ -205,6 +207,30 @@ rule score_people:
         gpu=CONFIG["gpus_per_job"],
     params:
         call=call("papers.prompting.unaided:score_people", seed=SEED),
+        files=named_files,
+    shell:
+        DEVICE_STEP
+
+
+rule score_refinement:
+    """Score simulated clicks that each refine the mask before, up to an IoU of 0.95."""
+    input:
+        object_set=OBJECT_SET,
+        embedded=encoded_shard,
+        weights=ENCODED["weights"],
+    output:
+        out=RESULTS / "refined/{dataset}/{shard}.parquet",
+    log:
+        RESULTS / "logs/score_refinement/{dataset}/{shard}.log",
+    conda:
+        conda_env("models")
+    threads: 1
+    resources:
+        mem_mb=growing(6000),
+        runtime=growing(120),
+        gpu=CONFIG["gpus_per_job"],
+    params:
+        call=call("papers.prompting.interactive:score_refinement"),
         files=named_files,
     shell:
         DEVICE_STEP

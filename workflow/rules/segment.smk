@@ -85,7 +85,7 @@ rule score_controls:
                 if wildcards.dataset == CONFIG["limits"].get("synthetic")
                 else rules.score_boxes.output
             ),
-            model=CONFIG["limits"]["models"],
+            model=models_on(CONFIG, wildcards.dataset),
             **wildcards,
         ),
     output:
@@ -103,3 +103,39 @@ rule score_controls:
         files=named_files,
     shell:
         STEP
+
+
+rule try_remedies:
+    """Tune on some of a data set's images, and score on others beside two baselines."""
+    input:
+        object_sets=lambda wildcards: PLAN.shard_files(OBJECT_SET, [wildcards.dataset]),
+        embedded=lambda wildcards: PLAN.shard_files(
+            rules.embed_images.output, [wildcards.dataset], CONFIG["limits"]["models"][:1]
+        ),
+        weights=lambda wildcards: expand(
+            rules.fetch_weights.output, model=CONFIG["limits"]["models"][0]
+        ),
+    output:
+        out=RESULTS / "remedies/{dataset}/{source}.parquet",
+    log:
+        RESULTS / "logs/try_remedies/{dataset}/{source}.log",
+    wildcard_constraints:
+        source=one_of(LABELLED),
+    conda:
+        conda_env("models")
+    threads: 1
+    resources:
+        mem_mb=growing(6000),
+        runtime=growing(60),
+        gpu=CONFIG["gpus_per_job"],
+    params:
+        call=call(
+            "pipeline.steps.mending:try_remedies",
+            prompt=lambda wildcards: CONFIG["limits"]["remedies"][wildcards.dataset],
+            labelled=lambda wildcards: int(wildcards.source),
+            store=STORE / "tuning",
+            seed=SEED,
+        ),
+        files=named_files,
+    shell:
+        DEVICE_STEP

@@ -155,7 +155,9 @@ rule transfer_style:
         call=call(
             "pipeline.steps.styling:transfer_style",
             shard=PLAN.shard,
-            dataset=PLAN.keys_of_dataset("evaluations", "intensities", "style_scale"),
+            dataset=PLAN.keys_of_dataset(
+                "evaluations", "extra_alpha", "intensities", "style_scale"
+            ),
             store=STORE / "styled",
             precision=CONFIG["precision"],
         ),

@@ -146,6 +146,11 @@ properties:
       search:
         description: The training split on which R, a and b are searched.
         $ref: "#/$defs/dataset_name"
+      remedies:
+        description: The data sets to tune on, each with the prompt to tune for.
+        type: object
+        propertyNames: {$ref: "#/$defs/dataset_name"}
+        additionalProperties: {enum: [box, none]}
       styled:
         description: A data set of kind styled_objects.
         x-kind: styled_objects

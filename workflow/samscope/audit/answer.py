@@ -1,88 +1,68 @@
 """The audit's answer, in plain words."""
 
 import math
+from collections.abc import Mapping
 
 import pandas as pd
 
-from samscope.audit.findings import PREDICTORS, Findings, Ranking
+from samscope.audit.causes import PREDICTORS, Causes, reference
+from samscope.audit.findings import Findings
+from samscope.audit.terms import KINDS, MASKS, in_words, prompt_in_words
+from samscope.audit.thresholds import FAIR_IOU, GOOD_IOU, POOR_IOU
 from samscope.core.words import counted
 from samscope.datasets.object_set import PAST_LIMIT
 from samscope.measures.settings import FAILURE_IOU
 from samscope.methods.feedback import MOST_CLICKS
-from samscope.methods.registry import CLICKS, FEEDBACK
 from samscope.render.labels import label
-from samscope.stats.estimates import MIN_N, Estimate
+from samscope.render.numbers import number, with_interval
+from samscope.stats.estimates import MIN_N
 
-GOOD_IOU, FAIR_IOU = 0.8, 0.6
-_PROMPTS = {
-    "box": "a box",
-    "box_points": "a box and points",
-    FEEDBACK: "simulated clicks",
-    CLICKS: "simulated clicks that refine its mask",
-}
-# Which objects do worse, if a predictor's correlation with IoU is positive and if it is negative.
-_WORSE = {
-    "cpr": ("more compact", "thinner or more branched"),
-    "dogd": ("thinner or more branched", "more compact"),
-    "separability": ("more like their surroundings", "less like their surroundings"),
-    "size": ("smaller", "larger"),
+# A rating is trusted if it clearly puts a poor mask below a good one this often.
+_TRUSTED_AUROC = 0.7
+_HIGH_RATING = 0.9
+_TRENDS = {
+    "tree_like": "get thinner or more branched, at equal size",
+    "low_contrast": "look more like their surroundings, at equal size",
+    "small": "get smaller",
 }
 
 
-def answer(findings: Findings) -> list[str]:
-    """A headline, and then paragraphs on how well, why not, and how to prompt."""
-    if findings.objects.empty:
+def answer(found: Findings, causes: Causes) -> list[str]:
+    """A headline, and then paragraphs on what to use, how it fails, why, and what to trust."""
+    if found.objects.empty:
         return ["No object could be audited."]
-    model = findings.models[0]
-    paragraphs = [_headline(findings, model), _how_well(findings, model)]
-    if findings.has_intervals:
-        paragraphs += [
-            _why(findings, model),
-            _how_to_prompt(findings, model),
-            _best_model(findings),
-        ]
-    return [paragraph for paragraph in paragraphs if paragraph]
+    paragraphs = [_headline(found), _what_to_use(found), _how_it_fails(found)]
+    if found.has_intervals:
+        paragraphs += [_why(found, causes), _rating(found), _clicks(found)]
+    return list(filter(None, paragraphs))
+
+
+def trained_on(found: Findings, digests: Mapping[str, str]) -> list[str]:
+    """A warning for each tuned model that has seen some of these images."""
+    return [
+        f"Mind that {label(model)} was tuned on {seen:,} of these images, which flatters it in "
+        "every figure here. Audit it on others."
+        for model, known in digests.items()
+        if (seen := sum(each.digest in known.split() for each in found.pictures.values()))
+    ]
 
 
 def left_out(skipped: pd.DataFrame) -> list[str]:
     """A paragraph on what the answer doesn't cover, if there is any such thing."""
     rows = skipped[~skipped["reason"].str.startswith(PAST_LIMIT)]
     objects = int((rows["object"] != "").sum())
-    parts = [
-        counted(n, noun) for n, noun in ((len(rows) - objects, "file"), (objects, "object")) if n
-    ]
-    return (
-        [f"This leaves out {' and '.join(parts)} that had to be skipped. skipped.csv says why."]
-        if parts
-        else []
-    )
+    amounts = (len(rows) - objects, "file"), (objects, "object")
+    what = " and ".join(counted(n, noun) for n, noun in amounts if n)
+    return [f"This leaves out {what} that had to be skipped. skipped.csv says why."] * bool(what)
 
 
-def number(value: float, style: str = ".2f") -> str:
-    return "n/a" if math.isnan(value) else format(value, style).replace("-", "−")
-
-
-def leader(ranking: Ranking) -> str:
-    """A sentence on the first of a ranking, which claims no more than its interval allows."""
-    first, *rest = map(label, ranking.means)
-    if not rest:
-        return f"Only {first} was tried."
-    if ranking.is_clear:
-        return f"{first} is best, ahead of {rest[0]} by {_with_interval(ranking.lead)}."
-    return f"{first} scores highest, but the data can't tell it from {rest[0]}."
-
-
-def _headline(findings: Findings, model: str) -> str:
-    if not findings.has_intervals:
+def _headline(found: Findings) -> str:
+    if not found.has_intervals:
         return "Too few images to say whether SAM will work on others like them."
-    iou = findings.mean(model, findings.prompts[0])
+    (model, prompt, _), iou = found.recommended.setting, found.recommended.iou
     hedge = "" if _verdict(iou.ci_low) == _verdict(iou.ci_high) else "probably "
-    given = _given(findings.prompts[0])
-    return f"{given}, {label(model)} {hedge}{_verdict(iou.value)} images like these."
-
-
-def _given(prompt: str) -> str:
-    return f"Given {_PROMPTS.get(prompt, f'{label(prompt)} points')}"
+    verdict = f"{hedge}{_verdict(iou.value)} images like these"
+    return f"Given {prompt_in_words(prompt)}, {label(model)} {verdict}."
 
 
 def _verdict(iou: float) -> str:
@@ -91,70 +71,122 @@ def _verdict(iou: float) -> str:
     return "works only in part on" if iou >= FAIR_IOU else "does poorly on"
 
 
-def _how_well(findings: Findings, model: str) -> str:
-    prompt = findings.prompts[0]
-    rows, failures = findings.rows(model, prompt), findings.failures(model, prompt)
-    mean = findings.mean(model, prompt)
-    iou = _with_interval(mean) if findings.has_intervals else number(rows["iou"].mean())
-    images = counted(rows["image"].nunique(), "image")
-    subject = "It" if findings.has_intervals else f"{_given(prompt)}, {label(model)}"
-    text = f"{subject} reaches a mean IoU of {iou} on {counted(len(rows), 'object')} in {images}."
-    if len(failures):
-        too_large = int((failures["fp"] > failures["fn"]).sum())
+def _what_to_use(found: Findings) -> str:
+    choice, objects = found.recommended, found.objects
+    iou = with_interval(choice.iou) if found.has_intervals else number(found.outcomes["iou"].mean())
+    text = (
+        f"Use {in_words(choice.setting)}. Its mean IoU, the overlap with your masks from 0 for "
+        f"none to 1 for exact, is {iou} on {counted(len(objects), 'object')} in "
+        f"{counted(objects['image'].nunique(), 'image')}."
+    )
+    if not found.has_intervals:
+        return f"{text} That is only the cheapest setting: comparing them needs {MIN_N} images."
+    if choice.is_winner:
+        text += f" It is the clear winner, ahead of the next by {with_interval(choice.lead)}."
+    elif choice.ties:
+        rival = choice.ties[0]
         text += (
-            f" It fails on {len(failures):,} of them, with an IoU under {FAILURE_IOU}: "
-            f"{too_large:,} by taking in too much, and {len(failures) - too_large:,} by missing "
-            "too much."
+            f" It ties with {counted(len(choice.ties), 'other setting')}, none of them cheaper, "
+            f"such as {in_words(rival)}, at {number(found.ious(rival).mean())}."
         )
-    else:
-        text += f" None falls under {FAILURE_IOU}."
-    return text if findings.has_intervals else f"{text} Any wider claim needs {MIN_N} images."
-
-
-def _why(findings: Findings, model: str) -> str:
-    if not findings.can_predict:
-        return "There are too few objects to say what makes one hard."
-    if not (clear := findings.causes(model)):
-        return "Neither shape, contrast nor size clearly explains which objects do worse."
-    name = max(clear, key=lambda name: abs(clear[name].value))
-    explained = findings.held_out_r_squared(model, list(PREDICTORS))
-    reach = (
-        f"account for {explained.value:.0%} of the variance in IoU"
-        if explained.ci_low > 0
-        else "don't clearly predict IoU"
-    )
-    held = ", at equal size" if name != "size" else ", all else equal" * (len(clear) > 1)
-    return (
-        f"It does worse on objects that are {_WORSE[name][clear[name].value < 0]}: IoU follows "
-        f"{PREDICTORS[name]} with a rank correlation of {_with_interval(clear[name])}{held}. "
-        f"On held-out images, shape, contrast and size together {reach}."
-    )
-
-
-def _how_to_prompt(findings: Findings, model: str) -> str:
-    sentences = []
-    if len(findings.prompts) > 1:
-        ranking = findings.rank(findings.ious(model, findings.prompts))
-        sentences.append(f"Of the prompts, {leader(ranking)}")
-    if findings.clickers:
-        goal, (clicks, missed) = next(iter(findings.clicks(model, findings.clickers[0]).items()))
-        mean = f"{'at least ' if missed else ''}{number(clicks.value, '.1f')}"
-        outcome = (
-            "seldom reaches" if 2 * missed > clicks.n else f"needs {mean} clicks on average for"
+    elif choice.lead.value:
+        text += " It scores highest, but images that didn't pick it don't confirm its lead."
+    if choice.setting != choice.plain and not math.isnan(choice.gain.value):
+        same_prompt = choice.plain[:2] == choice.setting[:2]
+        plain = MASKS[choice.plain.mask] if same_prompt else in_words(choice.plain)
+        text += (
+            f" On images that took no part in the choice, choosing this way gives "
+            f"{number(choice.held_out.value)}: a change of {with_interval(choice.gain, '+z.2f')} "
+            f"from {plain}."
         )
-        sentences.append(f"A simulated user who corrects each error {outcome} an IoU of {goal}.")
-        if missed:
-            sentences.append(f"For {counted(missed, 'object')}, {MOST_CLICKS} aren't enough.")
+    return text
+
+
+def _how_it_fails(found: Findings) -> str:
+    rows = found.outcomes
+    failures, poor = rows[rows["iou"] < FAILURE_IOU], rows[rows["iou"] < POOR_IOU]
+    too_large = int((failures["fp"] > failures["fn"]).sum())
+    sentences = [
+        f"It fails on {counted(len(failures), 'object')}, with an IoU under {FAILURE_IOU}: "
+        f"{too_large:,} by taking in too much, and {len(failures) - too_large:,} by missing "
+        "too much."
+        if len(failures)
+        else f"No object falls under an IoU of {FAILURE_IOU}."
+    ]
+    if near := int(found.near_misses.sum()):
+        sentences.append(
+            f"Of the {len(poor):,} under {POOR_IOU}, {near:,} match once 3 px are allowed for "
+            "(with the image at most 1024 px across). "
+            "There SAM found the right object, and its edges or your labels lie a few pixels off."
+        )
+    means = {name: found.mean(rows["iou"], among) for name, among in found.classes.items()}
+    if len(judged := [name for name in means if not math.isnan(means[name].ci_low)]) > 1:
+        lowest, highest = (
+            f"{number(means[name].value)} for {name or 'those with none'}"
+            for name in (judged[0], judged[-1])
+        )
+        sentences.append(
+            f"Among the classes that are in {MIN_N} images, IoU runs from {lowest} to {highest}."
+        )
     return " ".join(sentences)
 
 
-def _best_model(findings: Findings) -> str:
-    if len(findings.models) < 2:
+def _why(found: Findings, causes: Causes) -> str:
+    sentences, trends = [], {}
+    for name, rho in sorted(causes.trends.items(), key=lambda item: abs(item[1].value)):
+        trends[PREDICTORS[name][0]] = number(abs(rho.value))
+    for kind in causes.named:
+        count = f"{int(found.kinds[kind].sum()):,} of {len(found.objects):,}"
+        sentences.append(f"A likely cause: {count} objects are {KINDS[kind]}.")
+        if kind in causes.shared:
+            sentences.append(
+                f"Even the best of SAM's masks reaches only {number(causes.shared[kind].value)} on "
+                f"them. On our reference photos, ViT-B's reaches {number(reference()[kind].value)} "
+                f"on such objects, and {number(reference()['ordinary'].value)} on ordinary ones."
+            )
+        if kind in trends:
+            sentences.append(f"{_trend(kind, trends.pop(kind))}.")
+    sentences += [
+        f"{_trend(kind, rho)}, but too few are {KINDS[kind]} to call that a cause."
+        for kind, rho in trends.items()
+    ]
+    if sentences:
+        return " ".join(sentences)
+    if not causes.can_predict:
+        return "There are too few images or objects to say what makes one hard."
+    return "Neither shape, contrast nor size clearly explains which objects do worse."
+
+
+def _trend(kind: str, strength: str) -> str:
+    return f"IoU falls as objects {_TRENDS[kind]} (a rank correlation of {strength})"
+
+
+def _rating(found: Findings) -> str:
+    rows, auroc = found.outcomes, found.rating_auroc
+    overrated = int(((rows["iou"] < POOR_IOU) & (rows["rating"] >= _HIGH_RATING)).sum())
+    warning = f" It rates {counted(overrated, 'mask')} under {POOR_IOU} at {_HIGH_RATING} or more."
+    if math.isnan(auroc.value):
+        means = [number(rows[name].mean()) for name in ("rating", "iou")]
+        text = (
+            "SAM also predicts each mask's IoU: on average {}, where it is really {}. Too few "
+            "masks are good, or too few poor, to say whether that rating tells them apart."
+        ).format(*means)
+    else:
+        verdict = "can help you" if auroc.ci_low > _TRUSTED_AUROC else "can't be relied on to"
+        text = (
+            f"SAM's own rating of a mask {verdict} find the poor ones here. It puts a mask under "
+            f"{POOR_IOU} below a better one {with_interval(auroc, '.0%')} of the time, where "
+            "guessing would half of the time."
+        )
+    return text + warning * bool(overrated)
+
+
+def _clicks(found: Findings) -> str:
+    if not found.clickers:
         return ""
-    ious = {model: findings.rows(model, findings.prompts[0])["iou"] for model in findings.models}
-    return f"Of the models, {leader(findings.rank(ious))}"
-
-
-def _with_interval(estimate: Estimate) -> str:
-    low, high = number(estimate.ci_low), number(estimate.ci_high)
-    return f"{number(estimate.value)} (95% interval {low} to {high})"
+    goals = found.clicks(found.recommended.setting.model, found.clickers[0])
+    goal, (clicks, missed) = next(iter(goals.items()))
+    mean = f"{'at least ' if missed else ''}{number(clicks.value, '.1f')}"
+    outcome = "seldom reaches" if 2 * missed > clicks.n else f"needs {mean} clicks on average for"
+    text = f"A simulated user who corrects each error {outcome} an IoU of {goal}."
+    return text + f" For {counted(missed, 'object')}, {MOST_CLICKS} aren't enough." * bool(missed)

@@ -8,22 +8,23 @@ import pandas as pd
 
 from samscope.audit.thresholds import CLICK_GOALS
 from samscope.core.masks import decode_rle
+from samscope.core.points import PROMPT_COLUMNS
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import OBJECT_KEY, Picture
+from samscope.measures.difficulty import size_as_seen
 from samscope.measures.registry import MEASURES
-from samscope.methods.boundary import boundary_iou
+from samscope.methods.boundary import boundary_iou, tolerant_f
 from samscope.methods.evaluation import Segmenter, evaluate
 from samscope.methods.feedback import MOST_CLICKS
 from samscope.methods.options import Options
 from samscope.methods.registry import Method
 from samscope.methods.scores import (
-    COUNTS,
+    CHOICES,
     SELECTIONS,
     USUAL,
     Row,
-    count_pixels,
-    iou_of,
     selected_iou,
+    selected_rating,
 )
 
 _REPORTED = {name: column for each in MEASURES.values() for name, column in each.reported.items()}
@@ -32,9 +33,15 @@ AUDITED_COLUMNS = [
     *("image", "object", "model", "prompt", "iou"),
     *(f"iou_{name}" for name in SELECTIONS),
     *("boundary_iou", "points", *CLICK_GOALS, "note", "stand_ins"),
+    *("tolerant_f", "predicted_iou"),
 ]
 # The report needs these too.
-ROW_COLUMNS = ["dataset", *AUDITED_COLUMNS, *COUNTS, "mask"]
+ROW_COLUMNS = [
+    "dataset",
+    *AUDITED_COLUMNS,
+    *PROMPT_COLUMNS,
+    *(f"{name}_{choice}" for name in ("mask", "rating") for choice in CHOICES),
+]
 
 
 def join_measures(shapes: pd.DataFrame, textures: pd.DataFrame) -> pd.DataFrame:
@@ -42,10 +49,7 @@ def join_measures(shapes: pd.DataFrame, textures: pd.DataFrame) -> pd.DataFrame:
     # A user's images stand in for nothing, so only the texture network's label is kept.
     objects = shapes.drop(columns="stand_ins").merge(textures, on=OBJECT_KEY)
     objects = objects.rename(columns={column: name for name, column in _REPORTED.items()})
-    scale = 1024 / objects[["height", "width"]].max(axis=1)
-    return objects.assign(size=objects["area"] * scale**2).sort_values(
-        OBJECT_KEY, ignore_index=True
-    )
+    return objects.assign(size=size_as_seen(objects)).sort_values(OBJECT_KEY, ignore_index=True)
 
 
 def audit_picture(
@@ -62,13 +66,14 @@ def audit_picture(
         # A clicker is scored after as many clicks as the other methods have points.
         row = steps[:asked][-1] if method.is_interactive else steps[-1]
         placed, predicted = len(row["xs"]), decode_rle(row["mask"], picture.shape)
-        counts = count_pixels(predicted[None], truth := picture.mask(name), void := picture.void())[
-            :, 0
-        ]
+        truth, void = picture.mask(name), picture.void()
         is_short = placed < asked and not method.is_interactive
         row |= {f"iou_{each}": selected_iou(row, each) for each in SELECTIONS}
-        row |= dict(zip(COUNTS, counts, strict=True)) | {
-            "iou": iou_of(*counts),
+        row |= {f"rating_{each}": selected_rating(row, each) for each in CHOICES}
+        row |= {
+            "iou": row[f"iou_{row['selection']}"],
+            "predicted_iou": row[f"rating_{row['selection']}"],
+            "tolerant_f": tolerant_f(predicted, truth, void),
             "boundary_iou": boundary_iou(predicted, truth, void),
             "points": placed,
             "note": f"only {placed} of {asked} points could be placed" if is_short else "",

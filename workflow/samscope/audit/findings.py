@@ -1,51 +1,33 @@
 """The statistics of an audit's report."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pandas as pd
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GroupKFold, cross_val_predict
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import QuantileTransformer
+from sklearn.metrics import roc_auc_score
 
-from samscope.audit.thresholds import CLICK_GOALS
-from samscope.measures.settings import FAILURE_IOU, TREE_LIKE_CPR
+from samscope.audit.recommendation import Recommendation, Setting, recommend
+from samscope.audit.thresholds import CLICK_GOALS, NEAR_MISS_F, POOR_IOU
+from samscope.core.masks import decode_rle
+from samscope.datasets.object_set import Picture
+from samscope.measures.difficulty import kinds_of
+from samscope.methods.boundary import tolerant_f
 from samscope.methods.feedback import MOST_CLICKS
 from samscope.methods.registry import METHODS
-from samscope.stats.correlation import spearman, spearman_beyond
+from samscope.methods.scores import CHOICES, count_pixels
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows
-
-PREDICTORS = {"cpr": "CPR", "dogd": "DoGD", "separability": "Separability", "size": "Size"}
-# Halfway from what noise scores to what a distinct object does.
-LOW_SEPARABILITY = 0.8
-# Pixels at the size SAM sees. Below this even a disc has a tree's CPR.
-SMALL_SIZE = 32 * 32
-MIN_OBJECTS_TO_PREDICT, MIN_IMAGES_TO_PREDICT = 20, 10
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """Mean IoUs, best first, and the best's paired lead over the second."""
-
-    means: Mapping[str, Estimate]
-    lead: Estimate
-
-    @property
-    def is_clear(self) -> bool:
-        return self.lead.ci_low > 0
 
 
 @dataclass(frozen=True)
 class Findings:
-    """`scores` has a row for each model, prompt and object. The first of each is the reference."""
+    """`scores` has a row for each model, prompt and object. `pictures` are by their names."""
 
     objects: pd.DataFrame
     scores: pd.DataFrame
+    pictures: Mapping[str, Picture]
     models: Sequence[str]
     prompts: Sequence[str]
     bootstrap: Bootstrap
@@ -59,102 +41,71 @@ class Findings:
         objects = self.objects.drop(columns="stand_ins")
         return {key: objects.merge(rows) for key, rows in self.scores.groupby(["model", "prompt"])}
 
+    @property
+    def settings(self) -> list[Setting]:
+        return [Setting(*each) for each in product(self.models, self.prompts, CHOICES)]
+
+    def ious(self, setting: Setting) -> np.ndarray:
+        return self.rows(setting.model, setting.prompt)[f"iou_{setting.mask}"].to_numpy(float)
+
     @cached_property
-    def kinds(self) -> dict[str, np.ndarray]:
-        """Which objects are of each kind. One may be both tree-like and of low contrast."""
-        small = (self.objects["size"] < SMALL_SIZE).to_numpy()
-        tree_like = (self.objects["cpr"] >= TREE_LIKE_CPR).to_numpy() & ~small
-        faint = (self.objects["separability"] < LOW_SEPARABILITY).to_numpy() & ~small
-        ordinary = ~(small | tree_like | faint)
-        return {"Tree-like": tree_like, "Low contrast": faint, "Small": small, "Ordinary": ordinary}
+    def recommended(self) -> Recommendation:
+        ious = {each: self.ious(each) for each in self.settings}
+        return recommend(ious, self.objects, self.bootstrap)
 
-    def mean(self, model: str, prompt: str, column: str = "iou") -> Estimate:
-        return self.bootstrap.mean(self.rows(model, prompt)[column], self.objects)
-
-    def failures(self, model: str, prompt: str) -> pd.DataFrame:
+    @cached_property
+    def outcomes(self) -> pd.DataFrame:
+        """Each object under the recommended setting, which the rest of the answer is about."""
+        model, prompt, mask = self.recommended.setting
         rows = self.rows(model, prompt)
-        return rows[rows["iou"] < FAILURE_IOU]
+        rows = rows.assign(**{name: rows[f"{name}_{mask}"] for name in ("iou", "mask", "rating")})
+        fp, fn, tolerant = np.array(list(self._errors(rows))).T
+        return rows.assign(fp=fp, fn=fn, tolerant_f=tolerant)
 
-    def difference(self, model: str, prompt: str) -> Estimate:
-        """From the first model with the first prompt, object by object."""
-        reference = self.rows(self.models[0], self.prompts[0])
-        return self.bootstrap.mean(self.rows(model, prompt)["iou"] - reference["iou"], self.objects)
+    def _errors(self, rows: pd.DataFrame) -> Iterator[tuple[int, int, float]]:
+        for image, name, runs in zip(rows["image"], rows["object"], rows["mask"], strict=True):
+            picture = self.pictures[image]
+            mask, truth, void = decode_rle(runs, picture.shape), picture.mask(name), picture.void()
+            _, fp, fn = count_pixels(mask[None], truth, void)[:, 0]
+            yield fp, fn, tolerant_f(mask, truth, void)
 
-    def rank(self, ious: Mapping[str, pd.Series], among: np.ndarray | None = None) -> Ranking:
-        chosen = slice(None) if among is None else among
-        objects = self.objects[chosen]
-        order = sorted(ious, key=lambda name: -ious[name][chosen].sum())
-        means = {name: self.bootstrap.mean(ious[name][chosen], objects) for name in order}
-        if len(order) < 2:
-            return Ranking(means, Estimate())
-        leads = ious[order[0]] - ious[order[1]]
-        return Ranking(means, self.bootstrap.mean(leads[chosen], objects))
-
-    def ious(self, model: str, prompts: Sequence[str]) -> dict[str, pd.Series]:
-        return {prompt: self.rows(model, prompt)["iou"] for prompt in prompts}
+    @property
+    def near_misses(self) -> pd.Series:
+        iou = self.outcomes["iou"]
+        return (iou > 0) & (iou < POOR_IOU) & (self.outcomes["tolerant_f"] >= NEAR_MISS_F)
 
     @cached_property
-    def correlations(self) -> dict[str, dict[str, Estimate]]:
-        """Spearman's rho with IoU under the first prompt, by model and predictor."""
-        return {
-            model: {name: self._correlation(model, name, self.bootstrap) for name in PREDICTORS}
-            for model in self.models
-        }
+    def kinds(self) -> dict[str, pd.Series]:
+        return kinds_of(self.objects["size"], self.objects["cpr"], self.objects["separability"])
 
-    def causes(self, model: str) -> dict[str, Estimate]:
-        """The predictors that IoU clearly follows, allowing for how many were tried.
+    @cached_property
+    def classes(self) -> dict[str, pd.Series]:
+        """Which objects are of each class, from the lowest IoU up. One class alone is none."""
+        means = self.outcomes.groupby("category")["iou"].mean().sort_values(kind="stable")
+        names = means.index if len(means) > 1 else []
+        return {name: self.objects["category"] == name for name in names}
 
-        Shape and contrast count only with size held constant, since small objects score as
-        tree-like and as distinct whatever they are. Size then counts only with the strongest of
-        those held constant, since thin objects are small too.
-        """
-        strict = replace(self.bootstrap, level=1 - (1 - self.bootstrap.level) / len(PREDICTORS))
-        found: dict[str, Estimate] = {}
-        for name in PREDICTORS:  # Size comes last.
-            strongest = max(found, key=lambda other: abs(found[other].value), default="")
-            held = strongest if name == "size" else "size"
-            rho = self._correlation(model, name, strict, held)
-            if rho.ci_low * rho.ci_high > 0:
-                found[name] = self._correlation(model, name, self.bootstrap, held)
-        return found
-
-    def _correlation(
-        self, model: str, predictor: str, bootstrap: Bootstrap, held: str = ""
-    ) -> Estimate:
-        rows = self.rows(model, self.prompts[0]).dropna(subset=[predictor, held or predictor])
-        columns = rows[[predictor, "iou", *filter(None, [held])]].to_numpy(float)
-        correlate: Callable[..., float] = spearman_beyond if held else spearman
-        return bootstrap.estimate(lambda drawn: [correlate(*columns[drawn].T)], rows)[0]
+    def mean(self, values: pd.Series | np.ndarray, among: pd.Series | None = None) -> Estimate:
+        chosen = slice(None) if among is None else among.to_numpy()
+        return self.bootstrap.mean(np.asarray(values)[chosen], self.objects[chosen])
 
     @property
     def has_intervals(self) -> bool:
         return self.objects["group"].nunique() >= MIN_N
 
-    @property
-    def can_predict(self) -> bool:
-        images = self.objects["group"].nunique()
-        return len(self.objects) >= MIN_OBJECTS_TO_PREDICT and images >= MIN_IMAGES_TO_PREDICT
-
-    def held_out_r_squared(self, model: str, predictors: Sequence[str]) -> Estimate:
-        """Of a line through the predictors' ranks, with each fifth of the images held out."""
-        rows = self.rows(model, self.prompts[0])
-        if not self.can_predict:
-            return Estimate(n=len(rows))
-        actual = rows["iou"].to_numpy()
-        line = make_pipeline(
-            SimpleImputer(strategy="median", keep_empty_features=True),
-            QuantileTransformer(n_quantiles=MIN_OBJECTS_TO_PREDICT, subsample=None),
-            LinearRegression(),
-        )
-        guessed = cross_val_predict(
-            line, rows[list(predictors)], actual, groups=rows["group"], cv=GroupKFold(5)
-        )
+    @cached_property
+    def rating_auroc(self) -> Estimate:
+        """The chance that SAM rates a poor mask below a good one."""
+        is_good = (self.outcomes["iou"] >= POOR_IOU).to_numpy()
+        rating = self.outcomes["rating"].to_numpy()
+        if min(is_good.sum(), (~is_good).sum()) < MIN_N:
+            return Estimate(n=len(rating))
 
         def statistics(drawn: Rows) -> list[float]:
-            error, variance = np.mean((guessed - actual)[drawn] ** 2), actual[drawn].var()
-            return [float(1 - error / variance) if variance > 1e-12 else math.nan]
+            has_both = 0 < is_good[drawn].mean() < 1
+            return [roc_auc_score(is_good[drawn], rating[drawn]) if has_both else np.nan]
 
-        return self.bootstrap.estimate(statistics, rows)[0]
+        return self.bootstrap.estimate(statistics, self.objects)[0]
 
     @property
     def clickers(self) -> list[str]:
@@ -164,9 +115,6 @@ class Findings:
         """For each goal, the mean clicks, and the objects that miss it and count as the most."""
         rows = self.rows(model, prompt)
         return {
-            goal: (
-                self.bootstrap.mean(rows[name].fillna(MOST_CLICKS), rows),
-                int(rows[name].isna().sum()),
-            )
+            goal: (self.mean(rows[name].fillna(MOST_CLICKS)), int(rows[name].isna().sum()))
             for name, goal in CLICK_GOALS.items()
         }

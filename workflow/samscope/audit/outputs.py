@@ -1,11 +1,14 @@
-"""An audit's three tables and its report."""
+"""An audit's three tables, its answer and its report."""
 
+import math
 from pathlib import Path
 from typing import Any
 
-from samscope.audit.answer import answer, left_out
+from samscope.audit.answer import answer, left_out, trained_on
+from samscope.audit.causes import Causes
 from samscope.audit.columns import AUDITED_COLUMNS, OBJECT_COLUMNS, join_measures
 from samscope.audit.findings import Findings
+from samscope.audit.next_steps import next_steps
 from samscope.audit.page import render_page
 from samscope.core.atomic import write_text
 from samscope.core.files import AUDIT_OUTPUTS, digest_file
@@ -37,12 +40,38 @@ def report_audit(
     write_csv(out.with_name("scores.csv"), table[AUDITED_COLUMNS])
     write_csv(out.with_name("skipped.csv"), skipped)
 
-    bootstrap = Bootstrap(resamples, seed, student=True)
-    found = Findings(objects, table, list(audit["models"].values()), audit["prompts"], bootstrap)
-    paragraphs = answer(found)
+    pictures = {each.image: each for each in read_object_set(object_set)}
+    models, bootstrap = list(audit["models"].values()), Bootstrap(resamples, seed, student=True)
+    found = Findings(objects, table, pictures, models, audit["prompts"], bootstrap)
+    causes = Causes(found)
+    headline, *rest = answer(found, causes)
+    paragraphs = [headline, *trained_on(found, audit["tuned_on"]), *rest, *left_out(skipped)]
+    steps = next_steps(found, audit)
     about = {"title": audit["title"], "points": audit["points"], "run": read_json(embedded[0])}
-    pictures = read_object_set(object_set)
-    write_text(out, render_page(template, found, paragraphs, pictures, skipped, about))
-    digests = {name: digest_file(out.with_name(name)) for name in AUDIT_OUTPUTS}
-    summary = {"answer": paragraphs + left_out(skipped), "objects": len(objects), "files": digests}
+    about |= {"answer": paragraphs, "steps": steps}
+    write_text(out, render_page(template, causes, skipped, about))
+    summary = {
+        **(_verdicts(found, causes) if len(objects) else {"recommended": None, "causes": []}),
+        "answer": paragraphs,
+        "next": [step._asdict() for step in steps],
+        "objects": len(objects),
+    }
     write_json(out.with_name("answer.json"), summary)
+    digests = {name: digest_file(out.with_name(name)) for name in AUDIT_OUTPUTS}
+    write_json(out.with_name("written.json"), summary | {"files": digests})
+
+
+def _verdicts(found: Findings, causes: Causes) -> dict[str, Any]:
+    choice = found.recommended
+    figures = {
+        "iou": found.outcomes["iou"].mean(),
+        "ci_low": choice.iou.ci_low,
+        "ci_high": choice.iou.ci_high,
+        "held_out_iou": choice.held_out.value,
+    }
+    numbers = {name: None if math.isnan(x) else round(x, 6) for name, x in figures.items()}
+    return {
+        "recommended": choice.setting._asdict() | numbers | {"is_winner": choice.is_winner},
+        "ties": [each._asdict() for each in choice.ties],
+        "causes": causes.named,
+    }

@@ -2,22 +2,28 @@
 
 import shutil
 import textwrap
+from functools import partial
 from typing import TYPE_CHECKING
 
 from samscope.cli.request import Request
 from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
-from samscope.core.files import AUDIT_OUTPUTS
+from samscope.core.files import AUDIT_OUTPUTS, SEGMENT_RECORD
 from samscope.core.locks import alone
 
 if TYPE_CHECKING:
     from samscope.cli.audit_run import AuditRun
 
 
+_wrapped = partial(textwrap.fill, width=100, break_long_words=False, break_on_hyphens=False)
+
+
 def run_audit(request: Request) -> None:
     out = request.out
     if out.resolve() in (request.images.resolve(), request.masks.resolve()) or out.is_file():
         raise InputError(f"--out: {out} must be a folder of its own.")
+    if (out / SEGMENT_RECORD).exists():
+        raise InputError(f"--out: {out} holds what `samscope segment` made. Name another folder.")
     run = None if request.answer() else _prepare(request)
     refusal = f"Another audit is still working in {out}. Wait for it, or name another --out."
     with alone(request.work / "audit.lock", refusal):
@@ -27,7 +33,11 @@ def run_audit(request: Request) -> None:
                 shutil.copyfile(request.results / name, draft)
     if not summary["objects"]:
         raise InputError(f"No object could be audited. {out / 'skipped.csv'} says why.")
-    print(*(textwrap.fill(text, 100) for text in summary["answer"]), sep="\n\n")
+    print(*(_wrapped(text) for text in summary["answer"]), sep="\n\n")
+    print("\nWhat to do next")
+    for step in summary["next"]:
+        print(_wrapped(step["text"], initial_indent="- ", subsequent_indent="  "))
+        print(textwrap.indent(step["code"], "      "), end="\n" * bool(step["code"]))
     print(f"\nThe report is {out / 'report.html'}")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from samscope.cli.choices import checked_device, find_model, model_source
 from samscope.cli.request import Request
 from samscope.core.atomic import write_text
 from samscope.core.errors import SET_ASIDE, InputError
@@ -22,7 +23,6 @@ from samscope.datasets.own_data import OWN_DATASET, list_own
 from samscope.datasets.survey import Survey
 from samscope.methods.registry import METHODS
 from samscope.models.registry import HUB_NAMES, SALIENCY_NETWORK, TEXTURE_NETWORK
-from samscope.models.weights import find_weights
 from samscope.pipeline.runner import snakemake_command
 
 
@@ -42,10 +42,10 @@ class AuditRun:
         Store(request.work / "shown").rows([request.data_state], self._show_what_is_read)
         while True:
             if (problem := _run_workflow(self._config, request.work)) is None:
-                if answer := request.answer("answer.json"):
+                if answer := request.answer("written.json"):
                     write_json(request.results / "finished.json", answer | {"state": state})
                     return answer
-                set_aside(request.results / "answer.json")
+                set_aside(request.results / "written.json")
                 problem = f"The results in {request.results} are damaged. {SET_ASIDE}"
             if not problem.endswith(SET_ASIDE) or problem in problems:
                 raise InputError(problem)
@@ -60,14 +60,10 @@ class AuditRun:
 def _config(request: Request, listing: Listing) -> dict[str, Any]:
     """Whatever can be checked is checked here, so that a message can name the flag."""
     if request.device == "cuda":
-        from samscope.models.hardware import resolve_device  # Only this needs torch.
-
-        try:
-            resolve_device(request.device)
-        except InputError as error:
-            raise InputError(f"--{error}") from error
+        checked_device(request.device)
     names = {_model_key(name): name for name in request.models}
-    weights = {key: _model_source(name) for key, name in names.items()}
+    found = {name: find_model(name) for name in request.models}
+    weights = {key: model_source(name) for key, name in names.items()}
     needs_salience = any(METHODS[name].needs_salience for name in request.prompts)
     weights.update([TEXTURE_NETWORK, *[SALIENCY_NETWORK] * needs_salience])
     return {
@@ -78,6 +74,10 @@ def _config(request: Request, listing: Listing) -> dict[str, Any]:
         "datasets": {OWN_DATASET: dict(listing.settings)},
         "audit": {
             "title": request.images.resolve().name,
+            "data": request.data_arguments,
+            "out": str(request.out.resolve()),
+            "bases": {name: each.source for name, each in found.items() if each.tuned},
+            "tuned_on": {name: each.tuned_on for name, each in found.items()},
             "models": names,
             "prompts": request.prompts,
             "points": request.points,
@@ -93,18 +93,6 @@ def _model_key(name: str) -> str:
         return name
     stem = re.sub(r"[^A-Za-z0-9]+", "_", Path(name).stem)[:40]
     return f"model_{stem}_{stable_hash(name) % 16**4:04x}"
-
-
-def _model_source(name: str) -> str:
-    path = Path(name).expanduser()
-    source = HUB_NAMES.get(name, str(path.absolute()) if path.exists() else name)
-    if "/" not in source:
-        raise InputError(f"--model: {name!r} is neither a file nor one of {', '.join(HUB_NAMES)}.")
-    try:
-        find_weights(name, source)
-    except InputError as error:
-        raise InputError(f"--model: {error}") from error
-    return source
 
 
 def _run_workflow(config: dict[str, Any], work: Path) -> str | None:

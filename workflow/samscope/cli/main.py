@@ -35,6 +35,14 @@ def main() -> None:
             from samscope.cli.inspection import run_inspection
 
             run_inspection(**options, reading=reading)
+        elif command == "tune":
+            from samscope.cli.tune_command import run_tuning
+
+            run_tuning(**options, reading=reading)
+        elif command == "segment":
+            from samscope.cli.segment_command import run_segmenting
+
+            run_segmenting(**options, reading=reading)
         else:
             from samscope.bench.suite import run_benchmarks
 
@@ -76,10 +84,21 @@ def _parser() -> _Parser:
         type=_names(list(METHODS)),
         default=list(DEFAULT_PROMPTS),
         metavar="NAME,...",
-        help=f"out of {', '.join(METHODS)} (all but saliency)",
+        help=f"out of {', '.join(METHODS)} (all but saliency and clicks)",
     )
     add("--points", type=_points, default=[5, 2], metavar="IN,OUT", help="points to place (5,2)")
-    for command in (inspect, audit):
+
+    tune = commands.add_parser("tune", help="make SAM better on your images, and say by how much")
+    add = tune.add_argument
+    add("--out", type=Path, required=True, metavar="MODEL", help="the file to write")
+    add(
+        "--prompt",
+        required=True,
+        choices=["box", "none"],
+        help="each object from its box, or all that is labelled with no prompt",
+    )
+    add("--model", default="vit_b", metavar="NAME", help="the model to start from (vit_b)")
+    for command in (inspect, audit, tune):
         add = command.add_argument
         add("images", type=Path, metavar="IMAGES", help="a folder of images")
         add(
@@ -92,13 +111,27 @@ def _parser() -> _Parser:
         for key, details in _READING.items():
             group.add_argument(f"--{key.replace('_', '-')}", **details)
 
+    segment = commands.add_parser("segment", help="make masks for images that have none")
+    add = segment.add_argument
+    add("images", type=Path, metavar="IMAGES", help="a folder of images")
+    add("--out", type=Path, required=True, metavar="DIR", help="where the masks go")
+    add("--model", default="vit_b", metavar="NAME", help="a name (vit_b), or a tuned model's file")
+    add("--boxes", type=Path, metavar="PATH", help="a COCO JSON, or a folder of YOLO's .txt files")
+    add(
+        "--mask",
+        default="confident",
+        choices=["confident", "first", "single"],
+        help="which of SAM's masks to take, as the audit recommends (confident)",
+    )
+    add("--bands", **_READING["bands"])
+
     bench = commands.add_parser("bench", help="time the hot stages beside their baselines")
     add = bench.add_argument
     add("stages", nargs="*", metavar="STAGE", help="the stages to time (all)")
     add("--model", help="vit_b (on a CPU), vit_l, vit_h (on a GPU) or a checkpoint")
     add("--random-weights", action="store_true", help="download nothing")
 
-    for command in (audit, bench):
+    for command in (audit, tune, segment, bench):
         command.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
         command.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16"])
     return parser

@@ -13,6 +13,8 @@ from samscope.core.json_files import read_json
 from samscope.core.project import PACKAGE
 from samscope.datasets.class_names import class_list
 
+_CODE = ("*.py", "*.jinja", "*.js", "*.css", "*.csv")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -34,6 +36,16 @@ class Request:
     def results(self) -> Path:
         return self.work / "results/audit"
 
+    @property
+    def data_arguments(self) -> list[str]:
+        """Those with which another command, in any folder, reads the same data."""
+        words = [str(path.resolve()) for path in (self.images, self.masks)]
+        for key, value in self.reading.items():
+            if value and (key, value) != ("masks_are", "auto"):
+                flag = f"--{key.replace('_', '-')}"
+                words.append(flag if value is True else f"{flag}={value}")
+        return words
+
     @cached_property
     def data_state(self) -> str:
         """A text that changes when the files do, or the way that they are read."""
@@ -45,8 +57,8 @@ class Request:
     def state(self) -> str:
         """A text that changes with anything that could change the answer."""
         weights = [Path(name).expanduser() for name in self.models]
-        code = [path for pattern in ("*.py", "*.jinja") for path in sorted(PACKAGE.rglob(pattern))]
-        asked = [self.models, self.prompts, self.points, self.device, self.precision]
+        code = [path for pattern in _CODE for path in sorted(PACKAGE.rglob(pattern))]
+        asked = [self.work, self.models, self.prompts, self.points, self.device, self.precision]
         return repr([self.data_state, asked, fingerprint(*weights, *code)])
 
     def answer(self, name: str = "finished.json") -> dict[str, Any] | None:

@@ -12,8 +12,9 @@ from pathlib import Path
 DOWNLOAD_STAMP = ".samscope-download"
 # Our own outputs may lie among a user's images, and are no part of them.
 AUDIT_WORK = ".samscope"
+SEGMENT_RECORD = f"{AUDIT_WORK}/segment.json"
 CONTACT_SHEET = "contact_sheet.png"
-AUDIT_OUTPUTS = ("objects.csv", "scores.csv", "skipped.csv", "report.html")
+AUDIT_OUTPUTS = ("objects.csv", "scores.csv", "skipped.csv", "answer.json", "report.html")
 
 
 def walk_files(folder: Path) -> Iterator[Path]:

@@ -24,6 +24,6 @@ def read_json(path: Path) -> dict[str, Any]:
     return record
 
 
-def check_version(path: Path, version: int) -> None:
-    if version > FORMAT_VERSION:
+def check_version(path: Path, version: int, newest: int = FORMAT_VERSION) -> None:
+    if version > newest:
         raise InputError(f"{path} has format {version}, from a later samscope. Upgrade to read it.")

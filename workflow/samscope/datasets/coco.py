@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from pycocotools import mask as coco_mask
@@ -50,9 +50,17 @@ def read_plittersdorf(root: Path, settings: Settings) -> Iterator[Entry | LeftOu
             yield replace(item, group=video) if isinstance(item, Entry) else item
 
 
-def _read_file(
-    file: Path, folder: Path, prefix: str, settings: Settings
-) -> Iterator[Entry | LeftOut]:
+class Coco(NamedTuple):
+    """Each by its id as text. An image's `records` are its annotations, each with a `category`."""
+
+    images: dict[str, Any]
+    file_names: dict[str, str]
+    classes: dict[str, str]
+    records: dict[str, list[dict[str, Any]]]
+
+
+def parse_coco(file: Path, hint: str) -> Coco:
+    """`hint` says what else the file could have been."""
     try:
         content = json.loads(file.read_bytes())
         # Some tools write an id as a number in one place and as text in another.
@@ -63,14 +71,21 @@ def _read_file(
         for record in content["annotations"]:
             kind = str(record.get("category_id", ""))
             records[str(record["image_id"])].append(record | {"category": classes.get(kind, kind)})
-        # A brush tool marks every mask as a crowd.
-        all_crowds = all(map(_is_crowd, content["annotations"]))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         cause = f"{type(error).__name__}: {error}"
-        raise InputError(f"{file} isn't a COCO annotation file ({cause}). {FORMATS}.") from error
+        raise InputError(f"{file} isn't a COCO annotation file ({cause}). {hint}.") from error
     for key, count in Counter(str(image["id"]) for image in content["images"]).most_common(1):
         if count > 1:
             raise InputError(f"{file} gives the id {key} to {count} images.")
+    return Coco(images, file_names, classes, records)
+
+
+def _read_file(
+    file: Path, folder: Path, prefix: str, settings: Settings
+) -> Iterator[Entry | LeftOut]:
+    images, file_names, classes, records = parse_coco(file, FORMATS)
+    # A brush tool marks every mask as a crowd.
+    all_crowds = all(map(_is_crowd, chain(*records.values())))
     if wanted := settings.get("categories"):
         known = {*classes.values(), *(each["category"] for each in chain(*records.values()))}
         if unknown := [name for name in wanted if str(name) not in known]:
@@ -81,7 +96,7 @@ def _read_file(
             records[key] = [each for each in records[key] if each["category"] in map(str, wanted)]
     for key in records.keys() - images.keys():
         yield LeftOut(f"image id {key}", f"{file.name} annotates it, but doesn't list it")
-    found = _find_photos(file_names, folder)
+    found = find_photos(file_names, folder)
     options = (
         all_crowds or settings.get("include_crowds", False),
         settings.get("merge_categories", False),
@@ -99,7 +114,7 @@ def _read_file(
             yield Entry(name, name, photo, annotate, pairing=pairing, example=file_names[key])
 
 
-def _find_photos(file_names: Mapping[str, str], folder: Path) -> dict[str, str]:
+def find_photos(file_names: Mapping[str, str], folder: Path) -> dict[str, str]:
     """Each image's path below the folder. A tool may have written one from its own disk."""
     found = {
         key: name

@@ -10,7 +10,6 @@ from scipy.io.matlab import MatReadError
 from samscope.core.errors import UnusableFileError
 from samscope.datasets.entries import Annotation, Entry, LeftOut, Settings, require
 
-# 1 is road, and so are higher values: they are islands that a crack encloses.
 _CRACK = 2
 
 

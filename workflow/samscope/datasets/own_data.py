@@ -21,9 +21,7 @@ def list_own(images: Path, masks: Path, reading: Mapping[str, Any]) -> Listing:
         raise InputError(f"IMAGES: {images} is not a folder.")
     if not masks.exists():
         raise InputError(f"MASKS: {masks} doesn't exist.")
-    given = {
-        key: value for key, value in reading.items() if value is not None and value is not False
-    }
+    given = checked_reading(reading)
     if masks.is_dir():
         given.pop("include_crowds", None)
         settings: dict[str, Any] = {"kind": "folder", "images": ".", "masks": str(masks.resolve())}
@@ -38,7 +36,7 @@ def list_own(images: Path, masks: Path, reading: Mapping[str, Any]) -> Listing:
     try:
         return list_images(
             images.resolve(),
-            {"path": str(images.resolve()), **settings, **_checked(given)},
+            {"path": str(images.resolve()), **settings, **given},
             OWN_DATASET,
             seed=0,
         )
@@ -46,8 +44,11 @@ def list_own(images: Path, masks: Path, reading: Mapping[str, Any]) -> Listing:
         raise InputError(f"No image in {images} has a mask in {masks}.{error.advice}") from error
 
 
-def _checked(given: dict[str, Any]) -> dict[str, Any]:
-    """In the form that a config has them."""
+def checked_reading(reading: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that are set, in the form that a config has them."""
+    given = {
+        key: value for key, value in reading.items() if value is not None and value is not False
+    }
     if given.get("masks_are", "auto") not in ("auto", "binary", "instances"):
         raise InputError(f"{setting('masks_are')} must be auto, binary or instances.")
     if "limit" in given and not (isinstance(given["limit"], Integral) and int(given["limit"]) > 0):

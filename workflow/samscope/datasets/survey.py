@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 
 from samscope.core.images import RGB
 from samscope.core.masks import crop_to_object, label_components
@@ -10,6 +10,7 @@ from samscope.core.progress import track
 from samscope.core.words import counted
 from samscope.datasets.importing import Listing
 from samscope.datasets.object_set import Picture
+from samscope.datasets.skips import by_reason
 from samscope.datasets.writing import Collector
 
 # Pixels at the size that SAM sees, 1024 across. Under the first, even a disc has a tree's CPR.
@@ -64,18 +65,12 @@ class Survey(Collector):
         return "\n".join(re.sub(r"[\x00-\x1f]", "?", line) for line in lines)
 
     def _skips(self) -> list[str]:
-        """Reasons that differ only in their files and numbers are told once."""
-        alike = defaultdict(list)
-        for _, image, name, reason in self.skipped:
-            alike["object" if name else "file", re.sub(r"\S*[/.]\w\S*|\d+", "", reason)].append(
-                (image, reason)
-            )
-        ranked = sorted(alike.items(), key=lambda item: -len(item[1]))
-        return [
-            f"{counted(len(cases), unit)}, as {'in ' * (unit == 'object')}{cases[0][0]}: "
-            f"{cases[0][1]}"
-            for (unit, _), cases in ranked
-        ]
+        lines = []
+        for cases in by_reason(row[1:] for row in self.skipped):
+            image, name, reason = cases[0]
+            count = counted(len(cases), "object" if name else "file")
+            lines.append(f"{count}, as {'in ' * bool(name)}{image}: {reason}")
+        return lines
 
     def _doubts(self) -> list[str]:
         doubts = []

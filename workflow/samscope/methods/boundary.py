@@ -50,6 +50,27 @@ def contour_scores(predicted: Mask, truth: Mask, void: Mask | None = None) -> di
     }
 
 
+def tolerant_f(predicted: Mask, truth: Mask, void: Mask | None = None) -> float:
+    """The F-score of two masks, in which a pixel is right if the other mask lies within 3 of it.
+
+    Those are the image's own pixels, or pixels of the size that SAM sees if these are larger.
+
+    >>> line = np.pad(np.ones((2, 50), bool), 10)
+    >>> tolerant_f(np.roll(line, 3, axis=0), line), tolerant_f(np.roll(line, 5, axis=0), line)
+    (1.0, 0.0)
+    """
+    if void is not None:
+        predicted = predicted & (truth | ~void)
+    if not predicted.any():
+        return 0.0
+    crop = box_slices(bounding_box(predicted | truth))
+    reach = max(in_own_pixels(TOLERANCE, truth.shape), TOLERANCE)
+    ours, theirs = predicted[crop], truth[crop]
+    precision = (distance_to(theirs)[ours] <= reach).mean()
+    recall = (distance_to(ours)[theirs] <= reach).mean()
+    return float(2 * precision * recall / (precision + recall)) if recall else 0.0
+
+
 def in_own_pixels(length: float, shape: tuple[int, ...]) -> float:
     """A length at the size that SAM sees, in an image's own pixels, and at least one."""
     return max(length * max(shape) / _SAM_SIDE, 1)

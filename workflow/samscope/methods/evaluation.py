@@ -18,7 +18,7 @@ from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import OBJECT_KEY, Picture
 from samscope.methods.options import Options
 from samscope.methods.registry import Method
-from samscope.methods.scores import OUTPUT_COLUMNS, Outputs, Row
+from samscope.methods.scores import OUTPUT_COLUMNS, USUAL, Outputs, Row
 
 # The columns of a row of scores. `prompt` names the method, and `mask` holds the output that
 # `selection` takes, as run lengths.
@@ -111,7 +111,8 @@ class Target:
                 "of them as `previous`. The prompt `feedback` needs neither."
             )
         chosen = 1 + int(outputs.predicted_iou[1:].argmax())
-        return outputs.to_row(prompt, "confident"), outputs.logits(chosen)
+        keep = USUAL if self.scene.keep == USUAL else "confident"
+        return outputs.to_row(prompt, keep, refines=True), outputs.logits(chosen)
 
     def answer(self, mask: Mask) -> Row:
         """The row for a mask that no model made. It stands for all four outputs."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -13,10 +14,13 @@ from samscope.core.points import Prompt
 
 OUTPUTS = range(4)
 COUNTS = ("tp", "fp", "fn")
-SELECTIONS = ("oracle", "confident", "first", "single")
+# The selections that need no true mask, and then all four.
+CHOICES = ("confident", "first", "single")
+SELECTIONS = ("oracle", *CHOICES)
 OUTPUT_COLUMNS = [f"{name}_{index}" for name in (*COUNTS, "predicted_iou") for index in OUTPUTS]
 # The selection that a user with no oracle makes. SAM's three masks are for prompts that may be
-# ambiguous, so it is `confident` for a box or one point, and `single` for more points.
+# ambiguous, so it is `confident` for a box or one point, and `single` for more points. It also
+# keeps the mask of each choice.
 USUAL = "usual"
 
 Row: TypeAlias = dict[str, Any]
@@ -41,15 +45,20 @@ class Outputs:
         counts = count_pixels(masks, truth, void)[:, source]
         return cls(counts, predicted_iou[source], lambda output: masks[source[output]])
 
-    def to_row(self, prompt: Prompt, keep: str | None) -> Row:
+    def to_row(self, prompt: Prompt, keep: str | None, refines: bool = False) -> Row:
         values = [*self.counts.ravel().tolist(), *self.predicted_iou.tolist()]
         row = prompt.to_row() | dict(zip(OUTPUT_COLUMNS, values, strict=True))
         if keep is None:
             return row | {"selection": "", "mask": ""}
+        runs = cache(lambda output: encode_rle(self.mask(output)))
+
+        def mask_of(selection: str) -> str:
+            return runs(int(chosen_output(selection, iou_of(*self.counts), self.predicted_iou)))
+
         if keep == USUAL:
-            keep = "confident" if len(prompt.points) < 2 else "single"
-        chosen = int(chosen_output(keep, iou_of(*self.counts), self.predicted_iou))
-        return row | {"selection": keep, "mask": encode_rle(self.mask(chosen))}
+            keep = "confident" if len(prompt.points) < 2 or refines else "single"
+            row |= {f"mask_{selection}": mask_of(selection) for selection in CHOICES}
+        return row | {"selection": keep, "mask": mask_of(keep)}
 
 
 def count_pixels(masks: Mask, truth: Mask, void: Mask | None = None) -> NDArray[Any]:
@@ -80,6 +89,12 @@ def selected_iou(row: Mapping[str, Any], selection: str) -> float:
     *counts, predicted_iou = np.reshape([row[name] for name in OUTPUT_COLUMNS], (4, len(OUTPUTS)))
     iou = iou_of(*counts)
     return float(iou[chosen_output(selection, iou, predicted_iou)])
+
+
+def selected_rating(row: Mapping[str, Any], choice: str) -> float:
+    """SAM's own prediction of the IoU of the mask that one of the `CHOICES` takes."""
+    ratings = np.array([row[f"predicted_iou_{output}"] for output in OUTPUTS])
+    return float(ratings[chosen_output(choice, ratings, ratings)])
 
 
 def select(scores: pd.DataFrame, selection: str) -> pd.DataFrame:

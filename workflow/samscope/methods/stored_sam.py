@@ -50,7 +50,8 @@ class StoredSam:
             self.stores[0].encode_missing({picture.digest: picture.pixels}, "encode again")
             maps = self.stores[0].load(picture.digest)
             assert maps
-        return Features({name: maps[name].to(self.decoder.device) for name in maps}, picture.shape)
+        on_device = {name: maps[name].to(self.decoder.device) for name in maps}
+        return Features(on_device, picture.shape, picture.pixels)
 
     def segment(
         self,

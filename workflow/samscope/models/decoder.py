@@ -35,6 +35,7 @@ class Decoder(ABC):
     """
 
     stretches = False
+    needs_prompt = True
 
     def __init__(self, network: Any, device: torch.device) -> None:
         self.device = device
@@ -90,6 +91,13 @@ class Decoder(ABC):
             None if prompts[0].previous is None else stack([prompts[0].previous[None]]),
         )
         return self._predict(features.maps, sparse, dense)
+
+    @property
+    def mask_decoder(self) -> nn.Module:
+        return self._head
+
+    def weights_changed(self) -> None:  # noqa: B027
+        """Forget whatever was worked out from the mask decoder's weights."""
 
     def _on_device(self, stored: Tensor) -> Tensor:
         """One of an image's maps, as a batch of one in fp32."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
@@ -36,7 +37,7 @@ class Encoder(ABC):
 
     def __call__(self, image: RGB) -> Features:
         [maps] = self._encode_batch([self._resize(image)])
-        return Features(maps, (image.shape[0], image.shape[1]))
+        return Features(maps, (image.shape[0], image.shape[1]), partial(np.asarray, image))
 
     def encode_all(self, items: Sequence[T], load: Callable[[T], RGB]) -> Iterator[Maps]:
         """In order. The next images are loaded while the device works on these."""

@@ -1,10 +1,12 @@
 """What an encoder hands to a decoder."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from torch import Tensor
 
+from samscope.core.images import RGB
 from samscope.core.masks import Shape, fit_longest_side
 
 INPUT_SIDE = 1024
@@ -20,6 +22,8 @@ class Features:
 
     maps: Maps
     image_shape: Shape
+    # A tuned model may look at the photo itself.
+    pixels: Callable[[], RGB] | None = None
 
 
 def fitted_shape(shape: tuple[int, ...], stretches: bool, side: int = INPUT_SIDE) -> Shape:

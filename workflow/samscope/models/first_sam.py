@@ -27,7 +27,11 @@ class SamEncoder(Encoder):
 class SamDecoder(Decoder):
     def __init__(self, sam: Sam, device: torch.device) -> None:
         super().__init__(sam, device)
-        self._fast = FastMaskHead(self._head, sam.prompt_encoder.get_dense_pe())
+        self._positions = sam.prompt_encoder.get_dense_pe()
+        self.weights_changed()
+
+    def weights_changed(self) -> None:
+        self._fast = FastMaskHead(self._head, self._positions)
         self._latest: tuple[Tensor, Tensor, ImageTokens] | None = None
 
     def _embed_prompts(

@@ -59,9 +59,11 @@ class Model:
 
         Points are (n, 2) as (x, y), with labels of 1 to include and 0 to exclude. The box is
         (x0, y0, x1, y1) with inclusive pixel indices. `previous` is a mask to refine: one of an
-        earlier prediction's `logits`, or an (H, W) boolean mask.
+        earlier prediction's `logits`, or an (H, W) boolean mask. A model that was tuned with no
+        prompt needs none.
         """
-        prompt = Prompt.checked(points, labels, box)
+        is_bare = points is None and box is None and not self._decoder.needs_prompt
+        prompt = Prompt() if is_bare else Prompt.checked(points, labels, box)
         if previous is not None:
             prompt = replace(prompt, previous=self._as_logits(np.asarray(previous), features))
         [(_, *outputs)] = self._decoder.decode(features, [prompt])

@@ -9,6 +9,7 @@ import torch
 from samscope.models.decoder import Decoder
 from samscope.models.encoder import Encoder
 from samscope.models.registry import FAMILIES, HUB_NAMES, Family
+from samscope.models.tuned_files import with_remedy
 from samscope.models.weights import Weights, find_weights
 
 
@@ -24,8 +25,10 @@ def load_encoder(weights: Weights, device: torch.device, precision: str) -> Enco
 def load_decoder(weights: Weights, device: torch.device) -> Decoder:
     family = _family_of(weights)
     network = family.load(weights)
-    if weights.tuned:
-        state = safetensors.torch.load_file(weights.tuned)
+    state = safetensors.torch.load_file(weights.tuned) if weights.tuned else {}
+    if weights.tuned_for:
+        return with_remedy(family.decoder(network, device), state, weights.tuned_for)
+    if state:
         network.prompt_encoder.load_state_dict(
             {name.removeprefix("prompt_encoder."): tensor for name, tensor in state.items()}
         )

@@ -67,4 +67,9 @@ SALIENCY_NETWORK = "dinov2", "facebook/dinov2-small"
 
 
 # Billions of multiply-adds for an image, by which one model's speed gives another's.
-ENCODER_WORK = {"vit_b": 490, "vit_l": 1490, "vit_h": 2980}
+# Those of SAM 2.1 are rough, and serve only to put the models in order.
+ENCODER_WORK = {
+    **{"vit_b": 490, "vit_l": 1490, "vit_h": 2980},
+    **{"hq_vit_b": 500, "hq_vit_l": 1500, "hq_vit_h": 2990},
+    **{"sam2_tiny": 140, "sam2_small": 170, "sam2_base_plus": 300, "sam2_large": 850},
+}

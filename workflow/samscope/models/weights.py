@@ -14,6 +14,8 @@ from samscope.core.errors import InputError
 from samscope.core.files import digest_file, is_hidden, walk_files
 from samscope.core.json_files import check_version, read_json
 
+# Of what `samscope tune` writes. A release that knows only format 1 says why it can't load it.
+REMEDY_FORMAT = 2
 _HUB_FILE = "model.safetensors"
 _TORCHVISION = "torchvision:"
 
@@ -29,7 +31,11 @@ _PAPER_PIPELINE = "stable-diffusion-v1-5/stable-diffusion-inpainting"
 
 @dataclass(frozen=True)
 class Weights:
-    """`tuned` is a fine-tuned prompt encoder, which replaces the one at `path`."""
+    """`tuned` is a file that changes the model at `path`.
+
+    It holds a prompt encoder, or with `tuned_for`, what `samscope tune` made for that prompt
+    from the images whose digests are in `tuned_on`.
+    """
 
     name: str
     source: str
@@ -39,6 +45,8 @@ class Weights:
     variant: str | None = None
     tuned: str | None = None
     tuned_sha256: str | None = None
+    tuned_for: str | None = None
+    tuned_on: str = ""
 
     @classmethod
     def from_record(cls, record: Path) -> Self:
@@ -48,7 +56,8 @@ class Weights:
     @property
     def stand_in(self) -> str:
         if self.tuned:
-            return f"{self.name} (prompt encoder from {Path(self.tuned).name})"
+            part = "tuning" if self.tuned_for else "prompt encoder"
+            return f"{self.name} ({part} from {Path(self.tuned).name})"
         digests = _PAPER_WEIGHTS.get(self.name, ())
         if self.sha256.startswith(digests) or self.source == _PAPER_PIPELINE:
             return ""
@@ -105,8 +114,8 @@ def find_weights(
 
 
 def _with_base(found: Weights) -> Weights:
-    """For a file from `save_tuned`, the weights that it was trained on, with itself on top."""
-    if not found.path.endswith(".safetensors"):
+    """For a file of tuned weights, the weights that it was trained on, with itself on top."""
+    if not _is_safetensors(Path(found.path)):
         return found
     try:
         with safetensors.safe_open(found.path, "np") as file:
@@ -115,14 +124,23 @@ def _with_base(found: Weights) -> Weights:
         raise InputError(f"{found.path} is not a readable file of weights: {error}") from error
     if "base_source" not in about:
         return found
-    check_version(Path(found.path), int(about["samscope_format"]))
+    check_version(Path(found.path), int(about["samscope_format"]), REMEDY_FORMAT)
     try:
         base = find_weights(found.name, about["base_source"], about["base_revision"] or None)
     except InputError as error:
         raise InputError(f"{found.source} needs the model that it was tuned on: {error}") from error
     if base.sha256 != about["base_sha256"]:
         raise InputError(f"{found.source} was tuned on other weights than {base.source} now has.")
-    return replace(base, tuned=found.path, tuned_sha256=found.sha256)
+    tuning = {"tuned_for": about.get("prompt"), "tuned_on": about.get("tuned_on", "")}
+    return replace(base, tuned=found.path, tuned_sha256=found.sha256, **tuning)
+
+
+def _is_safetensors(path: Path) -> bool:
+    """`samscope tune` writes under any name. After its length, such a file's header is JSON."""
+    if path.suffix == ".safetensors" or path.is_dir():
+        return path.is_file()
+    with path.open("rb") as file:
+        return file.read(10)[8:] == b'{"'
 
 
 def _sha256(path: Path) -> str:

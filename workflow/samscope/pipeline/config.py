@@ -43,6 +43,11 @@ def check_config(raw: Mapping[str, Any]) -> dict[str, Any]:
             for line in _describe(error)
         }
     )
+    if not problems and (limits := config.get("limits")):
+        problems = [
+            f"limits.only_on.{name}: the first of the models is scored on every data set"
+            for name in limits.get("only_on", {}).keys() & limits["models"][:1]
+        ]
     if problems:
         raise InputError("\n  ".join(["The config is invalid:", *problems]))
     return config

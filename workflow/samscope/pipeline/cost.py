@@ -88,7 +88,7 @@ def _count_images(plan: Plan, name: str) -> float:
         return float(4 * settings["draws"])
     if "count" in settings:
         return float(
-            settings["count"] * 3 * settings["intensities"]
+            settings["count"] * 3 * (settings["intensities"] + ("extra_alpha" in settings))
             if "intensities" in settings
             else settings["count"]
         )

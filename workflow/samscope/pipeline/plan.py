@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
@@ -78,13 +78,18 @@ class Plan:
         datasets: Iterable[str],
         models: Iterable[str] = ("",),
         sources: Iterable[str] = ("",),
+        unscored: Container[str] = (),
     ) -> list[str]:
-        """Fill in a rule's outputs for every shard of the data sets, model and source."""
+        """Fill in a rule's outputs for every shard of the data sets, model and source.
+
+        `unscored` has each "model/dataset" to leave out.
+        """
         files = (
             str(pattern).format(dataset=dataset, shard=shard, model=model, source=source)
             for pattern, model, source, dataset in product(
                 patterns if isinstance(patterns, list) else [patterns], models, sources, datasets
             )
+            if f"{model}/{dataset}" not in unscored
             for shard in range(self.shard_count(dataset))
         )
         return list(dict.fromkeys(files))
@@ -145,7 +150,7 @@ class Plan:
     @property
     def portable_config(self) -> dict[str, Any]:
         """Without the keys that belong to this machine."""
-        local = ("results_dir", "data_dir", "bundle", "device", "gpus_per_job")
+        local = ("results_dir", "data_dir", "bundle", "keep_in", "device", "gpus_per_job")
         return {key: value for key, value in self.config.items() if key not in local}
 
     def skipped_files(self, datasets: Iterable[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Which artifacts a config allows, and the files that each is made from and of."""
 
+import os
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Any
@@ -83,7 +84,23 @@ class Targets:
 
     def for_bundle(self) -> list[str]:
         """All that the tables and plots are made from."""
-        targets = [each for each in self.available if each not in self.of_kind(Gallery)]
+        return self._made_from(self._in_numbers())
+
+    def finished(self) -> list[str]:
+        """All that those tables and plots are made from whose inputs are at hand."""
+        if "keep_in" not in self._config:
+            raise InputError("keep needs `keep_in` in the config, which names its bundle.")
+        targets = [
+            each for each in self._in_numbers() if all(map(os.path.exists, self.tidy_files([each])))
+        ]
+        if not targets:
+            raise InputError(f"keep finds no finished table's inputs in {self._plan.results}.")
+        return self._made_from(targets)
+
+    def _in_numbers(self) -> list[str]:
+        return [each for each in self.available if each not in self.of_kind(Gallery)]
+
+    def _made_from(self, targets: list[str]) -> list[str]:
         return [*self.tidy_files(targets), *chain.from_iterable(map(self._skipped, targets))]
 
     def _needs(self, target: str) -> Needs:

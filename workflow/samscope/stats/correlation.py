@@ -16,6 +16,8 @@ GROUP_SIZE = 5
 RANK_STATISTICS = ("kendall_tau", "spearman_rho")
 UNGROUPED_STATISTICS = ("kendall_tau_ungrouped", "spearman_rho_ungrouped")
 PARTIAL_STATISTIC = "spearman_rho_given_area"
+# Up to here, comparing every pair takes less time than SciPy's overhead.
+_MOST_FOR_ALL_PAIRS = 140
 _CURVE_DEGREE = 4
 _LEAST_OWN_VARIANCE = 0.05
 
@@ -35,7 +37,13 @@ def spearman(x: Values, y: Values) -> float:
 
 def kendall(x: Values, y: Values) -> float:
     """Tau-b, which allows for ties."""
-    return float(stats.kendalltau(x, y, method="asymptotic")[0]) if _is_defined(x, y) else math.nan
+    if not _is_defined(x, y):
+        return math.nan
+    if len(x) > _MOST_FOR_ALL_PAIRS:
+        return float(stats.kendalltau(x, y, method="asymptotic")[0])
+    across, down = (np.sign(np.subtract.outer(each, each, dtype=float)) for each in (x, y))
+    untied = np.count_nonzero(across) * np.count_nonzero(down)
+    return float((across * down).sum() / math.sqrt(untied))
 
 
 def kendall_p_value(x: Values, y: Values) -> float:

@@ -3,12 +3,14 @@
 import numpy as np
 
 PAPER_SIDE = 512
+STRONGEST_ALPHA = 4000
 COMPOSITES = ("controlled", "altered", "mixed")
 
 
-def alphas(intensities: int) -> list[float]:
+def alphas(intensities: int, extra: float | None = None) -> list[float]:
     """The ratio of style weight to content weight at intensity 1, 2, and so on."""
-    return [float(alpha) for alpha in np.linspace(1, 4000, intensities)]
+    papers = [float(alpha) for alpha in np.linspace(1, STRONGEST_ALPHA, intensities)]
+    return papers if extra is None else [*papers, float(extra)]
 
 
 def variant_name(composite: str, intensity: int) -> str:

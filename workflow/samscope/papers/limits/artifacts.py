@@ -14,7 +14,7 @@ from samscope.measures.settings import (
     TREE_LIKE_CPR,
 )
 from samscope.papers.kinds import Artifact, Chart, Gallery, Plot, Table
-from samscope.papers.limits.needs import Rescored, Roles
+from samscope.papers.limits.needs import Remedied, Rescored, Roles
 from samscope.render.layout import Layout, Panel
 
 
@@ -213,6 +213,22 @@ LIMITS: dict[str, Artifact] = {
             ],
         ),
     ),
+    "kinds": Table(
+        "Mean IoU on real objects of each kind, and on each data set.",
+        Rescored("detailed instances low_contrast"),
+        _here("overview:by_kind"),
+        Layout(
+            "The oracle's mask on real objects.",
+            ["dataset", "objects"],
+            ["model"],
+            [
+                Panel("Mean IoU.", ["miou"]),
+                Panel("Each model's IoU less the first's.", ["miou_change"]),
+                Panel("Mean F-score of the contours, within 3 px.", ["contour_f"]),
+                Panel(f"The share with an IoU under {FAILURE_IOU}.", ["failure_share"]),
+            ],
+        ),
+    ),
     "branching": Chart(
         "Bars, winding lines and trees of equal width and area.",
         Rescored("branching"),
@@ -234,6 +250,21 @@ LIMITS: dict[str, Artifact] = {
             ],
         ),
         claims=_here("headlines:branching_claim"),
+    ),
+    "remedies": Table(
+        "Untuned, tuned and no-SAM IoU, with 5, 10 and 20 labelled images.",
+        Remedied("remedies", models="first"),
+        _here("recovery:after_tuning"),
+        Layout(
+            "Mean IoU on the half of each data set that `samscope tune` never saw. The model "
+            "without SAM is the detail head alone, trained as long.",
+            ["dataset", "prompt", "labelled", "remedy"],
+            ["statistic"],
+            [
+                Panel("", ["untuned", "tuned", "no_sam"]),
+                Panel("Paired differences.", ["tuned_less_untuned", "tuned_less_no_sam"]),
+            ],
+        ),
     ),
     "figure1": Gallery(
         "Failures on tree-like objects, and on objects that are hard to tell apart.",

@@ -16,27 +16,36 @@ from samscope.stats.cells import Cell, cell
 from samscope.stats.correlation import Ranker, kendall, spearman
 from samscope.stats.estimates import Bootstrap, Estimate, Rows
 
+_POOLED = "all_real"
 _TREE_ROLES, _TEXTURE_ROLES = ("synthetic", "detailed", "instances"), ("instances", "low_contrast")
 
 
 def beside_controls(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     shapes = replace(results, textures=())
-    work = [(shapes, *each) for each in product(results.playing(*_TREE_ROLES), (CPR, DOGD))]
+    work = [(shapes, *each) for each in product(_columns(results, _TREE_ROLES), (CPR, DOGD))]
     if results.textures:
-        work += [(results, name, SEPARABILITY) for name in results.playing(*_TEXTURE_ROLES)]
-    for source, dataset, setting in track(work, "correlations"):
-        yield from _cells(source, dataset, setting, bootstrap)
+        work += [(results, each, SEPARABILITY) for each in _columns(results, _TEXTURE_ROLES)]
+    for source, members, setting in track(work, "correlations"):
+        yield from _cells(source, members, setting, bootstrap)
+
+
+def _columns(results: Results, roles: Sequence[str]) -> list[list[str]]:
+    """Each data set, and then the real ones pooled, since one alone may span too little."""
+    names = results.playing(*roles)
+    real = [name for name in names if not results.is_synthetic(name)]
+    return [[name] for name in names] + [real] * (len(real) > 1)
 
 
 def _cells(
-    results: Results, dataset: str, setting: Setting, bootstrap: Bootstrap
+    results: Results, members: Sequence[str], setting: Setting, bootstrap: Bootstrap
 ) -> Iterator[Cell]:
     """A cell with both a model and a control is the model's correlation less the control's."""
-    rows = results.rescored[results.rescored["dataset"] == dataset]
-    names, defined = [*results.models, *CONTROLS], rows.dropna(subset=setting.column)
+    dataset, models = _POOLED if len(members) > 1 else members[0], results.models_on(*members)
+    rows = results.rescored[results.rescored["dataset"].isin(members)]
+    names, defined = [*models, *CONTROLS], rows.dropna(subset=setting.column)
     objects = defined[defined["model"] == names[0]]
-    pairs = list(product(results.models, CONTROLS))
-    keys = [(name, "", "") for name in results.models] + [("", name, "") for name in CONTROLS]
+    pairs = list(product(models, CONTROLS))
+    keys = [(name, "", "") for name in models] + [("", name, "") for name in CONTROLS]
     keys += [(*pair, "_difference") for pair in pairs]
     statistics = {"kendall_tau": kendall, "spearman_rho": spearman}
     grouped = not results.is_synthetic(dataset)

@@ -25,6 +25,7 @@ from samscope.papers.limits.results import Results
 from samscope.render.labels import label
 from samscope.stats.correlation import GROUP_SIZE, RANK_STATISTICS, Ranker, kendall, spearman
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows, mean_of_enough
+from samscope.synthesis.conditions import STRONGEST_ALPHA
 
 # For each table: its objects, and the sizes of tau and rho that the text gives for each metric.
 _STATED: dict[str, tuple[str, dict[Setting, Sequence[str]]]] = {
@@ -83,6 +84,7 @@ def style_claims(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Ite
     """Figure 8's."""
     outcomes = replace(results, textures=()).outcomes  # No texture network touches an IoU.
     rows = results.with_transfers(_papers_models(results, outcomes))
+    rows = rows[rows["alpha"] <= STRONGEST_ALPHA]  # The paper claims nothing beyond its own.
     ends = "intensity", rows["intensity"].max(), rows["intensity"].min()
     images = results.with_transfers(results.objects).assign(iou=lambda it: it[SEPARABILITY.column])
     for name, scores in (("IoU", rows), ("separability", images)):

@@ -10,7 +10,7 @@ from samscope.render.figures import MARKERS, Drawing, new_figure
 from samscope.render.labels import label
 from samscope.stats.cells import Cell, cell, to_table
 from samscope.stats.estimates import Bootstrap
-from samscope.synthesis.conditions import COMPOSITES
+from samscope.synthesis.conditions import COMPOSITES, STRONGEST_ALPHA
 
 _OF_IMAGES = {
     **SEPARABILITY_MEANS,
@@ -50,6 +50,8 @@ def _cells(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
 def draw_curves(table: pd.DataFrame) -> Drawing:
     shown = table[table["statistic"].isin(["separability", "miou"])]
     panels = shown.groupby(["statistic", "model"], sort=False)
+    strongest = shown["alpha"].astype(float).max()
+    beyond = f", then {strongest:,.0f}" * int(strongest > STRONGEST_ALPHA)
     figure = new_figure(height=2.6)
     for axes, ((statistic, model), panel) in zip(
         figure.subplots(1, len(panels)), panels, strict=True
@@ -63,7 +65,7 @@ def draw_curves(table: pd.DataFrame) -> Drawing:
         # The whole scale, so that noise doesn't look like a trend. Chance separates a half.
         scale = (0 if statistic == "miou" else 0.5, 1.01)
         axes.set(title=label(model), ylabel=label(statistic), xticks=intensity, ylim=scale)
-        axes.set_xlabel("Intensity (α from 1 to 4000)")
+        axes.set_xlabel(f"Intensity (α from 1 to {STRONGEST_ALPHA}{beyond})")
         axes.grid(color="0.92", linewidth=0.6)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     notes = [f"Note: {note}." for note in table["note"].unique() if note] or [

@@ -1,7 +1,7 @@
 """What an artifact of the Limits paper is made from, so that a target plans nothing more."""
 
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 from typing import Any, ClassVar, Literal
 
 from samscope.core.lazy import Lazy
@@ -17,6 +17,14 @@ _PAPER_KINDS = {
     "search": "dis",
     "styled": "styled_objects",
 }
+
+
+LABELLED = ("5", "10", "20")
+
+
+def models_on(config: Config, dataset: str) -> list[str]:
+    only_on = config["limits"].get("only_on", {})
+    return [name for name in config["limits"]["models"] if dataset in only_on.get(name, [dataset])]
 
 
 @dataclass(frozen=True)
@@ -48,15 +56,16 @@ class Roles:
         return list(dict.fromkeys(chain(*self._cast(config).values())))
 
     def inputs(self, config: Config) -> dict[str, Selection]:
-        datasets, models = self.datasets(config), self._models(config)
+        datasets = self.datasets(config)
+        scored = {"models": self._models(config), "unscored": self._unscored(config)}
         voted = self._cast(config).get("synthetic", []) if self.votes else []
         return {
             **{name: {"datasets": datasets} for name in ("shapes", *self.also.split())},
             "scores": {
                 "datasets": [name for name in datasets if name not in voted],
-                "models": models,
+                **scored,
             },
-            "votes": {"datasets": voted, "models": models},
+            "votes": {"datasets": voted, **scored},
         }
 
     def controls(self, config: Config) -> dict[str, Selection]:
@@ -70,17 +79,29 @@ class Roles:
             for dataset in roles[role]
             if config["datasets"][dataset]["kind"] != _PAPER_KINDS[role]
         ]
-        return {"roles": roles, "models": self._models(config), "miscast": sorted(miscast)}
+        scored = {"models": self._models(config), "unscored": self._unscored(config)}
+        styled = config["datasets"][roles["styled"][0]] if "styled" in roles else {}
+        extra = {"extra_alpha": styled.get("extra_alpha")}
+        return {"roles": roles, "miscast": sorted(miscast), **scored, **extra}
 
     def _cast(self, config: Config) -> dict[str, list[str]]:
         section = dict(config.get("limits", {}))
         if "synthetic" in section:
             section["sources"] = config["datasets"][section["synthetic"]]["masks"]
         named = {role: section[role] for role in self.names.split() if section.get(role)}
-        return {role: [value] if isinstance(value, str) else value for role, value in named.items()}
+        return {
+            role: [value] if isinstance(value, str) else list(value)
+            for role, value in named.items()
+        }
 
     def _models(self, config: Config) -> list[str]:
-        return list(config["limits"]["models"][: {"all": None, "first": 1, "none": 0}[self.models]])
+        used = {model for name in self.datasets(config) for model in models_on(config, name)}
+        models = [model for model in config["limits"]["models"] if model in used]
+        return models[: {"all": None, "first": 1, "none": 0}[self.models]]
+
+    def _unscored(self, config: Config) -> list[str]:
+        pairs = product(self._models(config), self.datasets(config))
+        return [f"{model}/{name}" for model, name in pairs if model not in models_on(config, name)]
 
 
 @dataclass(frozen=True)
@@ -99,3 +120,11 @@ class Rescored(Roles):
             "shapes": {"datasets": self.datasets(config)},
             "textures": {"datasets": faint},
         }
+
+
+@dataclass(frozen=True)
+class Remedied(Roles):
+    """The data sets under `limits.remedies`, each tuned on with each number of labelled images."""
+
+    def inputs(self, config: Config) -> dict[str, Selection]:
+        return {"mended": {"datasets": self.datasets(config), "sources": LABELLED}}

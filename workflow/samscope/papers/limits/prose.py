@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import combinations
 
 import pandas as pd
 
@@ -44,7 +44,7 @@ def _difference(outcomes: pd.DataFrame, first: str, bootstrap: Bootstrap) -> Est
 
 def oversegmentation(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     """Do failures on tree-like objects add more pixels than they miss?"""
-    for dataset, model in product(results.datasets, results.models):
+    for dataset, model in results.pairs:
         outcomes = results.outcomes_of(dataset, model)
         is_tree = outcomes[CPR.column] >= TREE_LIKE_CPR
         for kind, objects in {"tree_like": outcomes[is_tree], "other": outcomes[~is_tree]}.items():
@@ -68,7 +68,7 @@ def mask_choice(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     """Mean IoU under each way to choose among SAM's masks. Only the oracle sees the truth."""
     for selection in SELECTIONS:
         chosen = results.selected(selection)
-        for dataset, model in product(results.datasets, results.models):
+        for dataset, model in results.pairs:
             rows = chosen[(chosen["dataset"] == dataset) & (chosen["model"] == model)]
             keys = {"dataset": dataset, "model": model, "selection": selection, "statistic": "miou"}
             yield cell(bootstrap.mean(rows["iou"], rows), rows, **keys)

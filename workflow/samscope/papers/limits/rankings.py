@@ -35,8 +35,8 @@ def correlations(
     results: Results, bootstrap: Bootstrap, settings: Sequence[Setting]
 ) -> Iterator[Cell]:
     """Tables 1 to 10. Real objects are averaged in fives, and synthetic ones aren't."""
-    cells = list(product(settings, results.models, results.datasets))
-    for setting, model, dataset in track(cells, "correlations"):
+    cells = list(product(settings, _by_model(results)))
+    for setting, (dataset, model) in track(cells, "correlations"):
         rows = results.outcomes_of(dataset, model)
         grouped = not results.is_synthetic(dataset)
         for name, estimate in correlate_with_iou(rows, setting.column, grouped, bootstrap).items():
@@ -45,10 +45,14 @@ def correlations(
             )
 
 
+def _by_model(results: Results) -> list[tuple[str, str]]:
+    return sorted(results.pairs, key=lambda pair: results.models.index(pair[1]))
+
+
 def separability_checked(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     """Table 3, with what shows how much of a training accuracy is overfitting."""
     yield from correlations(results, bootstrap, [SEPARABILITY])
-    for model, dataset in product(results.models, results.datasets):
+    for dataset, model in _by_model(results):
         outcomes = results.outcomes_of(dataset, model)
         rows = outcomes.dropna(subset=SEPARABILITY.column)
         held_out = correlate_with_iou(rows, "separability_cv", True, bootstrap)

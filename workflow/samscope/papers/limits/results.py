@@ -22,16 +22,20 @@ class Results:
     """`roles` lists the data sets that play each part in the paper, such as `synthetic`.
 
     `miscast` names the data sets that are of another kind than the paper's in their role.
+    `unscored` has "model/dataset" for each model that is kept off a data set.
     """
 
     roles: Mapping[str, Sequence[str]]
     models: Sequence[str] = ()
     miscast: Sequence[str] = ()
+    unscored: Sequence[str] = ()
+    extra_alpha: float | None = None
     shapes: Sequence[Path] = ()
     textures: Sequence[Path] = ()
     scores: Sequence[Path] = ()
     votes: Sequence[Path] = ()
     controls: Sequence[Path] = ()
+    mended: Sequence[Path] = ()
     transfers: Sequence[Path] = ()
     object_sets: Sequence[Path] = ()
     composites: Sequence[Path] = ()
@@ -42,6 +46,19 @@ class Results:
 
     def playing(self, *roles: str) -> list[str]:
         return list(dict.fromkeys(name for role in roles for name in self.roles.get(role, ())))
+
+    def models_on(self, *datasets: str) -> list[str]:
+        """Those that were scored on all of these."""
+        return [
+            model
+            for model in self.models
+            if not any(f"{model}/{name}" in self.unscored for name in datasets)
+        ]
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each data set with each model that was scored on it."""
+        return [(name, model) for name in self.datasets for model in self.models_on(name)]
 
     def is_synthetic(self, dataset: str) -> bool:
         return dataset in self.roles.get("synthetic", ())

@@ -28,6 +28,8 @@ def iou_against(results: Results, _: Bootstrap, settings: Sequence[Setting]) -> 
     parts = []
     for model, setting, role in product(results.models, settings, results.roles):
         for series, rows in _series(results, role, results.outcomes.query("model == @model")):
+            if rows.empty:  # The model is kept off this data set.
+                continue
             rows = rows.dropna(subset=setting.column)
             x, y = rows[setting.column].to_numpy(), rows["iou"].to_numpy()
             if role != "synthetic":

@@ -36,11 +36,12 @@ def stages(results: Results) -> Drawing:
 def intensities(results: Results) -> Drawing:
     """Figure 7: one object at every intensity."""
     images, *_ = objects = _objects(results)
-    shown = COMPOSITES[:2]
+    shown, extra = COMPOSITES[:2], results.extra_alpha
+    levels = alphas(_intensities(images) - bool(extra), extra)
     rows = [
         [
             _tile(images[variant_name(composite, intensity)], f"α = {alpha:.0f}", outlined=True)
-            for intensity, alpha in enumerate(alphas(_intensities(images)), start=1)
+            for intensity, alpha in enumerate(levels, start=1)
         ]
         for composite in shown
     ]

@@ -5,7 +5,7 @@ from typing import Any
 
 from samscope.core.lazy import Lazy
 from samscope.papers.kinds import Artifact, Gallery, Plot, Table
-from samscope.papers.prompting.needs import Inputs, People
+from samscope.papers.prompting.needs import Apart, Inputs
 from samscope.render.layout import Layout, Panel
 
 
@@ -87,7 +87,7 @@ PROMPTING: dict[str, Artifact] = {
     ),
     "people": Table(
         "People who saw no mask, against each strategy with as many points.",
-        People("people"),
+        Apart("people", key="people"),
         _here("people:against_people"),
         Layout(
             "Inclusion points alone. Unlike PointPrompt's, these people saw no mask and no model.",
@@ -104,6 +104,19 @@ PROMPTING: dict[str, Artifact] = {
                     columns=["statistic"],
                 ),
             ],
+        ),
+    ),
+    "clicks": Table(
+        "Simulated clicks to a good mask, beside the counts in the literature.",
+        Apart("refined", key="interactive"),
+        _here("effort:count_clicks"),
+        Layout(
+            "Simulated clicks on the deepest error, each with the mask before it. An object that "
+            "20 don't settle counts as 20. The published values are those of Liu and others "
+            "(SegNext, CVPR 2024).",
+            ["dataset", "model"],
+            ["statistic"],
+            decimals=3,
         ),
     ),
     "counts": Table(

@@ -19,7 +19,7 @@ from samscope.methods.evaluation import evaluate
 from samscope.methods.options import Counts, Options
 from samscope.methods.replay import replay
 from samscope.methods.stored_sam import StoredSam
-from samscope.models.tuned import save_tuned
+from samscope.models.tuned_files import save_tuned
 from samscope.papers.prompting.splits import split_groups
 from samscope.papers.prompting.training import Example, finetune
 from samscope.papers.prompting.trials import TRIAL_KEY, key_of, read_subjects

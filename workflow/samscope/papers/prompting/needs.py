@@ -1,6 +1,6 @@
 """The Prompting paper's sources of prompts, and what each of its artifacts is made from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from samscope.core.lazy import Lazy
@@ -57,14 +57,16 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class People(Inputs):
-    """The data set of people's unaided clicks."""
+class Apart(Inputs):
+    """A data set outside the paper's benchmark, which the config names under `key`."""
+
+    key: str = field(kw_only=True)
 
     def missing(self, config: Config) -> list[str]:
-        return [] if "people" in config.get("prompting", {}) else ["prompting.people"]
+        return [] if self.key in config.get("prompting", {}) else [f"prompting.{self.key}"]
 
     def datasets(self, config: Config) -> list[str]:
-        return [config["prompting"]["people"]]
+        return [config["prompting"][self.key]]
 
     def settings(self, config: Config) -> dict[str, Any]:
-        return {"references": dict.fromkeys(self.datasets(config), HUMAN)}
+        return {"references": {}}

@@ -25,6 +25,7 @@ class Results:
     quirks: Sequence[Path] = ()
     features: Sequence[Path] = ()
     people: Sequence[Path] = ()
+    refined: Sequence[Path] = ()
     object_sets: Sequence[Path] = ()
 
     @cached_property

@@ -46,7 +46,8 @@ def transfer_style(
         departure("intensities", dataset["intensities"], 8),
     ]
     styled, objects = Store(Path(store)), read_variants(composites).values()
-    levels, batcher = alphas(dataset["intensities"]), Batcher(dataset["intensities"])
+    levels = alphas(dataset["intensities"], dataset.get("extra_alpha"))
+    batcher = Batcher(len(levels))
 
     def style(composite: Picture, texture: Picture) -> Arrays:
         target, photo = Style(network, texture.pixels(), dataset["style_scale"]), composite.pixels()

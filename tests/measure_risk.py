@@ -1,0 +1,62 @@
+"""How well `risk` finds poor masks, on the stored features of a run of the replication."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+from samscope.audit.thresholds import POOR_IOU
+from samscope.core.masks import bounding_box
+from samscope.core.points import Prompt
+from samscope.datasets.object_set import read_object_set
+from samscope.methods.scores import count_pixels, iou_of
+from samscope.methods.stored_sam import StoredSam
+from samscope.tuning.risk import EDGE_ERROR, Signs, signs_of
+from support.workflow import shipped_config
+
+EDGE_ERRORS = (0, 0.0025, 0.005, 0.01, 0.02, 0.04)
+
+
+def signs(results, model, name):
+    embedded = sorted(results.glob(f"features/{model}/{name}/*.json"))
+    sam = StoredSam.load(results / f"weights/{model}.json", embedded, "cpu")
+    for picture in read_object_set(*sorted(results.glob(f"object_sets/{name}/[0-9]*"))):
+        features = sam.features(picture)
+        for _, truth in picture.masks():
+            box = np.array(bounding_box(truth))
+            [decoded] = sam.decoder.decode(features, [Prompt(box=box)])
+            masks, ratings = decoded.masks[0].numpy(), decoded.predicted_iou[0].numpy()
+            output = 1 + ratings[1:].argmax()
+            iou = iou_of(*count_pixels(masks, truth, picture.void()))[output]
+            about = {"dataset": name, "image": picture.image, "poor": iou < POOR_IOU}
+            yield about | signs_of(masks, ratings, output, box)._asdict() | {"own": ratings[output]}
+
+
+def risks(rows, edge_error):
+    return Signs(*(rows[name] for name in Signs._fields)).risk(edge_error)
+
+
+def auroc(rows, values):
+    return roc_auc_score(rows["poor"], values) if rows["poor"].nunique() == 2 else np.nan
+
+
+def main(results, model="vit_b"):
+    roles = shipped_config("replication.yaml")["limits"]
+    names = [*roles["detailed"], *roles["instances"], *roles["low_contrast"]]
+    table = pd.DataFrame(row for name in names for row in signs(Path(results), model, name))
+    for name in names:  # The one constant is chosen without each set in turn.
+        others = table[table["dataset"] != name]
+        best = max(EDGE_ERRORS, key=lambda error, rows=others: auroc(rows, risks(rows, error)))
+        table.loc[table["dataset"] == name, "risk"] = risks(table, best)
+    print("| data | objects | poor | `risk` | SAM's rating |\n|---|---:|---:|---:|---:|")
+    for name, rows in [*table.groupby("dataset", sort=False), ("All", table)]:
+        figures = f"{auroc(rows, rows['risk']):.3f} | {auroc(rows, -rows['own']):.3f}"
+        print(f"| {name} | {len(rows)} | {rows['poor'].sum()} | {figures.replace('nan', '')} |")
+    print(f"With the shipped constant: {auroc(table, risks(table, EDGE_ERROR)):.3f}")
+    return table
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,192 @@
+"""The audit's report, as a reader uses it in a browser."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from support.audits import TRUTH, findings, page_of
+from support.browser import chromium, opened
+from support.layouts import noise, save
+
+SHIFTS = {"vit_b": 9, "vit_h": -9}
+COLOUR_AT = """(canvas, [x, y]) => [...canvas.getContext("2d")
+    .getImageData(x * canvas.width, y * canvas.height, 1, 1).data]"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def reports(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reports")
+    photo = save(folder / "black.png", noise() * 0)
+    classes = ["cat", "</script><b>dog"] * 20
+    reasons = {"`limit` is 40": 500, "no mask has its name": 30, "it has no object": 2}
+    skipped = pd.DataFrame(
+        [(f"x{n}.png", "", reason) for reason, count in reasons.items() for n in range(count)],
+        columns=["image", "object", "reason"],
+    )
+    several = findings(
+        40,
+        photo=photo,
+        models=("vit_b", "vit_h"),
+        prompts=("box", "feedback", "clicks", "kmedoids"),
+        mask=lambda setting: np.roll(TRUTH, SHIFTS[setting[0]], axis=1),
+        category=classes,
+        cpr=np.linspace(0.01, 0.99, 40),
+    )
+    pages = {"several": page_of(several, skipped), "few": page_of(findings(2, photo=photo))}
+    for name, text in pages.items():
+        (folder / f"{name}.html").write_text(text)
+    return folder
+
+
+@pytest.fixture
+def page(browser, reports):
+    with opened(browser, reports / "several.html") as report:
+        yield report
+
+
+def names(page):
+    return [text.partition(".")[0] for text in page.locator("#cards .name").all_inner_texts()]
+
+
+def colour(canvas, x):
+    """In the middle row: `orange`, `blue`, `white` or `dark`."""
+    expect(canvas).not_to_have_attribute("aria-busy", "true")
+    red, _, blue, _ = canvas.evaluate(COLOUR_AT, [x, 0.45])
+    if abs(red - blue) > 80:
+        return "orange" if red > blue else "blue"
+    return "white" if red > 100 else "dark"
+
+
+@pytest.mark.parametrize(
+    ("term", "explanation"),
+    [
+        ("IoU", "the overlap with your masks"),
+        ("CPR", "contour pixel rate"),
+        ("DoGD", "Gini impurity"),
+        ("Oracle", "The best of the three"),
+        ("K-medoids", "spread evenly"),
+        ("Feedback", "clicks the middle of the largest error"),
+        ("Tolerant F", "forgives any error"),
+    ],
+)
+def test_a_term_is_explained_where_it_first_appears(page, term, explanation):
+    text = page.inner_text("body")
+    assert explanation in text[text.index(term) :][:120]
+
+
+def test_the_contents_lead_to_every_section_and_the_last_says_what_to_do(page):
+    links = page.locator("nav a").evaluate_all("links => links.map(link => link.hash)")
+    sections = page.locator("main > h2").evaluate_all("all => all.map(each => '#' + each.id)")
+    assert links == sections and {"#classes", "#clicks"} < set(links) and links[-1] == "#steps"
+    assert "samscope tune in 'it'\"'\"'s' --model vit_b" in page.inner_text("main > ol")
+
+
+def test_a_failure_enlarges_by_keyboard_and_shows_its_layers_together_or_apart(page):
+    page.focus("#class")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("#title")).to_contain_text("39.png")
+    canvas = page.locator("#first canvas")
+    assert [colour(canvas, x) for x in (0.2, 0.5, 0.77)] == ["blue", "white", "orange"]
+    assert canvas.bounding_box()["height"] > 500
+    page.get_by_label("Your mask").and_(page.locator("input")).uncheck()
+    assert [colour(canvas, x) for x in (0.2, 0.5)] == ["dark", "orange"]
+    page.get_by_label("Apart").check()
+    assert page.locator("#first figcaption").all_inner_texts() == ["Photo", "SAM's mask", "Prompt"]
+    assert colour(canvas.first, 0.5) == "dark"
+    page.get_by_role("button", name="Next").click()
+    expect(page.locator("#title")).to_contain_text("38.png")
+    page.keyboard.press("Escape")
+    expect(page.locator("dialog")).to_be_hidden()
+
+
+def test_two_settings_lie_side_by_side(page):
+    page.locator("#cards button").first.click()
+    expect(page.locator("#second")).to_be_hidden()
+    page.get_by_label("Compare two settings").check()
+    page.get_by_label("The second setting").select_option("ViT-H, a box, single mask")
+    first, second = (page.locator(f"#{side} canvas") for side in ("first", "second"))
+    assert (colour(first, 0.62), colour(second, 0.62)) == ("white", "blue")
+    assert first.bounding_box()["y"] == second.bounding_box()["y"]
+
+
+def test_search_filters_and_orders(page):
+    assert names(page)[:2] == ["39", "38"] and len(names(page)) == 24
+    page.click("#more")
+    assert len(names(page)) == 40
+    for order, first in (("best", "0"), ("typical", "19")):
+        page.select_option("#order", order)
+        assert names(page)[0] == first
+    page.select_option("#order", "best")
+    page.select_option("#kind", "fails")
+    page.select_option("#class", "cat")
+    assert names(page) == [str(number) for number in range(20, 40, 2)]
+    page.fill("#search", "24.P")
+    assert names(page) == ["24"]
+    expect(page.locator("#count")).to_have_text("Showing 1 of 1 objects.")
+
+
+def test_a_class_stays_text(page):
+    assert "39.png, object 0 (</script><b>dog)" in page.inner_text("#cards")
+
+
+def test_skipped_files_are_grouped_and_the_limit_is_one_line(page):
+    assert page.locator("summary").all_inner_texts() == [
+        "30 files: no mask has its name",
+        "2 files: it has no object",
+    ]
+    assert re.findall(r"limit.*", page.inner_text("body")) == [
+        "limit left out 500 images, at random."
+    ]
+
+
+def test_print_keeps_names_and_the_legend(page):
+    page.emulate_media(media="print")
+    for selector in ("#cards .name", "main > .legend .key"):
+        expect(page.locator(selector).first).to_be_visible()
+        assert page.locator(selector).first.bounding_box()["x"] < 600
+    expect(page.locator(".key").first).to_have_css("print-color-adjust", "exact")
+    expect(page.locator("#filters")).to_be_hidden()
+
+
+@pytest.mark.parametrize("name", ["several", "few"])
+def test_it_fits_a_phone_in_a_dark_theme(browser, reports, name):
+    with opened(browser, reports / f"{name}.html", width=360, color_scheme="dark") as page:
+        expect(page.locator("body")).to_have_css("background-color", "rgb(21, 24, 28)")
+        expect(page.locator("h1")).to_have_css("color", "rgb(230, 233, 237)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert ("Too few images" in page.inner_text("h1")) == (name == "few")
+        page.locator("#cards button").first.click()
+        page.get_by_label("Compare two settings").check()
+        assert page.locator("dialog").evaluate("each => each.scrollWidth <= each.clientWidth")
+
+
+def test_it_stays_small_at_10000_objects(browser, tmp_path):
+    truth = np.pad(np.ones((480, 480), bool), 80)
+    photo = save(tmp_path / "noise.png", noise(shape=truth.shape))  # The worst case for a JPEG.
+    found = findings(1000, 10, photo=photo, truth=truth, mask=lambda setting: truth)
+    found.__dict__["outcomes"] = (
+        found.rows("vit_b", "box")
+        .assign(
+            iou=lambda rows: rows["iou_single"], mask=lambda rows: rows["mask_single"], fp=2, fn=1
+        )
+        .assign(rating=0.9, tolerant_f=0.5)
+    )  # Decoding 10,000 masks would only take time.
+    skipped = pd.DataFrame({"image": ["a" * 200] * 10_000, "object": "", "reason": "b" * 200})
+    (path := tmp_path / "large.html").write_text(page_of(found, skipped))
+    assert 10e6 < path.stat().st_size < 20e6
+    with opened(browser, path) as page:
+        for order in ("worst", "typical", "best"):
+            page.select_option("#order", order)
+            expect(page.locator("#cards figure").first.locator("canvas")).to_be_visible()
+        page.fill("#search", "999.png")
+        assert names(page) == ["999"] * 10

@@ -1,0 +1,68 @@
+"""A long run in parts, each of which `keep` adds to a bundle of numbers alone."""
+
+import io
+import shutil
+import subprocess
+import zipfile
+
+import pandas as pd
+import pytest
+
+from support.workflow import read_tables, samscope, small_config, snakemake
+
+
+@pytest.fixture(scope="module")
+def kept(tmp_path_factory, small_sam_path):
+    """The second part runs as on a new machine, and gives one of its sets a second model."""
+    folder, config = tmp_path_factory.mktemp("parts"), small_config(small_sam_path, count=3)
+    config["models"]["costly"] = config["models"]["sam"]
+    scenes = config["datasets"]["scenes"]
+    config["datasets"] |= {"more": scenes, "most": scenes}
+    config["limits"] = {
+        "models": ["sam", "costly"],
+        "only_on": {"costly": ["most"]},
+        "search": "scenes",
+        "detailed": ["more", "most"],
+    }
+    config["keep_in"], tables = "kept/bundle.zip", {}
+    for targets in (["limits_search"], ["limits_table2", "limits_controls", "limits_kinds"]):
+        shutil.rmtree(folder / "out", ignore_errors=True)
+        snakemake(folder, config, *targets)
+        snakemake(folder, config, "keep")
+        tables |= read_tables(folder / "out")
+    return folder, config, tables
+
+
+def test_the_bundle_rebuilds_the_tables_of_every_part(kept, tmp_path):
+    folder, _, tables = kept
+    targets = {name.partition(".")[0] for name in tables}
+    settings = ["--config", f"bundle={folder}/kept/bundle.zip", "results_dir=rebuilt"]
+    subprocess.run(samscope("run", *targets, "--cores", "2", *settings), cwd=tmp_path, check=True)
+    assert read_tables(tmp_path / "rebuilt") == tables
+
+
+def test_a_costly_model_is_scored_only_on_its_own_sets(kept):
+    for name in ("limits_table2", "limits_controls", "limits_kinds"):
+        table = pd.read_csv(io.StringIO(kept[2][f"{name}.csv"]))
+        datasets = table.groupby("model")["dataset"].agg(set)
+        assert datasets["costly"] == {"most"} and datasets["sam"] >= {"more", "most"}
+    assert not (kept[0] / "out/features/costly/more").exists()
+
+
+def test_it_holds_no_mask_point_or_path(kept, small_sam_path):
+    with zipfile.ZipFile(kept[0] / "kept/bundle.zip") as archive:
+        contents = {name: archive.read(name) for name in archive.namelist()}
+    tables = [pd.read_parquet(io.BytesIO(x)) for name, x in contents.items() if "parquet" in name]
+    columns = {column for table in tables for column in table}
+    assert "tp_0" in columns and not columns & {"mask", "xs", "ys", "box"}
+    everything = b"".join(contents.values())
+    assert small_sam_path.name.encode() in everything
+    assert str(small_sam_path.parent).encode() not in everything
+
+
+def test_a_part_with_other_settings_is_refused(kept):
+    folder, config, _ = kept
+    before = (folder / "kept/bundle.zip").read_bytes()
+    changed = config | {"separability": {"recipe": "paper"}}
+    assert "other `separability`" in snakemake(folder, changed, "keep", succeeds=False)
+    assert (folder / "kept/bundle.zip").read_bytes() == before

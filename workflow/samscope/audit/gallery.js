@@ -1,0 +1,175 @@
+const data = JSON.parse(document.querySelector("#data").textContent);
+const objects = data.objects.map((values, index) => ({
+  ...Object.fromEntries(data.columns.map((name, column) => [name, values[column]])),
+  picture: data.pictures[index],
+}));
+const median = objects.map((each) => each.iou).sort((a, b) => a - b)[objects.length >> 1];
+const ORDERS = {
+  worst: (each) => each.iou,
+  typical: (each) => Math.abs(each.iou - median),
+  best: (each) => -each.iou,
+  overrated: (each) => each.iou - each.rating,
+  thinnest: (each) => -(each.cpr ?? -1),
+  faintest: (each) => each.separability ?? 2,
+  smallest: (each) => each.area,
+};
+const PAGE = 24;
+const [RIGHT, ADDED, MISSED] = [[255, 255, 255, 150], [255, 130, 0, 205], [40, 150, 255, 205]];
+const DIMMED = [0, 0, 0, 90];
+const $ = (selector) => document.querySelector(selector);
+const fixed = (value) => (value === null ? "n/a" : value.toFixed(2));
+let matches = [];
+let opened = 0;
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// COCO's run lengths go down each column. A character holds five bits of a run, and from the
+// fourth on, a run is stored as its difference from the one before the last.
+function decode(text, width, height) {
+  const [runs, mask] = [[], new Uint8Array(width * height)];
+  for (let at = 0; at < text.length; ) {
+    let [value, shift, bits] = [0, 0, 32];
+    for (; bits & 32; shift += 5) {
+      bits = text.charCodeAt(at++) - 48;
+      value |= (bits & 31) << shift;
+    }
+    if (bits & 16) value -= 2 ** shift;
+    runs.push(value + (runs.length > 2 ? runs.at(-2) : 0));
+  }
+  let start = 0;
+  runs.forEach((length, index) => mask.fill(index % 2, start, (start += length)));
+  return mask;
+}
+
+function masksLayer(truth, predicted, width, height) {
+  const pixels = new ImageData(width, height);
+  for (let at = 0; at < width * height; at++) {
+    const colour = [DIMMED, MISSED, ADDED, RIGHT][(truth?.[at] ?? 0) + 2 * (predicted?.[at] ?? 0)];
+    pixels.data.set(colour, 4 * ((at % height) * width + Math.floor(at / height)));
+  }
+  const layer = element("canvas", { width, height });
+  layer.getContext("2d").putImageData(pixels, 0, 0);
+  return layer;
+}
+
+function drawPrompt(pen, points, box, unit) {
+  pen.lineWidth = unit;
+  pen.strokeStyle = "#ffe000";
+  if (box.length) pen.strokeRect(...box[0], box[1][0] - box[0][0], box[1][1] - box[0][1]);
+  pen.strokeStyle = "#000";
+  for (const [x, y, isInside] of points) {
+    pen.beginPath();
+    if (isInside) pen.arc(x, y, 3 * unit, 0, 2 * Math.PI);
+    else pen.rect(x - 2.5 * unit, y - 2.5 * unit, 5 * unit, 5 * unit);
+    pen.fillStyle = isInside ? "#2ee66b" : "#ff4fa0";
+    pen.fill();
+    pen.stroke();
+  }
+}
+
+function view(picture, setting, layers, side, ariaLabel) {
+  const canvas = element("canvas", { role: "img", ariaLabel, ariaBusy: "true" });
+  const [place, , points, box] = picture.results[setting];
+  const onload = ({ target: photo }) => {
+    const { naturalWidth: width, naturalHeight: height } = photo;
+    const scale = side / Math.max(width, height);
+    [canvas.width, canvas.height] = [width, height].map((length) => Math.ceil(length * scale));
+    const pen = canvas.getContext("2d");
+    pen.fillRect(0, 0, canvas.width, canvas.height);
+    pen.scale(scale, scale);
+    pen.imageSmoothingEnabled = scale < 2;
+    if (layers.includes("photo")) pen.drawImage(photo, 0, 0);
+    const [truth, predicted] = [["truth", picture.truth], ["mask", picture.masks[place]]].map(
+      ([name, runs]) => (layers.includes(name) ? decode(runs, width, height) : null),
+    );
+    if (truth || predicted) pen.drawImage(masksLayer(truth, predicted, width, height), 0, 0);
+    if (layers.includes("prompt")) drawPrompt(pen, points, box, Math.max(side / 320, 2) / scale);
+    canvas.ariaBusy = null;
+  };
+  element("img", { onload, src: picture.photo });
+  return canvas;
+}
+
+const title = (each) => `${each.image}, object ${each.object}${each.category && ` (${each.category})`}`;
+
+function card(each) {
+  const layers = ["photo", "truth", "mask"];
+  const shown = each.picture
+    ? element(
+        "button",
+        { ariaLabel: `Enlarge ${title(each)}`, onclick: () => enlarge(matches.indexOf(each)) },
+        view(each.picture, data.shown[0], layers, 400, "SAM's errors"),
+      )
+    : element("div", { className: "absent" }, "No picture, to keep this file small.");
+  const figures = `tolerant F ${fixed(each.tolerant_f)}, rated ${fixed(each.rating)}`;
+  const caption = [element("b", {}, `IoU ${fixed(each.iou)}`), " ", element("small", {}, figures)];
+  caption.push(element("br"), element("span", { className: "name" }, title(each)));
+  return element("figure", {}, shown, element("figcaption", {}, ...caption));
+}
+
+function showMore() {
+  const cards = $("#cards");
+  const start = cards.children.length;
+  cards.append(...matches.slice(start, start + PAGE).map(card));
+  $("#more").hidden = cards.children.length === matches.length;
+  $("#count").textContent = `Showing ${cards.children.length} of ${matches.length} objects.`;
+  return cards.children[start];
+}
+
+function filter() {
+  const [text, tag, order] = ["#search", "#kind", "#order"].map((id) => $(id).value);
+  const words = text.toLowerCase().split(/\s+/);
+  const category = $("#class")?.selectedIndex ? $("#class").value : null;
+  matches = objects
+    .filter((each) => words.every((word) => title(each).toLowerCase().includes(word)))
+    .filter((each) => (!tag || each.tags.includes(tag)) && (category ?? each.category) === each.category)
+    .sort((a, b) => ORDERS[order](a) - ORDERS[order](b));
+  $("#cards").replaceChildren();
+  showMore();
+}
+
+function enlarge(index) {
+  const each = matches[(opened = index)];
+  const ticked = [...document.querySelectorAll("[name=layer]:checked")];
+  const isApart = $("#apart").checked;
+  $("#title").textContent = title(each);
+  $("#second").hidden = !$("#compare").checked;
+  for (const side of document.querySelectorAll(".sides > div:not([hidden])")) {
+    const setting = side.querySelector("select").selectedIndex;
+    const views = (isApart ? ticked.map((box) => [box]) : [ticked]).map((boxes) => {
+      const layers = boxes.map((box) => box.value);
+      const name = boxes.map((box) => box.parentNode.textContent.trim()).join(", ");
+      // Points mean nothing without the photo under them.
+      if (isApart && layers[0] === "prompt") layers.push("photo");
+      const canvas = view(each.picture, setting, layers, 1000, name);
+      return element("figure", {}, canvas, element("figcaption", {}, name));
+    });
+    side.querySelector("b").textContent = `IoU ${fixed(each.picture.results[setting][1])}`;
+    side.querySelector(".views").replaceChildren(...views);
+    side.querySelector(".views").classList.toggle("apart", isApart);
+  }
+  if (!$("dialog").open) $("dialog").showModal();
+}
+
+function step(direction) {
+  let index = opened;
+  do index = (index + direction + matches.length) % matches.length;
+  while (!matches[index].picture);
+  enlarge(index);
+}
+
+document.querySelectorAll(".sides select").forEach((select, side) => {
+  select.append(...data.settings.map((name) => element("option", {}, name)));
+  select.selectedIndex = data.shown[side];
+});
+$("#filters").oninput = filter;
+$("#more").onclick = () => showMore().querySelector("button")?.focus();
+$("dialog").onchange = () => enlarge(opened);
+$("#previous").onclick = () => step(-1);
+$("#next").onclick = () => step(1);
+$("#close").onclick = () => $("dialog").close();
+filter();

@@ -1,0 +1,88 @@
+"""The code that uses the recommended setting, and the commands to run next."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from samscope.audit.findings import Findings
+from samscope.audit.recommendation import Setting
+from samscope.audit.thresholds import GOOD_IOU, POOR_IOU
+from samscope.methods.registry import CLICKS, STRATEGIES
+from samscope.stats.estimates import MIN_N
+
+_OUTPUTS = {"single": "0", "first": "1", "confident": "1 + ratings[1:].argmax()"}
+
+
+class Step(NamedTuple):
+    text: str
+    code: str = ""
+
+
+def python_for(setting: Setting, points: Sequence[int]) -> str:
+    """It takes `image`, and as the prompt needs `box`, `points` and `labels`, or a `rough` mask."""
+    lines = ["import samscope", f"model = samscope.load_model({setting.model!r})"]
+    given = {"box": "box=box", "box_points": "points, labels, box"}.get(setting.prompt)
+    if setting.prompt in STRATEGIES:
+        model = ", model=model" * STRATEGIES[setting.prompt].needs_salience
+        sample = f"samscope.sample_points({setting.prompt!r}, image, {{}}, {{}}{model})"
+        lines += [
+            "# `rough` is a rough boolean mask of the object.",
+            f"inside = {sample.format('rough', points[0])}",
+            f"outside = {sample.format('~rough', points[1])}",
+            "points, labels = [*inside, *outside], [1] * len(inside) + [0] * len(outside)",
+        ]
+    elif setting.prompt == CLICKS:
+        lines.append("# `last_mask` is the result of the click before, or None.")
+        given = "points, labels, previous=last_mask"
+    lines.append(f"masks, ratings = model.predict(model.embed(image), {given or 'points, labels'})")
+    return "\n".join([*lines, f"mask = masks[{_OUTPUTS[setting.mask]}]"])
+
+
+def next_steps(found: Findings, audit: Mapping[str, Any]) -> list[Step]:
+    """`audit` has the command's `data` arguments, its `out` folder, and tuned models' `bases`."""
+    if found.objects.empty:
+        return [Step("See how your files were read.", _command("inspect", *audit["data"]))]
+    setting, rows = found.recommended.setting, found.outcomes
+    steps = [Step("To use this setting in Python:", python_for(setting, audit["points"]))]
+    if not found.has_intervals:
+        return [*steps, Step(f"Label at least {MIN_N} images, better 20, and audit again.")]
+    if 2 * found.near_misses.sum() > max((rows["iou"] < POOR_IOU).sum(), len(rows) / 5):
+        steps.append(Step("Look at the near misses first. Your labels may be what is off."))
+    if "box" not in found.prompts:
+        return [
+            *steps,
+            Step("Audit again with `box` in --prompts: tuning and segmenting use boxes."),
+        ]
+    by_box = max(
+        (each for each in found.settings if each[:2] == (setting.model, "box")),
+        key=lambda each: (each == setting, found.ious(each).mean()),
+    )
+    bands = [word for word in audit["data"] if word.startswith("--bands=")]
+    segment, boxes = (
+        ["segment", "NEW_IMAGES", "--out", "segmented", *bands],
+        ["--boxes", "BOXES.json"],
+    )
+    if found.ious(by_box).mean() >= GOOD_IOU:
+        command = _command(*segment, "--model", setting.model, *boxes, "--mask", by_box.mask)
+        return [*steps, Step("To segment new images from their boxes:", command)]
+    # Where an image's one object is a whole network of thin parts, a box says nothing.
+    is_network = found.kinds["tree_like"].mean() >= 0.5 and rows["image"].is_unique
+    tuned, base = Path(audit["out"], "tuned.safetensors"), audit["bases"].get(setting.model)
+    flags = ["--model", base or setting.model, "--prompt", "none" if is_network else "box"]
+    return [
+        *steps,
+        Step(
+            f"To do better, tune on {'more' if base else 'these'} labels. That reuses this audit's "
+            "encodings, and says whether it helped:",
+            _command("tune", *audit["data"], *flags, "--out", tuned),
+        ),
+        Step(
+            f"Then segment new images, {'with no prompt' if is_network else 'from their boxes'}:",
+            _command(*segment, "--model", tuned, *([] if is_network else boxes)),
+        ),
+    ]
+
+
+def _command(*words: object) -> str:
+    return shlex.join(["samscope", *map(str, words)])

@@ -1,0 +1,129 @@
+"""A small U-Net that draws a mask at the photo's own resolution, with hints from SAM or none."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from samscope.core.images import RGB
+from samscope.core.masks import Shape, fit_longest_side
+from samscope.models.features import INPUT_SIDE, fitted_shape
+
+_WIDTHS = (8, 16, 32, 48)
+# Of the coarsest level, where SAM's features join.
+STRIDE = 2 ** (len(_WIDTHS) - 1)
+# Logits are squeezed into this range, so that SAM's certainty can be overruled.
+SURE = 4.0
+_PLANES = 8
+_BLUR = 6
+
+# Rows and columns of a sheet: top, left, height and width. It may reach past the edges.
+Window = tuple[int, int, int, int]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """An image as the head sees it: at most 1024 px across, with SAM's embedding of it."""
+
+    planes: Tensor
+    embedding: Tensor
+    # The share of SAM's square that the image fills, across and down.
+    extent: tuple[float, float]
+
+    @classmethod
+    def of(cls, image: RGB, embedding: Tensor, stretches: bool) -> Self:
+        shape = fit_longest_side(image.shape, min(max(image.shape[:2]), INPUT_SIDE))
+        colours = cv2.resize(image, shape[::-1], interpolation=cv2.INTER_AREA).astype(np.float32)
+        # Faint lines stand out once the slow changes of light are taken away.
+        detail = colours - cv2.GaussianBlur(colours, (0, 0), _BLUR)
+        scaled = [(colours - colours.mean((0, 1))) / 64, detail / (2 * np.abs(detail).mean() + 1)]
+        planes = torch.from_numpy(np.dstack(scaled).clip(-SURE, SURE)).permute(2, 0, 1).half()
+        height, width = fitted_shape(image.shape, stretches)
+        extent = width / INPUT_SIDE, height / INPUT_SIDE
+        return cls(planes.to(embedding.device), embedding, extent)
+
+    @property
+    def shape(self) -> Shape:
+        return self.planes.shape[1], self.planes.shape[2]
+
+    def inputs(
+        self, window: Window, box: np.ndarray | None, logits: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """A window's fine planes and coarse embedding. `box` is in the sheet's own pixels."""
+        rows, columns = self._indices(window)
+        photo = self.cut(self.planes, window).float()
+        in_box = sams = torch.zeros_like(photo[:1])
+        if box is not None:
+            x0, y0, x1, y1 = box.tolist()
+            in_box = in_box + ((y0 <= rows) & (rows <= y1))[:, None] * (
+                (x0 <= columns) & (columns <= x1)
+            )
+        if logits is not None:
+            sams = (self._sample(logits[None], rows, columns) / SURE).tanh()
+        centres = (each.view(-1, STRIDE).float().mean(dim=1) for each in (rows, columns))
+        return torch.cat([photo, in_box, sams]), self._sample(self.embedding, *centres)
+
+    def cut(self, planes: Tensor, window: Window) -> Tensor:
+        """Past an edge, its pixels repeat."""
+        top, left, height, width = window
+        if min(top, left) >= 0 and top + height <= self.shape[0] and left + width <= self.shape[1]:
+            return planes[:, top : top + height, left : left + width]
+        rows, columns = self._indices(window)
+        return planes[:, rows][:, :, columns]
+
+    def _indices(self, window: Window) -> tuple[Tensor, Tensor]:
+        top, left, height, width = window
+        rows = torch.arange(top, top + height, device=self.planes.device)
+        columns = torch.arange(left, left + width, device=self.planes.device)
+        return rows.clamp(0, self.shape[0] - 1), columns.clamp(0, self.shape[1] - 1)
+
+    def _sample(self, square: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+        """From maps that cover SAM's square."""
+        across = (columns + 0.5) * self.extent[0] / self.shape[1]
+        down = (rows + 0.5) * self.extent[1] / self.shape[0]
+        grid = 2 * torch.stack(torch.meshgrid(across, down, indexing="xy"), dim=-1) - 1
+        return functional.grid_sample(
+            square[None].float(), grid[None], padding_mode="border", align_corners=False
+        )[0]
+
+
+class DetailHead(nn.Module):
+    """`channels` are those of SAM's embedding, or 0 for a head that does without SAM."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        pairs = list(zip((_PLANES, *_WIDTHS), _WIDTHS, strict=False))
+        self.down = nn.ModuleList(
+            nn.Sequential(_layer(before, width, stride=1 + (level > 0)), _layer(width, width))
+            for level, (before, width) in enumerate(pairs)
+        )
+        self.narrow = nn.ModuleList(nn.Conv2d(width, before, 1) for before, width in pairs[:0:-1])
+        self.up = nn.ModuleList(_layer(before, before) for before, _ in pairs[:0:-1])
+        self.hint = _layer(channels, _WIDTHS[-1], size=1) if channels else None
+        self.out = nn.Conv2d(_WIDTHS[0], 1, 1)
+        # It starts from SAM's own mask, where it is given one.
+        self.trust = nn.Parameter(torch.tensor(1.0))
+        nn.init.zeros_(self.out.weight)
+
+    def forward(self, planes: Tensor, embedding: Tensor) -> Tensor:
+        """(B, H, W) logits."""
+        if self.hint is None:  # The last plane has SAM's mask.
+            planes = functional.pad(planes[:, :-1], (0, 0, 0, 0, 0, 1))
+        levels = [planes.contiguous(memory_format=torch.channels_last)]
+        for block in self.down:
+            levels.append(block(levels[-1]))
+        values = levels.pop()
+        if self.hint is not None:
+            values = values + self.hint(embedding)
+        for narrow, block in zip(self.narrow, self.up, strict=True):
+            values = block(levels.pop() + functional.interpolate(narrow(values), scale_factor=2))
+        return SURE * (self.out(values)[:, 0] + self.trust * planes[:, -1])
+
+
+def _layer(before: int, after: int, stride: int = 1, size: int = 3) -> nn.Module:
+    convolution = nn.Conv2d(before, after, size, stride, size // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True))

@@ -1,0 +1,1 @@
+"""From a poor audit to usable masks: tuning a model, and segmenting new images with it."""
