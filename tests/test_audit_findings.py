@@ -37,7 +37,7 @@ def test_a_free_gain_from_the_mask_is_found_and_held_out():
     choice = found.recommended
     assert choice.setting == ("vit_b", "box", "single") and choice.is_winner
     assert choice.gain.ci_low < 0.09 < choice.gain.ci_high
-    assert "Use ViT-B with a box and its single-answer mask" in words(found)
+    assert "Use ViT-B with a box, taking its single-answer mask" in words(found)
     assert f"is {found.ious(choice.setting).mean():.2f} (95% interval" in words(found)
     assert "needs 3.0 clicks" in words(found)
 
@@ -70,6 +70,16 @@ def test_among_equal_settings_a_winner_is_rare_and_the_cheapest_is_recommended(i
     assert winners <= 5 and costlier <= 10
     flattery = np.mean([each.held_out.value for each in choices]) - 4 / 6
     assert abs(flattery) < 0.015
+
+
+def test_an_erratic_setting_is_out_once_a_better_one_is():
+    levels = {"confident": 0.85, "first": np.where(np.arange(12) < 3, 0.1, 0.92), "single": 0.85}
+    found = findings(
+        12,
+        iou=lambda _, s, rng: levels[s[2]] if s[1] == "box" else 0.92,
+        prompts=("box", "feedback"),
+    )
+    assert found.recommended.setting.prompt == "feedback"
 
 
 def test_five_images_can_show_a_better_setting_but_not_check_it():

@@ -7,10 +7,6 @@ ENCODED = {
 }
 
 
-def encoded_shard(wildcards):
-    return expand(rules.embed_images.output, model=PROMPTING.config["model"], **wildcards)
-
-
 rule import_clicks:
     """Read a PointPrompt set's logs into a table of prompts."""
     input:
@@ -190,7 +186,7 @@ rule score_people:
     """Score people's unaided clicks, and each strategy with as many points."""
     input:
         object_set=OBJECT_SET,
-        embedded=encoded_shard,
+        embedded=PROMPTING.shard_file(rules.embed_images.output),
         weights=ENCODED["weights"],
         salience=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
         source=PLAN.source_file(rules.fetch_source.output),
@@ -216,7 +212,7 @@ rule score_refinement:
     """Score simulated clicks that each refine the mask before, up to an IoU of 0.95."""
     input:
         object_set=OBJECT_SET,
-        embedded=encoded_shard,
+        embedded=PROMPTING.shard_file(rules.embed_images.output),
         weights=ENCODED["weights"],
     output:
         out=RESULTS / "refined/{dataset}/{shard}.parquet",

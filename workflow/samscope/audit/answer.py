@@ -114,8 +114,9 @@ def _how_it_fails(found: Findings) -> str:
         else f"No object falls under an IoU of {FAILURE_IOU}."
     ]
     if near := int(found.near_misses.sum()):
+        verb = "matches" if near == 1 else "match"
         sentences.append(
-            f"Of the {len(poor):,} under {POOR_IOU}, {near:,} match once 3 px are allowed for "
+            f"Of the {len(poor):,} under {POOR_IOU}, {near:,} {verb} once 3 px are allowed for "
             "(with the image at most 1024 px across). "
             "There SAM found the right object, and its edges or your labels lie a few pixels off."
         )
@@ -184,7 +185,8 @@ def _rating(found: Findings) -> str:
 def _clicks(found: Findings) -> str:
     if not found.clickers:
         return ""
-    goals = found.clicks(found.recommended.setting.model, found.clickers[0])
+    model, prompt, _ = found.recommended.setting
+    goals = found.clicks(model, prompt if prompt in found.clickers else found.clickers[0])
     goal, (clicks, missed) = next(iter(goals.items()))
     mean = f"{'at least ' if missed else ''}{number(clicks.value, '.1f')}"
     outcome = "seldom reaches" if 2 * missed > clicks.n else f"needs {mean} clicks on average for"

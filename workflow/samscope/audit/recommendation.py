@@ -94,16 +94,19 @@ def _distinct(ious: Mapping[Setting, np.ndarray]) -> list[Setting]:
 
 
 def _not_beaten(sums: np.ndarray, signs: np.ndarray) -> list[int]:
-    """The settings whose largest deficit to any other is one that chance could give.
+    """From the highest IoU down, until a setting's largest deficit is more than chance would give.
+
+    Those below it are out too, or an erratic one would outlast a better one that is steady.
 
     `sums` has each image's total IoU under each setting. Flipping the signs of whole images'
     differences gives that largest deficit by chance, which allows for how many settings there are.
     """
     flipped, kept = signs @ sums, []
-    for index in range(sums.shape[1]):
+    for index in np.argsort(-sums.sum(axis=0), kind="stable").tolist():
         deficits = sums - sums[:, [index]]
         spread = np.maximum(np.linalg.norm(deficits, axis=0), 1e-12)
         by_chance = ((flipped - flipped[:, [index]]) / spread).max(axis=1)
-        if np.mean(by_chance >= (deficits.sum(axis=0) / spread).max() - 1e-9) > _LEVEL:
-            kept.append(index)
+        if np.mean(by_chance >= (deficits.sum(axis=0) / spread).max() - 1e-9) <= _LEVEL:
+            break
+        kept.append(index)
     return kept

@@ -50,6 +50,5 @@ def prompt_explained(prompt: str) -> str:
 
 
 def in_words(setting: Setting) -> str:
-    return (
-        f"{label(setting.model)} with {prompt_in_words(setting.prompt)} and {MASKS[setting.mask]}"
-    )
+    model, prompt, mask = setting
+    return f"{label(model)} with {prompt_in_words(prompt)}, taking {MASKS[mask]}"

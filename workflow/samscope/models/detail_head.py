@@ -118,7 +118,11 @@ class DetailHead(nn.Module):
             levels.append(block(levels[-1]))
         values = levels.pop()
         if self.hint is not None:
-            values = values + self.hint(embedding)
+            # With a few images, the head would learn them by heart from SAM's features. So in
+            # training half of those are hidden, and for half of the crops all of them.
+            hinted = self.hint(functional.dropout(embedding, 0.5, self.training))
+            shown = torch.rand_like(hinted[:, :1, :1, :1]) < 0.5 if self.training else 0.5
+            values = values + hinted * shown
         for narrow, block in zip(self.narrow, self.up, strict=True):
             values = block(levels.pop() + functional.interpolate(narrow(values), scale_factor=2))
         return SURE * (self.out(values)[:, 0] + self.trust * planes[:, -1])

@@ -28,6 +28,10 @@ class PromptingPlan:
     def model_file(self, pattern: Any, key: str) -> Callable[[Any], str]:
         return lambda wildcards: str(pattern).format(model=self.config[key])
 
+    def shard_file(self, pattern: Any) -> Callable[[Any], str]:
+        """An input: the model's file for the job's own shard."""
+        return lambda wildcards: str(pattern).format(model=self.config["model"], **wildcards)
+
     def files(self, patterns: Any) -> Callable[[Any], list[str]]:
         """An input: the files of the job's data set, or of all that have its source."""
 

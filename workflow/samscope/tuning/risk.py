@@ -34,7 +34,8 @@ def signs_of(masks: Mask, ratings: NDArray[Any], output: int, box: NDArray[Any] 
     own = np.array(bounding_box(masks[output]))
     box = own if box is None else box
     shared = _area(np.append(np.maximum(own, box)[:2], np.minimum(own, box)[2:]))
-    parts = list(masks[:, *box_slices(bounding_box(masks.any(axis=0)))])
+    crop = box_slices(bounding_box(np.logical_or.reduce(masks)))
+    parts = [each[crop] for each in masks]
     mask = parts.pop(output)
     ious = [np.count_nonzero(mask & other) / np.count_nonzero(mask | other) for other in parts]
     inner = cv2.erode(np.pad(mask, 1).astype(np.uint8), np.ones((3, 3), np.uint8))
