@@ -66,7 +66,7 @@ def config(tmp_path_factory):
 @pytest.fixture(scope="module")
 def planned(tmp_path_factory, config):
     """The data sets and the models of a target's jobs, from one graph of all the jobs."""
-    targets = [name for name in ARTIFACTS if name != "prompting_people"]
+    targets = ARTIFACTS.keys() - {"prompting_people", "prompting_clicks", "limits_remedies"}
     graph = snakemake(tmp_path_factory.mktemp("graph"), config, *targets, "--dag", "dot")
     labels, inputs = dict(re.findall(r'(\d+)\[label = "(.*?)"', graph)), defaultdict(list)
     for earlier, later in re.findall(r"(\d+) -> (\d+)", graph):

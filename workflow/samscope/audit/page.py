@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from samscope.audit import causes, terms, thresholds
-from samscope.audit.gallery import gallery
 from samscope.audit.plots import scatter_plots
+from samscope.audit.showcase import gallery
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import PAST_LIMIT
 from samscope.datasets.skips import by_reason
@@ -16,7 +16,7 @@ from samscope.measures.difficulty import LOW_SEPARABILITY
 from samscope.measures.settings import FAILURE_IOU, TREE_LIKE_CPR
 from samscope.methods.feedback import MOST_CLICKS
 from samscope.methods.scores import CHOICES
-from samscope.render.pages import fill_page
+from samscope.render.templating import fill_page
 from samscope.stats.estimates import MIN_N
 
 _CONSTANTS = {

@@ -16,7 +16,7 @@ from samscope.datasets.unlabelled import Unlabelled
 from samscope.methods.scores import Row
 from samscope.render.closeups import CloseUp, jpeg_address
 from samscope.render.contact_sheet import paint_objects
-from samscope.render.pages import fill_page
+from samscope.render.templating import fill_page
 from samscope.tuning.applying import Segmenter
 
 REVIEW_COLUMNS = ["image", "object", "predicted_iou", "risk", "category", "area"]
