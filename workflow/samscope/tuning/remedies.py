@@ -1,6 +1,7 @@
 """Ways to make SAM better on a user's images. Each gives weights that `with_remedy` takes."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -68,6 +69,18 @@ def _tune_decoder(examples: Sequence[Example], steps: int, rng: Generator, label
     return decoder.mask_decoder
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The head's steps are too small to share, and on a busy machine threads wait on each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@_one_thread()
 def _train_head(
     examples: Sequence[Example], uses_sam: bool, steps: int, rng: Generator, label: str
 ) -> nn.Module:

@@ -1,0 +1,88 @@
+"""Rebuilds all that rests on the replication's bundle. Run it after `keep` has added a part."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from samscope.render.labels import label
+from samscope.render.numbers import number
+from samscope.stats.cells import read_cells
+
+ROOT = Path(__file__).resolve().parents[1]
+PUBLISHED = Path("results/replication")
+# The sweeps and the other plots are left to the reader to rebuild.
+TARGETS = """limits_table1 limits_table2 limits_table3 limits_controls limits_branching limits_kinds
+    limits_retina_roads limits_mask_choice limits_remedies limits_figure4 scorecard"""
+_HEADLINES = re.compile(r"(?<=<!-- findings -->\n).*(?=<!-- end -->)", re.DOTALL)
+
+
+def rebuild(folder: Path) -> None:
+    settings = [f"bundle={ROOT / PUBLISHED / 'bundle.zip'}", f"results_dir={folder}"]
+    command = [sys.executable, "-m", "snakemake", *TARGETS.split(), "--cores", "all", "--quiet"]
+    command += ["--snakefile", str(ROOT / "Snakefile"), "--config", *settings]
+    subprocess.run(command, cwd=folder, check=True)
+
+
+def files_from(folder: Path) -> dict[Path, bytes]:
+    """What each committed file should hold, by its path in the project."""
+    made = [
+        path
+        for target in TARGETS.split()
+        for pattern in ("tables/{}.csv", "tables/{}.md", "figures/{}.png")
+        if (path := folder / pattern.format(target)).exists()
+    ]
+    kinds = read_cells(folder / "tables/limits_kinds.csv")
+    reference = kinds.query("dataset == 'all_real' and model == 'vit_b' and statistic == 'miou'")
+    columns = reference[["objects", "value", "ci_low", "ci_high", "n"]]
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    texts = {
+        "README.md": _HEADLINES.sub(lambda _: _filled("headlines.md.jinja", folder), readme),
+        "docs/findings.md": _filled("findings.md.jinja", folder),
+        "workflow/samscope/audit/reference.csv": columns.round(3).to_csv(index=False),
+    }
+    copies = {PUBLISHED / path.relative_to(folder): path.read_bytes() for path in made}
+    return copies | {Path(name): text.encode() for name, text in texts.items()}
+
+
+def _filled(template: str, folder: Path) -> str:
+    def table(target: str) -> pd.DataFrame:
+        return pd.read_csv(folder / f"tables/{target}.csv", dtype=str, keep_default_na=False)
+
+    def cell(target: str, **keys: Any) -> dict[Any, str]:
+        """The one row with these keys."""
+        rows = table(target)
+        [row] = rows[(rows[list(keys)] == list(map(str, keys.values()))).all(axis=1)].to_dict(
+            "records"
+        )
+        return row
+
+    def figure(text: str, style: str = "z.2f") -> str:
+        return number(float(text or "nan"), style)
+
+    def interval(row: dict[Any, str], style: str = "z.2f") -> str:
+        value, low, high = (figure(row[name], style) for name in ("value", "ci_low", "ci_high"))
+        return f"{value} [{low}, {high}]"
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(ROOT / "docs/templates"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"figure": figure, "interval": interval, "label": label}
+    environment.globals |= {"cell": cell, "table": table}
+    return environment.get_template(template).render()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        rebuild(Path(scratch))
+        for name, content in files_from(Path(scratch)).items():
+            (ROOT / name).parent.mkdir(parents=True, exist_ok=True)
+            (ROOT / name).write_bytes(content)

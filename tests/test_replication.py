@@ -1,0 +1,55 @@
+"""What is committed of the replication is what its bundle gives."""
+
+import io
+import re
+import runpy
+import zipfile
+
+import pandas as pd
+import pytest
+
+from samscope.pipeline.bundle import read_manifest
+from samscope.pipeline.plan import Plan
+from support.workflow import CHECKOUT, shipped_config
+
+FOLDER = CHECKOUT / "results/replication"
+
+
+@pytest.fixture(scope="module")
+def rebuilt(tmp_path_factory):
+    publish, folder = (
+        runpy.run_path(str(CHECKOUT / "docs/publish.py")),
+        tmp_path_factory.mktemp("r"),
+    )
+    publish["rebuild"](folder)
+    return publish["files_from"](folder)
+
+
+def test_the_tables_and_the_findings_are_the_bundles(rebuilt):
+    committed = {path.relative_to(CHECKOUT) for path in FOLDER.glob("*/*")}
+    assert committed == {name for name in rebuilt if name.parts[0] == "results"}
+    for name, content in rebuilt.items():
+        if name.suffix == ".csv":  # Another CPU may round the last digit the other way.
+            ours, theirs = pd.read_csv(io.BytesIO(content)), pd.read_csv(CHECKOUT / name)
+            pd.testing.assert_frame_equal(ours, theirs, atol=2e-6, obj=str(name))
+        elif name.suffix == ".md":
+            assert content.decode() == (CHECKOUT / name).read_text(encoding="utf-8"), name
+
+
+def test_the_bundle_is_of_the_shipped_config_and_of_real_data():
+    kept = read_manifest(FOLDER / "bundle.zip")["config"]
+    shipped = Plan(shipped_config("replication.yaml")).config
+    assert (kept["datasets"], kept["seed"]) == (shipped["datasets"], shipped["seed"])
+    assert not [name for name, each in kept["datasets"].items() if each["kind"].startswith("demo")]
+
+
+def test_it_is_small_and_holds_numbers_alone():
+    assert sum(path.stat().st_size for path in FOLDER.rglob("*.*")) < 5e6
+    with zipfile.ZipFile(FOLDER / "bundle.zip") as archive:
+        for name in archive.namelist():
+            content = archive.read(name)
+            if name.endswith(".parquet"):
+                table = pd.read_parquet(io.BytesIO(content))
+                assert not {"mask", "xs", "ys", "box"} & set(table), name
+                content = table.to_csv().encode()
+            assert not re.search(rb"""(^|[\s,"'])[/~]\w*/""", content), name
