@@ -57,7 +57,8 @@ def test_where_points_lie():
 
 
 def test_a_miss_is_kept_and_each_strategy_gets_as_many_points(tmp_path, monkeypatch):
-    monkeypatch.delitem(STRATEGIES, "saliency")
+    without_network = {name: each for name, each in STRATEGIES.items() if name != "saliency"}
+    monkeypatch.setattr("samscope.papers.prompting.unaided.STRATEGIES", without_network)
     clicks = write_clicks(tmp_path, main=[CENTRE, EDGE, EDGE], supp=[CENTRE, OFF_THE_IMAGE])
     about = {
         "photo": str(save(tmp_path / "a.png", noise())),
