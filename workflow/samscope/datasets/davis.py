@@ -2,10 +2,9 @@
 
 from bisect import bisect
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
-from samscope.datasets.entries import Entry, LeftOut, Settings, require
+from samscope.datasets.entries import Entry, LeftOut, Settings, grouped_by_number, require
 from samscope.datasets.folders import pair_files
 from samscope.datasets.mask_files import MaskRules
 
@@ -18,11 +17,5 @@ _FIRST_FRAMES = """0 8 16 24 31 39 47 53 55 61 69 77 85 93 99 107 114 121 129 13
 def read_davis(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
     """Frames of one video aren't independent samples, so they form a group."""
     starts, rules = list(map(int, _FIRST_FRAMES.split())), MaskRules("binary", background=0)
-    for item in pair_files(require(root, "img"), require(root, "gt"), rules):
-        number = Path(item.image).stem
-        if isinstance(item, LeftOut):
-            yield item
-        elif number.isdecimal():
-            yield replace(item, group=f"video {bisect(starts, int(number))}")
-        else:
-            yield LeftOut(item.image, "its name isn't a number, so its video is unknown")
+    items = pair_files(require(root, "img"), require(root, "gt"), rules)
+    return grouped_by_number(items, "video", lambda number: bisect(starts, number))

@@ -1,7 +1,7 @@
 """What a reader yields: cheap descriptions of files, which only the owning shard then opens."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -52,6 +52,20 @@ class Entry:
     render: Callable[[], Mapping[str, RGB]] | None = None
     pairing: str = ""
     example: str = ""
+
+
+def grouped_by_number(
+    items: Iterable[Entry | LeftOut], unit: str, group_of: Callable[[int], int]
+) -> Iterator[Entry | LeftOut]:
+    """For images whose names are numbers, which tell the eye or video that each is from."""
+    for item in items:
+        number = Path(item.image).stem
+        if isinstance(item, LeftOut):
+            yield item
+        elif number.isdecimal():
+            yield replace(item, group=f"{unit} {group_of(int(number))}")
+        else:
+            yield LeftOut(item.image, f"its name isn't a number, so its {unit} is unknown")
 
 
 def mask_rules(settings: Settings, **fixed: Any) -> MaskRules:

@@ -1,7 +1,6 @@
 """Readers for the layouts in which the Limits paper's data sets are published."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from samscope.datasets.entries import (
     Entry,
     LeftOut,
     Settings,
+    grouped_by_number,
     mask_rules,
     read_mask_files,
     require,
@@ -23,15 +23,9 @@ _COPIES_OF_AN_EYE = 4
 def read_retina(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
     train = require(root, "Data/train")
     rules = mask_rules(settings, masks_are="binary", background=0)
-    for item in pair_files(train / "image", require(train, "mask"), rules, needs_photo=False):
-        number = Path(item.image).stem
-        if isinstance(item, LeftOut):
-            yield item
-        elif number.isdecimal():
-            # Each eye comes with two flips and a warp, which aren't independent samples.
-            yield replace(item, group=f"eye {int(number) // _COPIES_OF_AN_EYE}")
-        else:
-            yield LeftOut(item.image, "its name isn't a number, so its eye is unknown")
+    items = pair_files(train / "image", require(train, "mask"), rules, needs_photo=False)
+    # Each eye comes with two flips and a warp, which aren't independent samples.
+    return grouped_by_number(items, "eye", lambda number: number // _COPIES_OF_AN_EYE)
 
 
 def read_deepglobe(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
