@@ -59,7 +59,7 @@ def stock():
     "attend",
     [
         attention.attend_folded_fused,
-        attention.attend_folded_tiles,
+        attention.attend_folded,
         attention.attend_biased_tiles,
         attention.attend,
     ],

@@ -64,7 +64,7 @@ class Encoder(ABC):
         square = torch.zeros(len(images), INPUT_SIDE, INPUT_SIDE, 3, device=self._device)
         pixels = square.permute(0, 3, 1, 2)
         for padded, image in zip(pixels, images, strict=True):
-            planes = image.to(self._device).permute(2, 0, 1)
+            planes = image.to(self._device).permute(2, 0, 1).contiguous()
             padded[:, : image.shape[0], : image.shape[1]] = (planes - self._mean) / self._std
         # Features are small numbers, so fp16 stores them with three more bits than bf16 would.
         dtype = torch.float16 if self._is_bf16 else torch.float32

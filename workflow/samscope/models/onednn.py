@@ -40,3 +40,9 @@ class PackedLinear(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         return torch.ops.mkldnn._linear_pointwise(values, self._packed, self.bias, *self._after)
+
+    def plus(self, values: Tensor, addend: Tensor) -> Tensor:
+        """The layer's output and `addend`, summed before either is rounded."""
+        return torch.ops.mkldnn._linear_pointwise.binary(
+            values, addend, self._packed, self.bias, "add"
+        )

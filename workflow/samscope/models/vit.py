@@ -65,22 +65,24 @@ def _pack(block: Block) -> None:
 
 
 def _run_block(block: Block, tokens: Tensor) -> Tensor:
-    """(B, side, side, channels) in and out."""
+    """(B, side, side, channels) in and out. On a CPU it works in bands, which stay in cache."""
+    if tokens.is_cuda:
+        tokens = tokens + _attend(block, tokens)
+        return tokens + block.mlp(block.norm2(tokens))
+    for band in tokens.split(block.window_size or tokens.shape[1], dim=1):
+        band += _attend(block, band)
+    for band in tokens.flatten(0, 2).split(_CPU_MLP_ROWS):
+        band += block.mlp(block.norm2(band))
+    return tokens
+
+
+def _attend(block: Block, tokens: Tensor) -> Tensor:
     attention = block.attn
     projected = attention.qkv(block.norm1(tokens))
-    if block.window_size:
-        windows = _split_windows(projected, block.window_size, padding=attention.qkv.bias)
-        attended = _join_windows(_attend_grid(attention, windows), side=tokens.shape[1])
-    else:
-        attended = _attend_grid(attention, projected)
-    tokens = tokens + attention.proj(attended)
-
-    if tokens.is_cuda:
-        return tokens + block.mlp(block.norm2(tokens))
-    rows = tokens.flatten(0, 2)
-    for band in rows.split(_CPU_MLP_ROWS):  # So that the wide layer stays in cache.
-        band += block.mlp(block.norm2(band))
-    return rows.view_as(tokens)
+    if not block.window_size:
+        return attention.proj(_attend_grid(attention, projected))
+    windows = _split_windows(projected, block.window_size, padding=attention.qkv.bias)
+    return attention.proj(_join_windows(_attend_grid(attention, windows), *tokens.shape[1:3]))
 
 
 def _attend_grid(attention: Attention, projected: Tensor) -> Tensor:
@@ -99,20 +101,18 @@ def _attend_grid(attention: Attention, projected: Tensor) -> Tensor:
 
 def _split_windows(grid: Tensor, window: int, padding: Tensor) -> Tensor:
     """SAM pads with zeros and then projects. A zero projects to the bias, so we pad with that."""
-    batch, side, _, channels = grid.shape
-    extra = -side % window
-    padded = functional.pad(grid, (0, 0, 0, extra, 0, extra))
-    padded[:, side:] = padding
-    padded[:, :, side:] = padding
-    count = (side + extra) // window
-    windows = padded.view(batch, count, window, count, window, channels).transpose(2, 3)
-    return windows.reshape(-1, window, window, channels)
+    batch, height, width, channels = grid.shape
+    padded = functional.pad(grid, (0, 0, 0, -width % window, 0, -height % window))
+    padded[:, height:] = padding
+    padded[:, :, width:] = padding
+    windows = padded.view(batch, -1, window, padded.shape[2] // window, window, channels)
+    return windows.transpose(2, 3).reshape(-1, window, window, channels).contiguous()
 
 
-def _join_windows(windows: Tensor, side: int) -> Tensor:
+def _join_windows(windows: Tensor, height: int, width: int) -> Tensor:
     _, window, _, channels = windows.shape
-    count = -(-side // window)
-    grid = windows.view(-1, count, count, window, window, channels).transpose(2, 3)
-    padded = grid.reshape(-1, count * window, count * window, channels)
+    down, across = -(-height // window), -(-width // window)
+    grid = windows.view(-1, down, across, window, window, channels).transpose(2, 3)
+    padded = grid.reshape(-1, down * window, across * window, channels)
     # Given a mere slice, a linear layer copies its weights for every row of the grid.
-    return padded[:, :side, :side].contiguous()
+    return padded[:, :height, :width].contiguous()
