@@ -13,6 +13,8 @@ from segment_anything.modeling.transformer import Attention
 from torch import Tensor, nn
 from torch.nn import functional
 
+from samscope.models.onednn import linear, product
+
 # Image tokens that go through the last layers together on a CPU, so that they stay in cache.
 _CPU_TILE = 512
 
@@ -33,7 +35,7 @@ class FastMaskHead:
         self._learnt = torch.cat([head.iou_token.weight, head.mask_tokens.weight])
         # Each transposed convolution has a stride equal to its kernel, so it is a linear layer.
         self._upscalers = [
-            (layer.weight.permute(0, 2, 3, 1).flatten(1).contiguous(), layer.bias.repeat(4))
+            (layer.weight.permute(2, 3, 1, 0).flatten(0, 2).contiguous(), layer.bias.repeat(4))
             for layer in head.output_upscaling[::3]
         ]
 
@@ -70,7 +72,7 @@ class FastMaskHead:
             _split(attention.q_proj(queries), heads), attention.k_proj, image
         ).softmax(dim=-1)
         if _is_cheaper_folded(weights, project, image):
-            pooled = (weights.flatten(1, 2) @ image.values).unflatten(1, (heads, -1))
+            pooled = product(weights.flatten(1, 2), image.values).unflatten(1, (heads, -1))
             taken = pooled @ project.weight.unflatten(0, (heads, -1)).mT + project.bias.view(
                 heads, 1, -1
             )
@@ -88,10 +90,11 @@ class FastMaskHead:
         ).softmax(dim=2)
         values = _split(attention.v_proj(tokens), heads)
         if heads * tokens.shape[1] > project.in_features:
-            return image.values + project((weights.mT @ values).transpose(1, 2).flatten(2))
+            taken = (weights.mT @ values).transpose(1, 2).flatten(2)
+            return linear(taken, project.weight, project.bias).add_(image.values)
         # Each head's weights sum to 1, so each can carry its share of the bias.
         outputs = values @ project.weight.T.unflatten(0, (heads, -1)) + project.bias / heads
-        return torch.baddbmm(image.values, weights.flatten(1, 2).mT, outputs.flatten(1, 2))
+        return product(weights.flatten(1, 2).mT, outputs.flatten(1, 2)).add_(image.values)
 
     def _scores(self, tokens: Tensor, project: nn.Linear, image: ImageTokens) -> Tensor:
         """(B, heads, T, N) products of the prompt's tokens with the image's and their positions."""
@@ -102,24 +105,21 @@ class FastMaskHead:
             ).contiguous()
         if not _is_cheaper_folded(tokens, project, image):
             return tokens @ _projected(project, image, heads, self._placed[project]).mT
-        scores = tokens @ self._placed[project].mT + tokens @ project.bias.view(heads, -1, 1)
-        folded = tokens @ project.weight.unflatten(0, (heads, -1))
-        return torch.baddbmm(
-            scores.flatten(1, 2), folded.flatten(1, 2), image.values.mT.expand(len(folded), -1, -1)
-        ).view_as(scores)
+        folded = (tokens @ project.weight.unflatten(0, (heads, -1))).flatten(1, 2)
+        scores = product(folded, image.values.mT).unflatten(1, (heads, -1))
+        scores += tokens @ self._placed[project].mT
+        return scores.add_(tokens @ project.bias.view(heads, -1, 1))
 
     def _masks(self, image: Tensor, filters: Tensor) -> Tensor:
-        (first, first_bias), (second, second_bias) = self._upscalers
+        first, second = self._upscalers
         norm, batch = self._head.output_upscaling[1], len(image)
-        parts = []
+        shape, parts = norm.weight.shape, []
         for tile in image.split(
             image.shape[1] if image.is_cuda else max(_CPU_TILE // batch, 1), dim=1
         ):
-            coarse = torch.addmm(first_bias, tile.flatten(0, 1), first).view(-1, len(second))
-            coarse = functional.gelu(
-                functional.layer_norm(coarse, [len(second)], norm.weight, norm.bias, norm.eps)
-            )
-            fine = functional.gelu(torch.addmm(second_bias, coarse, second))
+            coarse = linear(tile.flatten(0, 1), *first).view(-1, *shape)
+            coarse = functional.layer_norm(coarse, shape, norm.weight, norm.bias, norm.eps)
+            fine = functional.gelu(linear(functional.gelu(coarse), *second))
             parts.append(filters @ fine.view(batch, -1, filters.shape[-1]).mT)
         # Each token has become 2 x 2 blocks of 2 x 2 pixels.
         blocks = torch.cat(parts, dim=2).view(batch, -1, self._side, self._side, 2, 2, 2, 2)
@@ -137,7 +137,7 @@ def _projected(
 ) -> Tensor:
     kept = {} if image.kept is None else image.kept
     if project not in kept:
-        by_head = _split(project(image.values), heads)
+        by_head = _split(linear(image.values, project.weight, project.bias), heads)
         kept[project] = by_head.contiguous() if placed is None else placed + by_head
     return kept[project]
 
