@@ -60,6 +60,14 @@ def test_it_holds_no_mask_point_or_path(kept, small_sam_path):
     assert str(small_sam_path.parent).encode() not in everything
 
 
+def test_a_table_is_kept_even_if_its_claims_controls_were_not_asked_for(kept):
+    folder, config, _ = kept
+    shutil.rmtree(folder / "out/controls")
+    snakemake(folder, config | {"keep_in": "other.zip"}, "keep")
+    with zipfile.ZipFile(folder / "other.zip") as archive:
+        assert "controls/more/0.parquet" in archive.namelist()
+
+
 def test_a_part_with_other_settings_is_refused(kept):
     folder, config, _ = kept
     before = (folder / "kept/bundle.zip").read_bytes()

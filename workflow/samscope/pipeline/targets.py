@@ -87,11 +87,13 @@ class Targets:
         return self._made_from(self._in_numbers())
 
     def finished(self) -> list[str]:
-        """All that those tables and plots are made from whose inputs are at hand."""
+        """For the tables and plots whose inputs are at hand: those, and their claims' controls."""
         if "keep_in" not in self._config:
             raise InputError("keep needs `keep_in` in the config, which names its bundle.")
         targets = [
-            each for each in self._in_numbers() if all(map(os.path.exists, self.tidy_files([each])))
+            each
+            for each in self._in_numbers()
+            if all(map(os.path.exists, chain(*self.inputs(each).values())))
         ]
         if not targets:
             raise InputError(f"keep finds no finished table's inputs in {self._plan.results}.")

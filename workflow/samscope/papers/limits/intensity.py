@@ -51,7 +51,7 @@ def draw_curves(table: pd.DataFrame) -> Drawing:
     shown = table[table["statistic"].isin(["separability", "miou"])]
     panels = shown.groupby(["statistic", "model"], sort=False)
     strongest = shown["alpha"].astype(float).max()
-    beyond = f", then {strongest:,.0f}" * int(strongest > STRONGEST_ALPHA)
+    beyond = f", and the last has {strongest:,.0f}" * int(strongest > STRONGEST_ALPHA)
     figure = new_figure(height=2.6)
     for axes, ((statistic, model), panel) in zip(
         figure.subplots(1, len(panels)), panels, strict=True
@@ -65,12 +65,11 @@ def draw_curves(table: pd.DataFrame) -> Drawing:
         # The whole scale, so that noise doesn't look like a trend. Chance separates a half.
         scale = (0 if statistic == "miou" else 0.5, 1.01)
         axes.set(title=label(model), ylabel=label(statistic), xticks=intensity, ylim=scale)
-        axes.set_xlabel(f"Intensity (α from 1 to {STRONGEST_ALPHA}{beyond})")
+        axes.set_xlabel("Intensity of style transfer")
         axes.grid(color="0.92", linewidth=0.6)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     notes = [f"Note: {note}." for note in table["note"].unique() if note] or [
         "Bands are 95% intervals."
     ]
-    return Drawing(
-        figure, table["stand_ins"], " ".join([f"Means over {table['n'].max()} objects.", *notes])
-    )
+    about = f"Means over {table['n'].max()} objects. α runs from 1 to {STRONGEST_ALPHA}{beyond}."
+    return Drawing(figure, table["stand_ins"], " ".join([about, *notes]))
