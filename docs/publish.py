@@ -18,7 +18,9 @@ ROOT = Path(__file__).resolve().parents[1]
 PUBLISHED = Path("results/replication")
 # The sweeps and the other plots are left to the reader to rebuild.
 TARGETS = """limits_table1 limits_table2 limits_table3 limits_controls limits_branching limits_kinds
-    limits_retina_roads limits_mask_choice limits_remedies limits_figure4 scorecard"""
+    limits_retina_roads limits_mask_choice limits_remedies limits_figure4 limits_figure8
+    prompting_table1 prompting_table2 prompting_table3 prompting_table4 prompting_mask_choice
+    prompting_people prompting_clicks prompting_corrections scorecard"""
 _HEADLINES = re.compile(r"(?<=<!-- findings -->\n).*(?=<!-- end -->)", re.DOTALL)
 
 
@@ -65,9 +67,9 @@ def _filled(template: str, folder: Path) -> str:
     def figure(text: str, style: str = "z.2f") -> str:
         return number(float(text or "nan"), style)
 
-    def interval(row: dict[Any, str], style: str = "z.2f") -> str:
+    def interval(row: dict[Any, str], style: str = "z.2f", unit: str = "") -> str:
         value, low, high = (figure(row[name], style) for name in ("value", "ci_low", "ci_high"))
-        return f"{value} [{low}, {high}]"
+        return f"{value}{unit} [{low}, {high}]"
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ROOT / "docs/templates"),
