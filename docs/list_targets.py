@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from samscope.papers.limits.needs import Roles
+from samscope.papers.limits.inputs import Roles
 from samscope.papers.registry import ARTIFACTS
 
 _HEADING = "| target | shows | roles |\n|---|---|---|\n"

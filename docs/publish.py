@@ -10,8 +10,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from samscope.render.labels import label
-from samscope.render.numbers import number
+from samscope.render.labels import label, number
 from samscope.stats.cells import read_cells
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -9,11 +9,11 @@ from sklearn.metrics import roc_auc_score
 
 from samscope.audit.thresholds import POOR_IOU
 from samscope.core.masks import bounding_box
-from samscope.core.points import Prompt
+from samscope.core.prompts import Prompt
 from samscope.datasets.object_set import read_object_set
+from samscope.methods.cached_sam import CachedSam
 from samscope.methods.scores import count_pixels, iou_of
-from samscope.methods.stored_sam import StoredSam
-from samscope.tuning.risk import EDGE_ERROR, Signs, signs_of
+from samscope.segment.risk import EDGE_ERROR, QualityFeatures, quality_features
 from support.workflow import shipped_config
 
 EDGE_ERRORS = (0, 0.0025, 0.005, 0.01, 0.02, 0.04)
@@ -21,21 +21,25 @@ EDGE_ERRORS = (0, 0.0025, 0.005, 0.01, 0.02, 0.04)
 
 def signs(results, model, name):
     embedded = sorted(results.glob(f"features/{model}/{name}/*.json"))
-    sam = StoredSam.load(results / f"weights/{model}.json", embedded, "cpu")
-    for picture in read_object_set(*sorted(results.glob(f"object_sets/{name}/[0-9]*"))):
-        features = sam.features(picture)
-        for _, truth in picture.masks():
-            box = np.array(bounding_box(truth))
+    sam = CachedSam.load(results / f"weights/{model}.json", embedded, "cpu")
+    for record in read_object_set(*sorted(results.glob(f"object_sets/{name}/[0-9]*"))):
+        features = sam.features(record)
+        for _, ground_truth in record.masks():
+            box = np.array(bounding_box(ground_truth))
             [decoded] = sam.decoder.decode(features, [Prompt(box=box)])
             masks, ratings = decoded.masks[0].numpy(), decoded.predicted_iou[0].numpy()
             output = 1 + ratings[1:].argmax()
-            iou = iou_of(*count_pixels(masks, truth, picture.void()))[output]
-            about = {"dataset": name, "image": picture.image, "poor": iou < POOR_IOU}
-            yield about | signs_of(masks, ratings, output, box)._asdict() | {"own": ratings[output]}
+            iou = iou_of(*count_pixels(masks, ground_truth, record.void()))[output]
+            about = {"dataset": name, "image": record.image, "poor": iou < POOR_IOU}
+            yield (
+                about
+                | quality_features(masks, ratings, output, box)._asdict()
+                | {"own": ratings[output]}
+            )
 
 
 def risks(rows, edge_error):
-    return Signs(*(rows[name] for name in Signs._fields)).risk(edge_error)
+    return QualityFeatures(*(rows[name] for name in QualityFeatures._fields)).risk(edge_error)
 
 
 def auroc(rows, values):

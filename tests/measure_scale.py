@@ -16,12 +16,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from samscope.core.parquet import write_table
-from samscope.core.project import PACKAGE
+from samscope.core.paths import PACKAGE
+from samscope.core.table_files import write_table
 from samscope.methods.registry import STRATEGIES
 from samscope.methods.scores import OUTPUT_COLUMNS
-from samscope.papers.prompting.regressions import FEATURES
-from samscope.papers.published import published_file
+from samscope.papers.artifacts import published_file
+from samscope.papers.prompting.tables.regressions import FEATURES
 from samscope.pipeline.sources import manifest
 from support.pointprompt import SUBSETS, key
 from support.workflow import shipped_config, snakemake

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from samscope.core.parquet import write_table
+from samscope.core.table_files import write_table
 from samscope.papers.claims import NEGATIVE, Claim
-from samscope.papers.prompting.headlines import _kmedoids_wins
-from samscope.papers.prompting.ious import Ious, against_clicks
-from samscope.papers.prompting.needs import PAPER_STRATEGIES
+from samscope.papers.prompting.claims import _kmedoids_wins
+from samscope.papers.prompting.inputs import PAPER_STRATEGIES
+from samscope.papers.prompting.tables.ious import Ious, against_clicks
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap
 from support.worlds import as_outputs, limits_world, prompting_world

@@ -14,8 +14,8 @@ from samscope.audit.causes import Causes
 from samscope.audit.next_steps import next_steps, python_for
 from samscope.audit.recommendation import Setting, recommend
 from samscope.cli.main import _parser
-from samscope.datasets.items import Item
-from samscope.methods.boundary import boundary_iou
+from samscope.datasets.user_data import Item
+from samscope.methods.boundary_metrics import boundary_iou
 from samscope.methods.registry import METHODS
 from samscope.methods.scores import CHOICES
 from samscope.stats.estimates import Bootstrap
@@ -156,7 +156,7 @@ def test_shape_is_named_where_it_matters_beyond_size():
 def test_masks_that_are_a_few_pixels_off_are_told_from_wrong_ones(shift, is_near):
     line = block(10, 10, 2, 40).T[:60, :60]
     found = findings(
-        8, iou=around(0.4), truth=line, mask=lambda _: np.roll(line, (shift, shift), (0, 1))
+        8, iou=around(0.4), ground_truth=line, mask=lambda _: np.roll(line, (shift, shift), (0, 1))
     )
     assert ("8 match once 3 px are allowed for" in words(found)) == is_near
 
@@ -232,13 +232,13 @@ def test_many_objects_in_few_images_support_no_claim():
 
 
 def test_boundary_iou_ignores_the_inside_and_the_void():
-    truth = block(10, 10, 40, 40)
-    assert boundary_iou(truth, truth) == 1
-    assert boundary_iou(np.zeros_like(truth), truth) == 0
+    ground_truth = block(10, 10, 40, 40)
+    assert boundary_iou(ground_truth, ground_truth) == 1
+    assert boundary_iou(np.zeros_like(ground_truth), ground_truth) == 0
     # The edges are 2 px wide here, so a mask that is 2 px short all round shares none of them.
-    assert boundary_iou(block(12, 12, 36, 36), truth) == 0
+    assert boundary_iou(block(12, 12, 36, 36), ground_truth) == 0
     swollen = block(6, 6, 48, 48)
-    assert boundary_iou(swollen, truth, void=swollen & ~truth) == 1
+    assert boundary_iou(swollen, ground_truth, void=swollen & ~ground_truth) == 1
 
 
 class _Steady:

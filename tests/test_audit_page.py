@@ -171,9 +171,13 @@ def test_it_fits_a_phone_in_a_dark_theme(browser, reports, name):
 
 
 def test_it_stays_small_at_10000_objects(browser, tmp_path):
-    truth = np.pad(np.ones((480, 480), bool), 80)
-    photo = save(tmp_path / "noise.png", noise(shape=truth.shape))  # The worst case for a JPEG.
-    found = findings(1000, 10, photo=photo, truth=truth, mask=lambda setting: truth)
+    ground_truth = np.pad(np.ones((480, 480), bool), 80)
+    photo = save(
+        tmp_path / "noise.png", noise(shape=ground_truth.shape)
+    )  # The worst case for a JPEG.
+    found = findings(
+        1000, 10, photo=photo, ground_truth=ground_truth, mask=lambda setting: ground_truth
+    )
     found.__dict__["outcomes"] = (
         found.rows("vit_b", "box")
         .assign(

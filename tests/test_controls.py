@@ -6,13 +6,11 @@ import pytest
 from skimage.morphology import skeletonize
 
 from samscope.core.masks import encode_rle, label_components
-from samscope.core.parquet import read_table, write_table
-from samscope.core.shards import Shard
-from samscope.datasets.object_set import Picture, read_object_set
-from samscope.datasets.writing import write_object_set
-from samscope.methods.boundary import contour_scores, distance_to
+from samscope.core.table_files import read_table, write_table
+from samscope.datasets.object_set import ImageRecord, Shard, read_object_set, write_object_set
+from samscope.methods.boundary_metrics import contour_scores, distance_to
 from samscope.methods.controls import convex_hull, filled_box, grown_truth
-from samscope.papers.limits.rescoring import score_controls
+from samscope.papers.limits.experiments.controls import score_controls
 from samscope.papers.limits.results import Results
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap
@@ -50,12 +48,16 @@ def test_contour_scores_of_an_empty_mask_and_of_errors_in_the_void():
 
 
 def test_a_model_that_gives_the_hull_scores_as_that_control(tmp_path):
-    truth = bar(4) | bar(4, 40)
+    ground_truth = bar(4) | bar(4, 40)
     with write_object_set(tmp_path / "set", "d") as writer:
         for name in "ab":
-            writer.add(Picture("d", name, name, *truth.shape), None, [("1", truth)])
+            writer.add(
+                ImageRecord("d", name, name, *ground_truth.shape), None, [("1", ground_truth)]
+            )
     row = {"dataset": "d", "image": "a", "object": "1", "model": "m", "stand_ins": ""}
-    write_table(tmp_path / "scores", pd.DataFrame([row | {"mask": encode_rle(convex_hull(truth))}]))
+    write_table(
+        tmp_path / "scores", pd.DataFrame([row | {"mask": encode_rle(convex_hull(ground_truth))}])
+    )
     score_controls(tmp_path / "set", [tmp_path / "scores"], tmp_path / "out")
     scores = read_table(tmp_path / "out").set_index("model")
     assert len(scores) == 4 and scores.loc["m"].equals(scores.loc["convex_hull"])
@@ -117,18 +119,18 @@ def test_a_draw_paints_all_its_shapes_in_one_pair_of_textures(tmp_path):
     with write_object_set(tmp_path / "textures", "textures") as writer:
         for colour in (10, 20, 30):
             writer.add(
-                Picture("t", str(colour), "", 4, 4), np.full((4, 4, 3), colour, np.uint8), None
+                ImageRecord("t", str(colour), "", 4, 4), np.full((4, 4, 3), colour, np.uint8), None
             )
     with write_object_set(tmp_path / "shapes", "shapes") as writer:
         compose_branching(
             read_object_set(tmp_path / "textures"), Shard("s"), writer, seed=0, draws=1
         )
     inside, outside, names = set(), set(), []
-    for picture in read_object_set(tmp_path / "shapes"):
-        layers, red = sum(mask.astype(int) for _, mask in picture.masks()), picture.pixels()[..., 0]
+    for record in read_object_set(tmp_path / "shapes"):
+        layers, red = sum(mask.astype(int) for _, mask in record.masks()), record.pixels()[..., 0]
         assert layers.max() == 1
         inside, outside = inside | set(red[layers == 1]), outside | set(np.unique(red[layers == 0]))
-        names.extend(picture.objects)
+        names.extend(record.objects)
     assert len(inside) == len(outside) == 1 and inside != outside and len(set(names)) == 15
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from samscope.core.store import Store
+from samscope.core.cache import Cache
 from support.layouts import block, grey, noise, save
 from support.workflow import copy_checkout, small_config, snakemake
 
@@ -70,7 +70,7 @@ def test_only_what_changed_is_made_again(tmp_path, small_sam_path, random_resnet
     ],
 )
 def test_a_damaged_entry_is_made_again(tmp_path, damage):
-    store, values = Store(tmp_path), np.random.default_rng(0).random(99)
+    store, values = Cache(tmp_path), np.random.default_rng(0).random(99)
 
     def read():
         return store.arrays(["a"], lambda: {"x": values})["x"], store.rows(

@@ -10,16 +10,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from samscope.bench.style_transfer import random_vgg, save_vgg
-from samscope.core.points import Prompt
+from samscope.core.prompts import Prompt
 from samscope.models import decoder, encoder
-from samscope.models.adapted import AdaptedDecoder
 from samscope.models.detail_head import DetailHead
-from samscope.models.features import Features
-from samscope.models.first_sam import SamDecoder, SamEncoder
-from samscope.models.style_features import StyleFeatures
+from samscope.models.encoder import Features
+from samscope.models.finetuned import FinetunedDecoder
+from samscope.models.sam1 import SamDecoder, SamEncoder
+from samscope.models.vgg import StyleFeatures
 from samscope.models.weights import find_weights
-from samscope.papers.prompting.training import mask_loss
-from samscope.synthesis.transfer import Style
+from samscope.papers.limits.experiments.style_transfer import Style
+from samscope.papers.prompting.experiments.finetuning import mask_loss
 from support.layouts import block, noise
 from support.networks import small_sam
 
@@ -87,7 +87,7 @@ def test_style_transfer(tmp_path, precision):
 
 @pytest.mark.parametrize("needs_prompt", [True, False])
 def test_a_detail_head(needs_prompt):
-    sam = AdaptedDecoder(SamDecoder(small_sam(), OTHER), "head", needs_prompt, DetailHead(32))
+    sam = FinetunedDecoder(SamDecoder(small_sam(), OTHER), "head", needs_prompt, DetailHead(32))
     stored = Features({"embedding": torch.zeros(32, 64, 64).half()}, block().shape, noise)
     with OneDevice():
         [decoded] = sam.decode(stored, [Prompt.checked(None, None, [1, 2, 30, 40])])

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from samscope.core.points import Prompt
-from samscope.measures.data_features import data_features
-from samscope.measures.prompt_features import PromptDescriber
-from samscope.papers.prompting.regressions import FEATURES, fit_features, held_out
+from samscope.core.prompts import Prompt
+from samscope.measures.prompting_features import PromptDescriber, data_features
+from samscope.papers.prompting.tables.regressions import FEATURES, fit_features, held_out
 from samscope.stats.estimates import Bootstrap
 
 # 31 rows by 41 columns in a 60 by 80 image: its diameter is 50, and the diagonal 100.

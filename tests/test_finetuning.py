@@ -9,27 +9,26 @@ import torch
 
 import samscope
 from samscope.core.errors import InputError
-from samscope.core.points import Prompt
-from samscope.datasets.object_set import Picture
-from samscope.models.checkpoint import load_sam
+from samscope.core.prompts import Prompt
+from samscope.datasets.object_set import ImageRecord
 from samscope.models.decoder import Decoder
-from samscope.models.features import Features
-from samscope.models.first_sam import SamDecoder
-from samscope.models.loading import find_sam_weights
-from samscope.papers.prompting.splits import split_groups
-from samscope.papers.prompting.training import Example, finetune, mask_loss
+from samscope.models.encoder import Features
+from samscope.models.predictor import find_sam_weights
+from samscope.models.sam1 import SamDecoder, load_sam
+from samscope.papers.prompting.experiments.finetuning import Example, finetune, mask_loss
+from samscope.papers.prompting.trials import split_groups
 from support.layouts import HEIGHT, WIDTH, block
 from support.networks import small_sam
 
 CPU = torch.device("cpu")
 
 
-def example(truth, features=None):
+def example(ground_truth, features=None):
     embedding = torch.randn(32, 64, 64, generator=torch.Generator().manual_seed(0))
     features = features or Features({"embedding": embedding}, (HEIGHT, WIDTH))
-    rows, columns = np.nonzero(truth)
+    rows, columns = np.nonzero(ground_truth)
     prompt = Prompt(np.array([[columns.mean(), rows.mean()], [1, 1]]), np.array([1, 0]))
-    return Example(prompt, lambda: features, lambda: truth)
+    return Example(prompt, lambda: features, lambda: ground_truth)
 
 
 def train(sam, checkpoint, max_epochs, training=None, validation=None):
@@ -40,10 +39,10 @@ def train(sam, checkpoint, max_epochs, training=None, validation=None):
 
 def test_the_losses_on_undecided_logits():
     # The object is the top half of the square, and the rest is padding.
-    logits, truth = torch.zeros(4, 4), np.ones((10, 20), bool)
+    logits, ground_truth = torch.zeros(4, 4), np.ones((10, 20), bool)
     dice = 1 - 2 * (8 * 0.5) / (16 * 0.25 + 8)
-    assert mask_loss(logits, truth, "dice") == pytest.approx(dice, abs=1e-5)
-    both = mask_loss(logits, truth, "dice_and_cross_entropy")
+    assert mask_loss(logits, ground_truth, "dice") == pytest.approx(dice, abs=1e-5)
+    both = mask_loss(logits, ground_truth, "dice_and_cross_entropy")
     assert both == pytest.approx(dice + math.log(2), abs=1e-5)
 
 
@@ -77,20 +76,20 @@ def test_it_stops_after_five_worse_epochs_and_keeps_the_best(tmp_path):
 @pytest.mark.slow
 def test_the_real_models_training_loss_falls(tmp_path):
     image = skimage.data.coffee()
-    truth = np.hypot(*np.ogrid[-130:270, -290:310]) < 110
+    ground_truth = np.hypot(*np.ogrid[-130:270, -290:310]) < 110
     features = samscope.load_model("vit_b", "cpu").embed(image)
     sam = load_sam(find_sam_weights("vit_b"))
-    history = train(sam, tmp_path / "checkpoint", 8, [example(truth, features)])
+    history = train(sam, tmp_path / "checkpoint", 8, [example(ground_truth, features)])
     print(losses := [round(epoch["training_loss"], 3) for epoch in history])
     assert losses[-1] < 0.9 * losses[0]
 
 
 def test_images_split_300_to_100_with_a_tenth_for_validation():
-    pictures = [Picture("d", str(n), str(n), 1, 1) for n in range(400)]
-    splits = split_groups(pictures, {}, seed=0)
+    records = [ImageRecord("d", str(n), str(n), 1, 1) for n in range(400)]
+    splits = split_groups(records, {}, seed=0)
     assert Counter(splits.values()) == {"train": 270, "validation": 30, "test": 100}
-    assert split_groups(pictures[::-1], {}, seed=0) == splits
-    listed = split_groups(pictures, {"d": [7, "9"]}, seed=0)
+    assert split_groups(records[::-1], {}, seed=0) == splits
+    listed = split_groups(records, {"d": [7, "9"]}, seed=0)
     assert {group for (_, group), side in listed.items() if side == "test"} == {"7", "9"}
     with pytest.raises(InputError, match="d has no '400'"):
-        split_groups(pictures, {"d": [400]}, seed=0)
+        split_groups(records, {"d": [400]}, seed=0)

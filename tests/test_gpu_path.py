@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 import torch
 
-from samscope.core.locks import claim_card
-from samscope.methods.stored_sam import count_on_device, count_on_host
+from samscope.methods.cached_sam import count_on_device, count_on_host
 from samscope.models import attention, vit
-from samscope.models.batching import Batcher, prefetch
-from samscope.models.first_sam import SamEncoder
-from samscope.models.hardware import resolve_device
+from samscope.models.devices import Batcher, prefetch, resolve_device
+from samscope.models.sam1 import SamEncoder
+from samscope.pipeline.run_lock import claim_gpu
 from support.layouts import block, corner, noise
 from support.networks import small_sam
 
@@ -69,8 +68,10 @@ def test_compiled_blocks_give_the_same_features(monkeypatch):
 def test_the_device_counts_as_the_host_does(void):
     masks = torch.rand(3, 4, *block().shape, generator=torch.Generator().manual_seed(0)) > 0.5
     shared = np.asfortranarray(corner(5))
-    truths = [shared, block(), shared]
-    assert (count_on_device(masks, truths, void) == count_on_host(masks, truths, void)).all()
+    ground_truths = [shared, block(), shared]
+    assert (
+        count_on_device(masks, ground_truths, void) == count_on_host(masks, ground_truths, void)
+    ).all()
 
 
 def test_jobs_get_a_card_each_and_a_killed_one_gives_its_card_back(tmp_path, monkeypatch):
@@ -92,8 +93,8 @@ def test_jobs_get_a_card_each_and_a_killed_one_gives_its_card_back(tmp_path, mon
 
 def test_without_a_card_no_job_waits_for_one(monkeypatch, capsys):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert claim_card(None) is None and not capsys.readouterr().err
-    assert claim_card(2) is None and "gpu=2, but finds 0 cards" in capsys.readouterr().err
+    assert claim_gpu(None) is None and not capsys.readouterr().err
+    assert claim_gpu(2) is None and "gpu=2, but finds 0 cards" in capsys.readouterr().err
 
 
 def test_a_card_that_torch_cannot_use_is_named(tmp_path, monkeypatch, capsys):

@@ -11,11 +11,11 @@ import transformers
 
 import samscope
 from samscope.core.errors import InputError
-from samscope.core.points import Prompt
-from samscope.models.loading import find_sam_weights, load_decoder
+from samscope.core.prompts import Prompt
+from samscope.models.finetuned import save_prompt_encoder
+from samscope.models.predictor import find_sam_weights, load_decoder
 from samscope.models.registry import HUB_NAMES
-from samscope.models.tuned_files import save_tuned
-from samscope.papers.prompting.training import Example, Trainer
+from samscope.papers.prompting.experiments.finetuning import Example, PromptEncoderTrainer
 from support.networks import save_small_hq_sam, save_small_sam, small_sam
 
 CPU = torch.device("cpu")
@@ -126,11 +126,11 @@ def test_a_tuned_prompt_encoder_loads_by_itself(tmp_path, request, family):
     examples = [Example(prompt, lambda: features, lambda: CUP)]
 
     decoder = load_decoder(base, CPU)
-    trainer = Trainer(decoder, "dice")
+    trainer = PromptEncoderTrainer(decoder, "dice")
     before = trainer.validate(examples)
     trainer.train(examples * 2)
     assert trainer.validate(examples) < before
-    save_tuned(path := tmp_path / "tuned.safetensors", decoder.prompt_encoder, base, "")
+    save_prompt_encoder(path := tmp_path / "tuned.safetensors", decoder.prompt_encoder, base, "")
 
     [expected] = decoder.decode(features, [prompt])
     loaded = samscope.load_model(path, "cpu", "fp32").predict(features, POINTS, LABELS)
@@ -166,7 +166,7 @@ def test_a_previous_mask_draws_the_real_sam_towards_it():
 def test_a_tuned_prompt_encoder_refuses_another_base(tmp_path, small_sam_path):
     base = find_sam_weights(str(shutil.copy(small_sam_path, tmp_path / "base.pth")))
     tuned = tmp_path / "tuned.safetensors"
-    save_tuned(tuned, load_decoder(base, CPU).prompt_encoder, base, "")
+    save_prompt_encoder(tuned, load_decoder(base, CPU).prompt_encoder, base, "")
     save_small_sam(tmp_path / "base.pth", seed=1)
     with pytest.raises(InputError, match="tuned on other weights than .*base.pth"):
         samscope.load_model(tuned)

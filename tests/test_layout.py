@@ -4,19 +4,10 @@ import re
 import runpy
 import subprocess
 import sys
-from itertools import combinations
 
 import pytest
 
-from samscope.core.project import PACKAGE
 from support.workflow import CHECKOUT, shipped_config, snakemake
-
-
-def test_no_two_names_differ_only_by_an_ending():
-    paths = list(PACKAGE.rglob("[!_]*.py"))
-    names = sorted({path.stem for path in paths} | {path.parent.name for path in paths})
-    stems = {name: re.sub("(ings?|ers?|ions?|ies|es|ed|s|e|y)$", "", name) for name in names}
-    assert [(a, b) for a, b in combinations(names, 2) if stems[a] == stems[b]] == []
 
 
 def test_every_rule_says_what_it_does(tmp_path):

@@ -10,9 +10,8 @@ import pytest
 
 import samscope
 from samscope.core.masks import bounding_box, box_slices, encode_rle
-from samscope.datasets.object_set import Picture
-from samscope.methods.evaluation import evaluate
-from samscope.methods.options import Counts, Options
+from samscope.datasets.object_set import ImageRecord
+from samscope.methods.evaluation import Counts, Options, evaluate
 from samscope.methods.registry import Method
 from samscope.methods.scores import select
 from support.layouts import block, corner, grey, noise, save
@@ -117,12 +116,14 @@ def test_a_mistake_is_explained(data, arguments, message):
 
 def test_a_control_needs_no_model():
     def filled_box(target, options):
-        filled = np.zeros_like(target.truth)
-        filled[box_slices(bounding_box(target.truth))] = True
+        filled = np.zeros_like(target.ground_truth)
+        filled[box_slices(bounding_box(target.ground_truth))] = True
         yield target.answer(filled)
 
-    picture = Picture("set", "a", "a", 60, 90, objects=["1"], object_rles=[encode_rle(corner(20))])
-    scores = evaluate([picture], Method("filled", filled_box), None, Options(Counts(0, 0)))
+    record = ImageRecord(
+        "set", "a", "a", 60, 90, objects=["1"], object_rles=[encode_rle(corner(20))]
+    )
+    scores = evaluate([record], Method("filled", filled_box), None, Options(Counts(0, 0)))
     assert select(scores, "oracle")["iou"].tolist() == [0.75]
 
 

@@ -11,7 +11,7 @@ import pytest
 from samscope.bench.style_transfer import random_vgg, save_vgg
 from samscope.papers.registry import ARTIFACTS
 from support.layouts import ISHAPE_SUBSETS, write_paper_data
-from support.networks import save_exported_salience, save_small_inpainter
+from support.networks import save_exported_saliency, save_small_inpainter
 from support.pointprompt import SUBSETS, key, write_pointprompt
 from support.workflow import CHECKOUT, shipped_config, snakemake
 
@@ -124,7 +124,7 @@ def assert_has_every_cell(table, published, ignored=()):
 def test_the_prompting_tables_have_every_published_cell(tmp_path, config, small_sam_path):
     config = deepcopy(config) | {"resamples": 20, "results_dir": "out"}
     config["models"]["vit_h"]["weights"] = str(small_sam_path)
-    config["models"]["dinov2"]["weights"] = str(save_exported_salience(tmp_path / "vst.pt2"))
+    config["models"]["dinov2"]["weights"] = str(save_exported_saliency(tmp_path / "vst.pt2"))
     config["prompting"] |= {
         "feedback_clicks": 1,
         "point_counts": {"inclusion": [], "exclusion": []},

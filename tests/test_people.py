@@ -9,15 +9,14 @@ import pytest
 
 from samscope.core.errors import InputError
 from samscope.core.masks import encode_rle
-from samscope.core.parquet import write_table
-from samscope.datasets.object_set import Picture
-from samscope.datasets.whats_the_point import read_clicks
-from samscope.methods.evaluation import evaluate
-from samscope.methods.options import Counts, Options
-from samscope.methods.own_model import OwnModel
+from samscope.core.table_files import write_table
+from samscope.datasets.object_set import ImageRecord
+from samscope.datasets.public_datasets import read_clicks
+from samscope.methods.custom_model import CustomModel
+from samscope.methods.evaluation import Counts, Options, evaluate
 from samscope.methods.registry import STRATEGIES, Method
+from samscope.papers.prompting.experiments.crowd_clicks import Placement, beside_strategies
 from samscope.papers.prompting.results import Results
-from samscope.papers.prompting.unaided import Placement, beside_strategies
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap
 from support.layouts import noise, save
@@ -58,19 +57,21 @@ def test_where_points_lie():
 
 def test_a_miss_is_kept_and_each_strategy_gets_as_many_points(tmp_path, monkeypatch):
     without_network = {name: each for name, each in STRATEGIES.items() if name != "saliency"}
-    monkeypatch.setattr("samscope.papers.prompting.unaided.STRATEGIES", without_network)
+    monkeypatch.setattr(
+        "samscope.papers.prompting.experiments.crowd_clicks.STRATEGIES", without_network
+    )
     clicks = write_clicks(tmp_path, main=[CENTRE, EDGE, EDGE], supp=[CENTRE, OFF_THE_IMAGE])
     about = {
         "photo": str(save(tmp_path / "a.png", noise())),
         "objects": ["7", "8"],
         "object_rles": [encode_rle(SQUARE)] * 2,
     }
-    pictures = [Picture("d", f"{name}.jpg", name, 60, 90, **about) for name in "ab"]
+    records = [ImageRecord("d", f"{name}.jpg", name, 60, 90, **about) for name in "ab"]
     method, model = (
         Method("human", partial(beside_strategies, clicks)),
-        OwnModel(FindsItFromInside(), "m"),
+        CustomModel(FindsItFromInside(), "m"),
     )
-    rows = evaluate(pictures, method, model, Options(Counts(1, 0)))
+    rows = evaluate(records, method, model, Options(Counts(1, 0)))
     counts = set(zip(rows["annotator"], rows["xs"].map(len), strict=True))
     assert counts == {("every_instance", 3), ("once_1", 1), ("once_2", 1)}
 

@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 from samscope.core.errors import UnusableFileError
-from samscope.datasets.photos import read_photo
+from samscope.datasets.image_files import read_photo
 from support.layouts import noise, save
 
 PHOTO = noise()

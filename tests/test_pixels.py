@@ -7,8 +7,8 @@ import pytest
 from PIL import Image, ImageFilter
 
 from samscope.core.errors import InputError, UnusableFileError
-from samscope.datasets.mask_files import MaskRules, read_labels
-from samscope.datasets.photos import read_photo
+from samscope.datasets.formats.mask_images import MaskRules, read_labels
+from samscope.datasets.image_files import read_photo
 from support.layouts import block, grey, noise, palette, save
 
 MASK = block()

@@ -8,18 +8,15 @@ import pytest
 import samscope
 from samscope.core.errors import UnusableFileError
 from samscope.core.json_files import write_json
-from samscope.core.parquet import read_table, write_table
-from samscope.core.points import Prompt
-from samscope.core.shards import Shard
+from samscope.core.prompts import Prompt
+from samscope.core.table_files import read_table, write_table
 from samscope.datasets.importing import import_shard
-from samscope.datasets.npy import read_npy
-from samscope.datasets.object_set import read_object_set
-from samscope.datasets.pointprompt import read_object_counts
-from samscope.datasets.writing import write_object_set
-from samscope.papers.prompting.clicks import score_clicks
-from samscope.papers.prompting.logs import import_clicks
-from samscope.pipeline.steps.fetching import fetch_weights
-from samscope.pipeline.steps.segmenting import embed_images
+from samscope.datasets.object_set import Shard, read_object_set, write_object_set
+from samscope.datasets.pointprompt import read_npy, read_object_counts
+from samscope.models.weights import fetch_weights
+from samscope.papers.prompting.experiments.click_logs import import_clicks
+from samscope.papers.prompting.experiments.clicks import score_clicks
+from samscope.pipeline.steps.inference import embed_images
 from support.layouts import corner, noise
 from support.pointprompt import GREEN, IOUS, RAMP, RED, ragged, save_npy, write_pointprompt
 
@@ -33,22 +30,22 @@ def root(tmp_path_factory):
 def pictures_of(root, subset, folder):
     with write_object_set(folder / "set", subset) as writer:
         import_shard(root, {"kind": "pointprompt", "subset": subset}, Shard(subset), 0, writer)
-    return {picture.image: picture for picture in read_object_set(folder / "set")}
+    return {record.image: record for record in read_object_set(folder / "set")}
 
 
 @pytest.mark.parametrize("subset", ["stop_sign", "dolphin_above", "breast"])
 def test_bytes_floats_and_the_rgb_label_read_alike(root, tmp_path, subset):
-    picture = pictures_of(root, subset, tmp_path)["1"]
-    assert np.array_equal(picture.pixels(), noise(1))
-    assert np.array_equal(picture.mask("1"), corner(6))
+    record = pictures_of(root, subset, tmp_path)["1"]
+    assert np.array_equal(record.pixels(), noise(1))
+    assert np.array_equal(record.mask("1"), corner(6))
 
 
 def test_a_seismic_image_is_converted_once_and_kept_scrambled_too(root, tmp_path):
-    pictures = pictures_of(root, "salt_dome", tmp_path)
-    once, twice = (pictures[name].pixels()[..., 0] for name in ("0", "0#converted_twice"))
+    records = pictures_of(root, "salt_dome", tmp_path)
+    once, twice = (records[name].pixels()[..., 0] for name in ("0", "0#converted_twice"))
     assert np.array_equal(once, ((RAMP + 1) / 2 * 255).astype(np.uint8))
     assert abs(np.corrcoef(twice.ravel(), RAMP.ravel())[0, 1]) < 0.4
-    assert not len(pictures["0#converted_twice"].objects)
+    assert not len(records["0#converted_twice"].objects)
 
 
 def test_logs_of_every_shape_become_one_table(root, tmp_path):
@@ -69,14 +66,14 @@ def test_logs_of_every_shape_become_one_table(root, tmp_path):
 def test_only_annotators_whose_logs_do_not_replay_get_a_warning(
     root, tmp_path, small_sam_path, capsys
 ):
-    picture = pictures_of(root, "cat", tmp_path)["0"]
+    record = pictures_of(root, "cat", tmp_path)["0"]
     fetch_weights(tmp_path / "weights", model="m", entry={"weights": str(small_sam_path)})
     inputs = tmp_path / "set", tmp_path / "weights", tmp_path / "embedded"
     embed_images(*inputs, store=str(tmp_path), device="cpu", precision="fp32")
     model = samscope.load_model(small_sam_path, "cpu", "fp32")
-    prompt, truth = Prompt.of(np.array(GREEN[0]), np.array(RED[0])), picture.mask("1")
-    mask = model.predict(model.embed(picture.pixels()), prompt.points, prompt.labels).masks[1]
-    iou = (mask & truth).sum() / (mask | truth).sum()
+    prompt, ground_truth = Prompt.of(np.array(GREEN[0]), np.array(RED[0])), record.mask("1")
+    mask = model.predict(model.embed(record.pixels()), prompt.points, prompt.labels).masks[1]
+    iou = (mask & ground_truth).sum() / (mask | ground_truth).sum()
     logs = [
         {"image": "0", "annotator": name, "step": 0, "logged_iou": logged, **prompt.to_row()}
         for name, logged in {"st1": iou, "st2": iou + 0.1, "st3": iou}.items()

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from samscope.core.parquet import write_table
+from samscope.core.table_files import write_table
 from samscope.methods.registry import STRATEGIES
 from samscope.methods.scores import OUTPUT_COLUMNS
 from samscope.papers.prompting.results import Results

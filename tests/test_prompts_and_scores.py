@@ -5,13 +5,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from samscope.core.masks import decode_rle, encode_rle
-from samscope.core.parquet import read_table, write_table
-from samscope.core.points import Prompt
-from samscope.datasets.object_set import Picture
-from samscope.datasets.writing import write_object_set
-from samscope.methods.box import box_with_points
+from samscope.core.prompts import Prompt
+from samscope.core.table_files import read_table, write_table
+from samscope.datasets.object_set import ImageRecord, write_object_set
+from samscope.methods.box_prompts import box_with_points
 from samscope.methods.scores import OUTPUT_COLUMNS, count_pixels, select
-from samscope.papers.limits.voting import vote_masks
+from samscope.papers.limits.experiments.synthetic_shapes import vote_masks
 from support.layouts import block, corner
 
 masks = arrays(bool, st.tuples(st.integers(1, 9), st.integers(1, 20))).filter(np.any)
@@ -52,9 +51,9 @@ def test_prompts_survive_their_table(tmp_path):
 
 
 def test_void_pixels_count_for_nothing():
-    truth, void = np.array([[[1, 1, 0, 0, 0]], [[0, 0, 1, 0, 0]]], bool)
+    ground_truth, void = np.array([[[1, 1, 0, 0, 0]], [[0, 0, 1, 0, 0]]], bool)
     predictions = np.array([[[1, 0, 1, 1, 0]], [[0, 0, 0, 0, 0]]], bool)
-    assert count_pixels(predictions, truth, void).T.tolist() == [[1, 1, 1], [0, 0, 2]]
+    assert count_pixels(predictions, ground_truth, void).T.tolist() == [[1, 1, 1], [0, 0, 2]]
 
 
 def test_each_selection_takes_its_own_output():
@@ -65,10 +64,10 @@ def test_each_selection_takes_its_own_output():
 
 
 def test_a_pixel_needs_four_of_seven_votes(tmp_path):
-    truth = np.arange(8)[None] < 5
+    ground_truth = np.arange(8)[None] < 5
     with write_object_set(tmp_path / "set", "trees") as writer:
         for variant in range(7):
-            writer.add(Picture("trees", f"a#{variant}", "a", 1, 8), None, [("a", truth)])
+            writer.add(ImageRecord("trees", f"a#{variant}", "a", 1, 8), None, [("a", ground_truth)])
     # Pixel k has 7 - k votes.
     scores = pd.DataFrame(
         {"image": f"a#{variant}", "mask": encode_rle(np.arange(8)[None] <= variant)}

@@ -8,11 +8,9 @@ from scipy.io import savemat
 
 from samscope.core.errors import InputError
 from samscope.core.masks import encode_rle
-from samscope.core.shards import Shard
 from samscope.datasets.importing import import_shard, list_images
-from samscope.datasets.object_set import read_object_set, read_skipped
-from samscope.datasets.survey import Survey
-from samscope.datasets.writing import write_object_set
+from samscope.datasets.object_set import Shard, read_object_set, read_skipped, write_object_set
+from samscope.datasets.summary import DatasetSummary
 from support import layouts
 from support.layouts import HEIGHT, WIDTH, block, corner, grey, noise, palette, save, square
 
@@ -37,77 +35,77 @@ def read(tmp_path_factory):
     return read
 
 
-def areas(picture):
-    return {name: int(mask.sum()) for name, mask in picture.masks()}
+def areas(record):
+    return {name: int(mask.sum()) for name, mask in record.masks()}
 
 
 def test_retina_groups_the_four_copies_of_an_eye(root, read):
     layouts.write_retina(root)
-    pictures, _ = read(root, kind="retina")
-    assert [p.group for p in pictures.values()] == ["eye 0"] * 4 + ["eye 1"] * 4
-    assert np.array_equal(pictures["0.png"].mask("1"), corner(2))
-    assert pictures["0.png"].stand_ins == "set (8 images for the paper's 80)"
+    records, _ = read(root, kind="retina")
+    assert [p.group for p in records.values()] == ["eye 0"] * 4 + ["eye 1"] * 4
+    assert np.array_equal(records["0.png"].mask("1"), corner(2))
+    assert records["0.png"].stand_ins == "set (8 images for the paper's 80)"
 
 
 def test_a_limit_draws_the_same_images_in_any_number_of_shards(root, read):
     layouts.write_retina(root)
-    pictures, skipped = read(root, kind="retina", limit=3)
+    records, skipped = read(root, kind="retina", limit=3)
     in_five, skipped_in_five = read(root, shards=5, kind="retina", limit=3)
-    assert len(pictures) == 3
+    assert len(records) == 3
     assert list(skipped.values()) == ["`limit` is 3"] * 5
-    assert (list(in_five), skipped_in_five) == (list(pictures), skipped)
+    assert (list(in_five), skipped_in_five) == (list(records), skipped)
 
 
 def test_the_papers_own_data_is_no_stand_in(root, read):
     layouts.write_brodatz(root, count=112)
-    pictures, _ = read(root, kind="brodatz")
-    assert [picture.stand_ins for picture in pictures.values()] == [""] * 112
+    records, _ = read(root, kind="brodatz")
+    assert [record.stand_ins for record in records.values()] == [""] * 112
 
 
 def test_deepglobe_pairs_files_that_lie_side_by_side(root, read):
     layouts.write_deepglobe(root)
-    pictures, skipped = read(root, kind="deepglobe")
-    assert (list(pictures), skipped) == (["98_sat.jpg", "99_sat.jpg"], {})
-    assert np.array_equal(pictures["99_sat.jpg"].mask("1"), corner(13))
+    records, skipped = read(root, kind="deepglobe")
+    assert (list(records), skipped) == (["98_sat.jpg", "99_sat.jpg"], {})
+    assert np.array_equal(records["99_sat.jpg"].mask("1"), corner(13))
 
 
 def test_massachusetts_in_its_native_layout(root, read):
     save(root / "train/map/1_15.tif", np.dstack([grey(block()), *[grey(block()) * 0] * 2]))
     save(root / "train/sat/1_15.tiff", noise())
-    [picture] = read(root, kind="massachusetts")[0].values()
-    assert (picture.image, areas(picture), picture.stand_ins) == ("1_15.tiff", {"1": 600}, "set")
+    [record] = read(root, kind="massachusetts")[0].values()
+    assert (record.image, areas(record), record.stand_ins) == ("1_15.tiff", {"1": 600}, "set")
 
 
 def test_dis_has_hashes_in_names_and_its_own_threshold(root, read):
     layouts.write_dis(root)
-    pictures, _ = read(root, kind="dis", split="DIS-VD", threshold=128)
-    assert np.array_equal(pictures["2#Aircraft#4#Helicopter#0_o.jpg"].mask("1"), corner(3))
+    records, _ = read(root, kind="dis", split="DIS-VD", threshold=128)
+    assert np.array_equal(records["2#Aircraft#4#Helicopter#0_o.jpg"].mask("1"), corner(3))
 
 
 def test_components_become_objects_on_request(root, read):
     layouts.write_dis(root, count=1)
-    [picture] = read(root, kind="dis", split="DIS-VD", split_components=True)[0].values()
-    assert areas(picture) == {"1.1": corner(3).sum(), "1.2": 5}
+    [record] = read(root, kind="dis", split="DIS-VD", split_components=True)[0].values()
+    assert areas(record) == {"1.1": corner(3).sum(), "1.2": 5}
 
 
 def test_ishape_has_16_bit_ids_from_1000(root, read):
     layouts.write_ishape(root)
-    pictures, skipped = read(root, kind="ishape", subset="log", split="val")
-    assert areas(pictures["0.jpg"]) == {"1001": corner(4).sum(), "1257": 400}
+    records, skipped = read(root, kind="ishape", subset="log", split="val")
+    assert areas(records["0.jpg"]) == {"1001": corner(4).sum(), "1257": 400}
     assert skipped == {("0.jpg", "7"): "ids under 1000 aren't objects"}
 
 
 def test_plittersdorf_pools_its_splits_by_video_and_fills_holes(root, read):
     layouts.write_plittersdorf(root)
-    pictures, _ = read(root, kind="plittersdorf")
-    assert [(p.group, areas(p)) for p in pictures.values()] == [("2021_07", {"1": 900})] * 2
+    records, _ = read(root, kind="plittersdorf")
+    assert [(p.group, areas(p)) for p in records.values()] == [("2021_07", {"1": 900})] * 2
 
 
 def test_voc_reads_indices_and_void(root, read):
     layouts.write_voc(root)
-    pictures, skipped = read(root, kind="voc", split="val")
-    assert areas(pictures["2007_1.jpg"]) == {"1": 600, "2": 64}
-    assert pictures["2007_1.jpg"].void().sum() == 24 * 34 - 600
+    records, skipped = read(root, kind="voc", split="val")
+    assert areas(records["2007_1.jpg"]) == {"1": 600, "2": 64}
+    assert records["2007_1.jpg"].void().sum() == 24 * 34 - 600
     assert list(skipped) == [("2007_absent.jpg", "")]
 
 
@@ -118,8 +116,8 @@ def test_coco_leaves_out_a_polygon_with_a_wild_point(root, read, wild):
     layouts.write_coco(root / "a.json", ["a.jpg"], annotations)
     save(root / "images/a.jpg", noise())
     splits = [{"annotations": "a.json", "images": "images"}]
-    pictures, skipped = read(root, kind="coco", splits=splits)
-    assert areas(pictures["a.jpg"]) == {"1": 100}
+    records, skipped = read(root, kind="coco", splits=splits)
+    assert areas(records["a.jpg"]) == {"1": 100}
     assert "missing, or far outside" in skipped["a.jpg", "2"]
 
 
@@ -137,9 +135,9 @@ def test_coco_takes_polygons_and_both_kinds_of_run_lengths(root, read, encoding)
     layouts.write_coco(root / "a.json", ["a.jpg", "absent.jpg"], annotations, encoding)
     save(root / "images/a.jpg", noise())
     splits = [{"annotations": "a.json", "images": "images"}]
-    pictures, skipped = read(root, kind="coco", splits=splits)
-    assert areas(pictures["a.jpg"]) == {"1": 100, "2": 600, "3": 3}
-    assert np.argwhere(pictures["a.jpg"].mask("3")).tolist() == [[1, 1], [2, 1], [3, 1]]
+    records, skipped = read(root, kind="coco", splits=splits)
+    assert areas(records["a.jpg"]) == {"1": 100, "2": 600, "3": 3}
+    assert np.argwhere(records["a.jpg"].mask("3")).tolist() == [[1, 1], [2, 1], [3, 1]]
     assert list(skipped) == [("a.jpg", "4"), ("a.jpg", "5"), ("a.jpg", "6"), ("absent.jpg", "")]
     signs, _ = read(root, kind="coco", splits=splits, categories=["stop sign"])
     assert areas(signs["a.jpg"]) == {"1": 100}
@@ -169,8 +167,8 @@ def test_names_as_people_give_them_are_paired(root, read, images, masks):
     save(root / masks / "orphan_mask.png", grey(block()))
     for junk in ("._a#1.JPG", "Thumbs.db"):
         (root / images / junk).write_bytes(b"\0")
-    pictures, skipped = read(root, kind="folder", images=images, masks=masks)
-    assert [areas(pictures[image])["1"] for image in pairs] == [30, 60, 90, 120]
+    records, skipped = read(root, kind="folder", images=images, masks=masks)
+    assert [areas(records[image])["1"] for image in pairs] == [30, 60, 90, 120]
     left_out = {image for image, _ in skipped}
     assert left_out == {"alone.png", "orphan_mask.png", "._a#1.JPG", "Thumbs.db"}
 
@@ -182,8 +180,8 @@ def test_each_unusable_file_is_listed_and_the_rest_are_read(root, read):
         save(root / f"masks/{name}.png", grey(mask))
     save(root / "images/twin.jpg", noise())
     (root / "images/cut.png").write_bytes(b"\x89PNG")
-    pictures, skipped = read(root, kind="folder", images="images", masks="masks")
-    assert list(pictures) == ["good.png"]
+    records, skipped = read(root, kind="folder", images="images", masks="masks")
+    assert list(records) == ["good.png"]
     assert skipped["empty.png", ""] == "it has no object"
     assert skipped["full.png", "1"] == "the mask fills the whole image"
     assert "can't be read" in skipped["cut.png", ""]
@@ -198,8 +196,8 @@ def test_a_name_in_another_encoding_is_listed_and_an_audits_folder_keeps_its_ima
         save(root / f"{name}_mask.png", grey(block()))
     save(root / "out/.samscope/b.png", noise())
     (root / "out/report.html").touch()
-    pictures, skipped = read(root, kind="folder", images=".", masks=".")
-    assert list(pictures) == ["out/a.png"]
+    records, skipped = read(root, kind="folder", images=".", masks=".")
+    assert list(records) == ["out/a.png"]
     names = (r"caf\xe9.png", r"caf\xe9_mask.png")
     assert skipped == {(name, ""): "its path isn't valid UTF-8" for name in names}
 
@@ -222,18 +220,18 @@ def test_a_wrong_layout_is_an_error(root, read):
 
 def test_real_busi_and_kvasir_need_only_config(samples, read):
     busi = samples / "busi/Dataset_BUSI_with_GT"
-    pictures, skipped = read(busi, kind="folder", images=".", masks=".")
-    assert len(pictures["benign/benign (100).png"].objects) == 2
+    records, skipped = read(busi, kind="folder", images=".", masks=".")
+    assert len(records["benign/benign (100).png"].objects) == 2
     assert skipped == {("normal/normal (50).png", ""): "it has no object"}
     kvasir = samples / "kvasir_seg/Kvasir-SEG"
-    pictures, skipped = read(kvasir, kind="folder", images="images", masks="masks")
-    assert ({len(picture.objects) for picture in pictures.values()}, skipped) == ({1}, {})
+    records, skipped = read(kvasir, kind="folder", images="images", masks="masks")
+    assert ({len(record.objects) for record in records.values()}, skipped) == ({1}, {})
 
 
 def test_real_retina_and_voc_masks_are_recognised_unaided(samples, read):
     retina = samples / "retina_blood_vessel/Data/train"
-    pictures, _ = read(retina, kind="folder", images="image", masks="mask")
-    assert {len(picture.objects) for picture in pictures.values()} == {1}
+    records, _ = read(retina, kind="folder", images="image", masks="mask")
+    assert {len(record.objects) for record in records.values()} == {1}
     voc = samples / "voc2012/VOCdevkit/VOC2012"
     guessed, _ = read(voc, kind="folder", images="JPEGImages", masks="SegmentationObject")
     native, _ = read(samples / "voc2012", kind="voc", split="trainval")
@@ -249,8 +247,8 @@ def test_crackforest_has_its_cracks_in_matlab_files(tmp_path):
     segments = (1 + block() + 2 * block(40, 5, 3, 3)).astype(np.uint8)
     savemat(tmp_path / "groundTruth/a.mat", {"groundTruth": {"Segmentation": segments}})
     (tmp_path / "groundTruth/b.mat").write_text("damaged")
-    survey = Survey(list_images(tmp_path, {"kind": "crackforest"}, "cracks", 0))
-    assert [np.array_equal(each.mask("1"), block()) for each in survey.pictures] == [True]
+    survey = DatasetSummary(list_images(tmp_path, {"kind": "crackforest"}, "cracks", 0))
+    assert [np.array_equal(each.mask("1"), block()) for each in survey.records] == [True]
     assert sorted(row[1] for row in survey.skipped) == ["b.jpg", "c.jpg"]
 
 
@@ -258,6 +256,6 @@ def test_davis_frames_have_one_object_and_are_grouped_by_video(tmp_path):
     for name in ("000", "007", "008", "344"):
         save(tmp_path / f"img/{name}.jpg", noise())
         save(tmp_path / f"gt/{name}.png", palette(block() + 2 * block(40, 5, 9, 9)))
-    pictures = Survey(list_images(tmp_path, {"kind": "davis345"}, "davis", 0)).pictures
-    assert sorted(each.group[6:] for each in pictures) == ["1", "1", "2", "50"]
-    assert [mask.sum() for _, mask in pictures[0].masks()] == [681]
+    records = DatasetSummary(list_images(tmp_path, {"kind": "davis345"}, "davis", 0)).records
+    assert sorted(each.group[6:] for each in records) == ["1", "1", "2", "50"]
+    assert [mask.sum() for _, mask in records[0].masks()] == [681]

@@ -9,10 +9,10 @@ from segment_anything import SamPredictor, sam_model_registry
 
 import samscope
 from samscope.core.masks import bounding_box
-from samscope.datasets.photos import read_photo
+from samscope.datasets.image_files import read_photo
 from samscope.methods.scores import OUTPUT_COLUMNS, SELECTIONS, count_pixels, select
-from samscope.models.checkpoint import load_sam
-from samscope.models.loading import find_sam_weights
+from samscope.models.predictor import find_sam_weights
+from samscope.models.sam1 import load_sam
 from support.bf16 import fast_bf16
 from support.reference import read_reference_mask, reference_rows
 

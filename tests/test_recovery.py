@@ -14,7 +14,7 @@ import pytest
 
 from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
-from samscope.core.locks import unlock_if_dead
+from samscope.pipeline.run_lock import unlock_if_dead
 from support.workflow import read_tables, samscope, small_config, write_config
 
 RUN = samscope("run", "limits_table2", "--cores", "2", "--configfile", "config.yaml")
@@ -123,6 +123,8 @@ def test_two_runs_download_into_one_cache_at_once(tmp_path):
     runs = [start(tmp_path / name, fetch, env=cache) for name in "ab"]
     assert [run.wait() for run in runs] == [0, 0]
     assert start(tmp_path / "c", fetch).wait() == 0
-    a, b, alone = (json.loads((tmp_path / f"{n}/out/weights/sam.json").read_text()) for n in "abc")
+    a, b, exclusive_lock = (
+        json.loads((tmp_path / f"{n}/out/weights/sam.json").read_text()) for n in "abc"
+    )
     assert a == b and a["path"].startswith(str(tmp_path / "hub"))
-    assert a["sha256"] == alone["sha256"]
+    assert a["sha256"] == exclusive_lock["sha256"]

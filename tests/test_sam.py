@@ -7,19 +7,18 @@ from torch.nn import functional
 import samscope
 from samscope.core.errors import InputError
 from samscope.core.masks import encode_rle
-from samscope.core.points import Prompt
-from samscope.datasets.object_set import Picture
-from samscope.methods.evaluation import evaluate
-from samscope.methods.feedback import add_click
-from samscope.methods.options import Counts, Options
-from samscope.methods.own_model import OwnModel
+from samscope.core.prompts import Prompt
+from samscope.datasets.object_set import ImageRecord
+from samscope.methods.cached_sam import CachedSam
+from samscope.methods.custom_model import CustomModel
+from samscope.methods.evaluation import Counts, Options, evaluate
 from samscope.methods.registry import METHODS
 from samscope.methods.scores import select
-from samscope.methods.stored_sam import StoredSam
+from samscope.methods.simulated_clicks import add_click
 from samscope.models import attention
-from samscope.models.feature_store import FeatureStore
-from samscope.models.features import fitted_shape
-from samscope.models.first_sam import SamDecoder
+from samscope.models.embedding_cache import EmbeddingCache
+from samscope.models.encoder import fitted_shape
+from samscope.models.sam1 import SamDecoder
 from samscope.models.upscaling import upscale_edges, upscale_whole
 from samscope.models.weights import find_weights
 from support.layouts import noise
@@ -158,23 +157,25 @@ def test_earlier_logits_are_refined_as_the_stock_predictor_does(model, features,
 
 
 def test_the_clicks_protocol_is_the_stock_predictors_loop(model, features, stock, small_sam_path):
-    truth, prompt, logits, expected = np.zeros(IMAGE.shape[:2], bool), Prompt(), None, []
-    truth[20:70, 100:220], mask = True, np.zeros_like(truth)
+    ground_truth, prompt, logits, expected = np.zeros(IMAGE.shape[:2], bool), Prompt(), None, []
+    ground_truth[20:70, 100:220], mask = True, np.zeros_like(ground_truth)
     for _ in range(3):
-        prompt = add_click(prompt, mask, truth, None)
+        prompt = add_click(prompt, mask, ground_truth, None)
         masks, ratings, small = stock.predict(prompt.points, prompt.labels, mask_input=logits)
         mask, logits = masks[ratings.argmax()], small[ratings.argmax()][None]
-        expected.append((mask & truth).sum() / (mask | truth).sum())
+        expected.append((mask & ground_truth).sum() / (mask | ground_truth).sum())
 
-    picture = Picture("", "", "", *truth.shape, objects=["1"], object_rles=[encode_rle(truth)])
-    stored = StoredSam(
+    record = ImageRecord(
+        "", "", "", *ground_truth.shape, objects=["1"], object_rles=[encode_rle(ground_truth)]
+    )
+    stored = CachedSam(
         SamDecoder(small_sam(), torch.device("cpu")), find_weights("m", str(small_sam_path))
     )
-    for segmenter in (stored, OwnModel(model, "m")):
+    for segmenter in (stored, CustomModel(model, "m")):
         segmenter.features = lambda _: features
         ious = {
             name: select(
-                evaluate([picture], METHODS[name], segmenter, Options(Counts(3, 0)), "confident"),
+                evaluate([record], METHODS[name], segmenter, Options(Counts(3, 0)), "confident"),
                 "confident",
             )["iou"].tolist()
             for name in ("clicks", "feedback")
@@ -211,6 +212,6 @@ def test_other_weights_under_a_papers_name_are_a_stand_in(small_sam_path):
 
 def test_the_store_checks_for_room_first(tmp_path, small_sam_path):
     with pytest.raises(InputError, match="MiB are free"):
-        FeatureStore(tmp_path, find_weights("sam", str(small_sam_path)), None, "fp32").require_room(
-            10**12, {"embedding": torch.zeros(1000)}
-        )
+        EmbeddingCache(
+            tmp_path, find_weights("sam", str(small_sam_path)), None, "fp32"
+        ).require_room(10**12, {"embedding": torch.zeros(1000)})

@@ -11,10 +11,10 @@ from pycocotools.coco import COCO
 
 import samscope
 from samscope.datasets.unlabelled import GivenBox
-from samscope.models.loading import find_sam_weights
-from samscope.models.tuned_files import save_remedy
-from samscope.tuning.applying import Segmenter
-from samscope.tuning.risk import signs_of
+from samscope.models.finetuned import save_finetuned_model
+from samscope.models.predictor import find_sam_weights
+from samscope.segment.inference import Segmenter
+from samscope.segment.risk import quality_features
 from support.browser import chromium, opened
 from support.commands import run
 from support.layouts import block, grey, noise, save
@@ -162,7 +162,9 @@ def test_a_box_is_read_or_refused(box, expected):
 def test_with_no_prompt_it_needs_a_model_tuned_for_that(tmp_path, small_sam_path):
     write_input(tmp_path)
     assert "needs a prompt" in segment(tmp_path, small_sam_path, boxes=None)
-    save_remedy(model := tmp_path / "all", {}, find_sam_weights(str(small_sam_path)), "none", {})
+    save_finetuned_model(
+        model := tmp_path / "all", {}, find_sam_weights(str(small_sam_path)), "none", {}
+    )
     assert segment(tmp_path, model, boxes=None) is None
     assert sorted(pd.read_csv(tmp_path / "images/out/review.csv")["image"]) == NAMES
 
@@ -197,7 +199,7 @@ def test_each_sign_of_a_poor_mask_raises_its_risk():
 
     def risk(mask, others=None, ratings=sure):
         masks = np.stack([mask, *[mask if others is None else others] * 3])
-        return signs_of(masks, ratings, 0, box).risk()
+        return quality_features(masks, ratings, 0, box).risk()
 
     good, ring = risk(block()), block() & ~block(11, 21, 18, 28)
     assert good < 0.15 and risk(block() & False) == 1

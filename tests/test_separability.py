@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import samscope
-from samscope.datasets.photos import read_photo
+from samscope.datasets.image_files import read_photo
+from samscope.measures.registry import SEPARABILITY
 from samscope.measures.separability import RECIPES, sweep_separability
-from samscope.measures.settings import SEPARABILITY
 from support.reference import read_reference_mask, reference_rows
 
 

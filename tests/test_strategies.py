@@ -10,21 +10,23 @@ from skimage.measure import shannon_entropy
 
 import samscope
 from samscope.audit.library import _pictures
-from samscope.core.points import Prompt
-from samscope.datasets.items import Item
-from samscope.methods.attempts import side_by_side
-from samscope.methods.evaluation import evaluate
-from samscope.methods.feedback import add_click
-from samscope.methods.options import Counts, Options
-from samscope.methods.own_model import OwnModel
+from samscope.core.prompts import Prompt
+from samscope.datasets.user_data import Item
+from samscope.methods.custom_model import CustomModel
+from samscope.methods.evaluation import Counts, Options, evaluate, side_by_side
+from samscope.methods.point_strategies import (
+    SaliencySampler,
+    _patch_entropies,
+    entropy,
+    max_distance,
+)
 from samscope.methods.registry import STRATEGIES
-from samscope.methods.saliency import SaliencySampler
-from samscope.methods.strategies import _patch_entropies, entropy, max_distance
-from samscope.models.salience_network import Salience
+from samscope.methods.simulated_clicks import add_click
+from samscope.models.saliency import SaliencyNetwork
 from samscope.models.weights import find_weights
-from samscope.papers.prompting.search import search_counts
+from samscope.papers.prompting.experiments.point_search import search_counts
 from support.layouts import HEIGHT, WIDTH, block, grey, noise
-from support.networks import save_exported_salience
+from support.networks import save_exported_saliency
 
 MASK_STRATEGIES = [name for name, strategy in STRATEGIES.items() if strategy.sample]
 FLAT = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
@@ -103,12 +105,12 @@ def test_max_distance_reaches_the_far_end_unless_its_axes_are_swapped():
 
 
 def test_saliency_includes_around_the_first_mask_and_excludes_outside_it(tmp_path):
-    weights = find_weights("vst", str(save_exported_salience(tmp_path / "vst.pt2")))
+    weights = find_weights("vst", str(save_exported_saliency(tmp_path / "vst.pt2")))
     spot, distraction = block(15, 35, 6, 10), block(45, 75, 10, 10)
     image = FLAT + np.uint8([255, 0, 0]) * (spot | distraction)[..., None]
-    salience = Salience(weights, torch.device("cpu"))
+    saliency = SaliencyNetwork(weights, torch.device("cpu"))
     sampler = SaliencySampler(
-        image, block(), 9, np.random.default_rng(0), lambda _: block(), salience
+        image, block(), 9, np.random.default_rng(0), lambda _: block(), saliency
     )
     points = sampler.inclusion(5)
     assert inside(points, block())[0] and inside(points, spot)[1:].all()
@@ -128,17 +130,17 @@ def test_saliency_gives_up_after_three_empty_masks():
 
 
 def test_dinov2_finds_an_object_on_a_plain_ground():
-    salience = Salience(find_weights("dinov2", "facebook/dinov2-small"), torch.device("cpu"))
-    values = salience(np.where(block()[..., None], noise(), 128).astype(np.uint8))
+    saliency = SaliencyNetwork(find_weights("dinov2", "facebook/dinov2-small"), torch.device("cpu"))
+    values = saliency(np.where(block()[..., None], noise(), 128).astype(np.uint8))
     assert values[block()].mean() > 0.5 > values[~block()].mean()
 
 
 def test_the_clicker_goes_to_the_centre_of_the_largest_error():
-    truth, spill = block(10, 20, 21, 21), block(40, 60, 11, 11)
-    first = add_click(Prompt(), truth & False, truth, None)
-    second = add_click(first, (truth & ~block(10, 20, 3, 3)) | spill, truth, None)
+    ground_truth, spill = block(10, 20, 21, 21), block(40, 60, 11, 11)
+    first = add_click(Prompt(), ground_truth & False, ground_truth, None)
+    second = add_click(first, (ground_truth & ~block(10, 20, 3, 3)) | spill, ground_truth, None)
     assert (second.points.tolist(), second.labels.tolist()) == ([[30, 20], [65, 45]], [1, 0])
-    assert add_click(second, truth | spill, truth, void=spill) is None
+    assert add_click(second, ground_truth | spill, ground_truth, void=spill) is None
 
 
 def test_the_search_alternates_until_nothing_changes():
@@ -157,15 +159,15 @@ def test_the_search_alternates_until_nothing_changes():
 def test_attempts_share_a_batch_and_no_prompt_is_decoded_twice():
     batches = []
 
-    class Recorder(OwnModel):
+    class Recorder(CustomModel):
         def segment(self, features, prompts, *rest):
             batches.append(len(prompts))
             return super().segment(features, prompts, *rest)
 
     model = Recorder(SimpleNamespace(embed=np.shape, predict=lambda *_, **__: (block(), [1])), "")
-    picture = next(_pictures([Item("a", noise(), {"1": block()}, {}, None)], ""))
+    record = next(_pictures([Item("a", noise(), {"1": block()}, {}, None)], ""))
     options = Options(Counts(2, 1))
     for names in (["random", "kmedoids", "random"], ["kmedoids", "entropy"]):
         method = side_by_side([(STRATEGIES[name], options) for name in names])
-        assert evaluate([picture], method, model, options)["prompt"].tolist() == names
+        assert evaluate([record], method, model, options)["prompt"].tolist() == names
     assert batches == [2, 1]

@@ -11,15 +11,15 @@ from PIL import Image
 import samscope
 from samscope.bench.style_transfer import random_vgg, save_vgg, textbook_transfer
 from samscope.core.errors import InputError
+from samscope.core.images import IMAGENET_MEAN, IMAGENET_STD
 from samscope.core.masks import resize_mask
-from samscope.datasets.photos import read_photo
-from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
-from samscope.models.style_features import StyleFeatures
-from samscope.models.texture_stem import TextureStem
+from samscope.datasets.image_files import read_photo
+from samscope.models.resnet import ResNetStem
+from samscope.models.vgg import StyleFeatures
 from samscope.models.weights import find_weights
-from samscope.synthesis.conditions import alphas
-from samscope.synthesis.lbfgs import BatchedLBFGS
-from samscope.synthesis.transfer import Style
+from samscope.papers.limits.experiments.lbfgs import BatchedLBFGS
+from samscope.papers.limits.experiments.style_transfer import Style
+from samscope.papers.limits.style_conditions import alphas
 from support.bf16 import fast_bf16
 from support.reference import read_reference_mask, reference_rows
 
@@ -81,7 +81,7 @@ def test_a_resnet_under_transformers_names_is_read_alike(tmp_path):
 
 def test_the_papers_resnet_is_a_stand_in_for_styles_but_not_for_textures():
     weights = find_weights("resnet18", "microsoft/resnet-18")
-    assert TextureStem(weights)(PHOTO).shape == (512, 512, 64) and weights.stand_in == ""
+    assert ResNetStem(weights)(PHOTO).shape == (512, 512, 64) and weights.stand_in == ""
     assert StyleFeatures(weights, torch.device("cpu")).stand_in == "style features from resnet18"
 
 

@@ -4,17 +4,23 @@ import torch
 from scipy import ndimage
 
 from samscope.core.masks import bounding_box, label_components
-from samscope.core.shards import Shard
-from samscope.datasets.object_set import Picture, read_object_set, read_skipped
-from samscope.datasets.writing import write_object_set
-from samscope.models.diffusion import DiffusionInpainter
-from samscope.models.weights import find_weights
-from samscope.pipeline.steps.fetching import fetch_weights
-from samscope.pipeline.steps.filling import inpaint_backgrounds
-from samscope.synthesis import warp
-from samscope.synthesis.composites import compose
-from samscope.synthesis.inpainting import biharmonic, hole_around, remove_object
-from samscope.synthesis.selection import select_objects
+from samscope.datasets.object_set import (
+    ImageRecord,
+    Shard,
+    read_object_set,
+    read_skipped,
+    write_object_set,
+)
+from samscope.models.stable_diffusion import DiffusionInpainter
+from samscope.models.weights import fetch_weights, find_weights
+from samscope.papers.limits.experiments import composites as warp
+from samscope.papers.limits.experiments.composites import choose_objects, compose
+from samscope.papers.limits.experiments.inpainting import (
+    biharmonic,
+    hole_around,
+    inpaint_backgrounds,
+    remove_object,
+)
 from support.layouts import HEIGHT, WIDTH, block, noise
 from support.networks import save_small_inpainter
 
@@ -36,23 +42,23 @@ def select(folder, count):
     }
     with write_object_set(folder / "source", "source") as writer:
         for name in "ab":
-            writer.add(Picture("source", name, name, HEIGHT, WIDTH), noise(), objects.items())
+            writer.add(ImageRecord("source", name, name, HEIGHT, WIDTH), noise(), objects.items())
     with write_object_set(folder / "selected", "styled") as writer:
         sources = read_object_set(folder / "source")
-        select_objects(sources, Shard("styled"), writer, count=count, side=120, seed=0)
+        choose_objects(sources, Shard("styled"), writer, count=count, side=120, seed=0)
     return read_object_set(folder / "selected")
 
 
 def test_objects_of_5_to_25_percent_are_selected_and_centre_cropped(tmp_path):
-    pictures = {picture.image: picture for picture in select(tmp_path, count=484)}
-    assert set(pictures) == {f"source/{i}:{name}" for i in "ab" for name in ("fits", "also fits")}
-    picture = pictures["source/a:fits"]
-    assert bounding_box(picture.mask(picture.image)) == (30, 20, 89, 59)
-    assert picture.stand_ins == "120 px for the paper's 512; 4 objects for the paper's 484"
+    records = {record.image: record for record in select(tmp_path, count=484)}
+    assert set(records) == {f"source/{i}:{name}" for i in "ab" for name in ("fits", "also fits")}
+    record = records["source/a:fits"]
+    assert bounding_box(record.mask(record.image)) == (30, 20, 89, 59)
+    assert record.stand_ins == "120 px for the paper's 512; 4 objects for the paper's 484"
 
 
 def test_every_photo_gives_one_object_before_any_gives_two(tmp_path):
-    assert [picture.group for picture in select(tmp_path, count=2)] == ["source/a", "source/b"]
+    assert [record.group for record in select(tmp_path, count=2)] == ["source/a", "source/b"]
 
 
 @pytest.mark.parametrize("kind", ["biharmonic", "diffusion"])
@@ -86,7 +92,7 @@ def test_an_object_that_is_always_flagged_is_left_out_and_listed(tmp_path):
     entry = {"weights": pipeline, "pipeline": True, "variant": "fp16"}
     fetch_weights(tmp_path / "sd.json", model="sd", entry=entry)
     with write_object_set(tmp_path / "selected", "styled") as writer:
-        writer.add(Picture("styled", "a", "a", 64, 64), PHOTO, [("a", MASK)])
+        writer.add(ImageRecord("styled", "a", "a", 64, 64), PHOTO, [("a", MASK)])
     paths = tmp_path / "selected", tmp_path / "out"
     inpaint_backgrounds(
         *paths,

@@ -8,12 +8,11 @@ import pytest
 
 from samscope.core.errors import InputError
 from samscope.core.json_files import read_json
-from samscope.core.parquet import read_table, write_table
-from samscope.core.spreadsheet import write_csv
-from samscope.measures.settings import CPR_SWEEP, DOGD_SWEEP
+from samscope.core.table_files import read_table, write_csv, write_table
+from samscope.measures.registry import CPR_SWEEP, DOGD_SWEEP
 from samscope.methods.scores import OUTPUT_COLUMNS
-from samscope.pipeline.steps.reporting import build_table
-from samscope.render.markup import Grid, to_latex, to_markdown
+from samscope.pipeline.steps.artifacts import build_table
+from samscope.render.tables import Grid, to_latex, to_markdown
 from support.workflow import CHECKOUT
 
 COUNT = 30
@@ -118,7 +117,7 @@ def test_users_text_stays_text(tmp_path):
 
 def test_files_of_a_later_format_are_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("samscope.core.parquet.FORMAT_VERSION", 2)
+        patch.setattr("samscope.core.table_files.FORMAT_VERSION", 2)
         write_table(tmp_path / "table", pd.DataFrame({"a": [1]}))
     (tmp_path / "record").write_text(json.dumps({"format": 2}))
     for read, name in ((read_table, "table"), (read_json, "record")):

@@ -3,9 +3,13 @@ import pytest
 
 from samscope.core.errors import InputError
 from samscope.core.masks import crop_to_object
-from samscope.core.shards import Shard
-from samscope.datasets.object_set import Picture, read_object_set, read_skipped
-from samscope.datasets.writing import write_object_set
+from samscope.datasets.object_set import (
+    ImageRecord,
+    Shard,
+    read_object_set,
+    read_skipped,
+    write_object_set,
+)
 from samscope.synthesis.trees import compose_trees, place_component
 from support.layouts import HEIGHT, WIDTH, block, corner
 
@@ -15,11 +19,11 @@ SPECK = block(55, 80, 2, 2)
 def compose(folder, colours, texture_pairs):
     with write_object_set(folder / "masks", "masks") as writer:
         for name, mask in {"corner": corner(10), "speck": SPECK}.items():
-            writer.add(Picture("masks", name, "eye", HEIGHT, WIDTH), None, [("1", mask)])
+            writer.add(ImageRecord("masks", name, "eye", HEIGHT, WIDTH), None, [("1", mask)])
     with write_object_set(folder / "textures", "textures") as writer:
         for colour in colours:
-            picture = Picture("textures", str(colour), "", 4, 4, stand_ins="flat colours")
-            writer.add(picture, np.full((4, 4, 3), colour, np.uint8), None)
+            record = ImageRecord("textures", str(colour), "", 4, 4, stand_ins="flat colours")
+            writer.add(record, np.full((4, 4, 3), colour, np.uint8), None)
     with write_object_set(folder / "trees", "trees") as writer:
         sources = read_object_set(folder / "masks"), read_object_set(folder / "textures")
         settings = {
@@ -50,18 +54,18 @@ def test_a_draw_by_area_seldom_takes_a_speck():
 
 
 def test_each_variant_paints_one_mask_with_a_new_pair_of_textures(tmp_path):
-    pictures = compose(tmp_path, colours=[10, 20, 30], texture_pairs=5)
+    records = compose(tmp_path, colours=[10, 20, 30], texture_pairs=5)
     pairs = set()
-    for picture in pictures:
-        [(_, mask)], red = picture.masks(), picture.pixels()[..., 0]
+    for record in records:
+        [(_, mask)], red = record.masks(), record.pixels()[..., 0]
         [inside], [outside] = np.unique(red[mask]), np.unique(red[~mask])
         assert inside != outside
         pairs.add((inside, outside))
-    assert len(pairs) == len(pictures) == 5
-    assert {(p.group, p.object_rles[0]) for p in pictures} == {
-        ("masks/eye", pictures[0].object_rles[0])
+    assert len(pairs) == len(records) == 5
+    assert {(p.group, p.object_rles[0]) for p in records} == {
+        ("masks/eye", records[0].object_rles[0])
     }
-    assert pictures[0].stand_ins == "5 texture pairs for the paper's 7; flat colours"
+    assert records[0].stand_ins == "5 texture pairs for the paper's 7; flat colours"
     assert read_skipped(tmp_path / "trees")["reason"].tolist() == ["no component has 50 pixels"]
 
 

@@ -12,22 +12,23 @@ import torch
 import samscope
 from samscope.core.images import digest_pixels
 from samscope.core.json_files import write_json
-from samscope.core.parquet import read_table
-from samscope.datasets.own_data import list_own
-from samscope.datasets.survey import Survey
-from samscope.datasets.writing import write_object_set
-from samscope.methods.stored_sam import StoredSam
-from samscope.models.feature_store import FeatureStore
-from samscope.models.loading import find_sam_weights, load_decoder
-from samscope.models.tuned_files import save_remedy
+from samscope.core.table_files import read_table
+from samscope.datasets.object_set import write_object_set
+from samscope.datasets.summary import DatasetSummary
+from samscope.datasets.user_data import list_user_data
+from samscope.finetuning import trainer as workshop
+from samscope.finetuning import training as remedies
+from samscope.finetuning.cross_validation import choose, cross_validate, make_folds
+from samscope.finetuning.training import Example, for_prompt
+from samscope.methods.cached_sam import CachedSam
+from samscope.models.embedding_cache import EmbeddingCache
+from samscope.models.finetuned import save_finetuned_model
+from samscope.models.predictor import find_sam_weights, load_decoder
+from samscope.papers.limits.experiments.finetuning import evaluate_finetuning
 from samscope.papers.limits.results import Results
 from samscope.papers.registry import ARTIFACTS
-from samscope.pipeline.steps.mending import try_remedies
-from samscope.pipeline.steps.segmenting import embed_images
+from samscope.pipeline.steps.inference import embed_images
 from samscope.stats.estimates import Bootstrap
-from samscope.tuning import remedies, workshop
-from samscope.tuning.examples import Example, for_prompt
-from samscope.tuning.validation import choose, cross_validate, make_folds
 from support.commands import line_scene, run, write_lines
 from support.layouts import block, grey, save
 from support.networks import save_small_hq_sam
@@ -55,8 +56,8 @@ def report_of(path):
         return json.loads(file.metadata()["report"])
 
 
-def iou(mask, truth):
-    return (mask & truth).sum() / (mask | truth).sum()
+def iou(mask, ground_truth):
+    return (mask & ground_truth).sum() / (mask | ground_truth).sum()
 
 
 @pytest.fixture(scope="module")
@@ -68,9 +69,9 @@ def tuned(tmp_path_factory, small_sam_path):
 
 
 def test_a_model_tuned_with_no_prompt_finds_new_lines(tuned):
-    model, (image, truth) = samscope.load_model(tuned[1]), line_scene(99)
+    model, (image, ground_truth) = samscope.load_model(tuned[1]), line_scene(99)
     masks, ratings = model.predict(features := model.embed(image))
-    assert iou(masks[0], truth) > 0.8 and ratings[1:].argmax() == 0 and 0.5 < ratings[0] <= 1
+    assert iou(masks[0], ground_truth) > 0.8 and ratings[1:].argmax() == 0 and 0.5 < ratings[0] <= 1
     boxed = model.predict(features, box=(0, 0, 44, 59)).masks[0]
     assert np.array_equal(boxed[:, :45], masks[0][:, :45]) and not boxed[:, 45:].any()
     held_out = report_of(tuned[1])["held_out"]
@@ -82,7 +83,7 @@ def test_it_resumes_with_nothing_encoded_or_trained_again(
 ):
     before, content = report_of(tuned[1]), tuned[1].read_bytes()
     monkeypatch.delattr(workshop, "fit")
-    monkeypatch.delattr("samscope.models.feature_store.load_encoder")
+    monkeypatch.delattr("samscope.models.embedding_cache.load_encoder")
     assert tune(*tuned, small_sam_path) is None
     printed = capsys.readouterr().out
     assert tuned[1].read_bytes() == content
@@ -136,7 +137,7 @@ def test_training_gets_only_its_own_images_and_copies_stay_together(
     monkeypatch.setattr(
         workshop,
         "fit",
-        lambda _, examples, *rest: seen.append({x.picture.image for x in examples}) or {},
+        lambda _, examples, *rest: seen.append({x.record.image for x in examples}) or {},
     )
     assert tune(data, tmp_path / "model", small_sam_path, "box") is None
     expected = [set(fold.training) for fold in make_folds(GROUPS[:6], 0) for _ in range(3)]
@@ -152,7 +153,7 @@ def test_a_gain_that_may_be_chance_is_not_taken():
 
 def test_the_single_mask_as_a_remedy_is_rated_highest(tmp_path, small_sam_path):
     base, image = find_sam_weights(str(small_sam_path)), line_scene(0)[0]
-    save_remedy(
+    save_finetuned_model(
         path := tmp_path / "single", {"single.is_preferred": torch.ones(())}, base, "box", {}
     )
     ours, plain = (
@@ -171,19 +172,19 @@ def test_each_remedy_for_boxes_learns_and_loads(tmp_path, small_sam_path, family
     base = find_sam_weights(str(tmp_path / "hq" if family == "hq" else small_sam_path))
     save(tmp_path / "images/a.png", image := np.dstack([grey(block())] * 3))
     save(tmp_path / "masks/a.png", grey(block()))
-    [picture] = Survey(list_own(tmp_path / "images", tmp_path / "masks", {})).pictures
+    [record] = DatasetSummary(list_user_data(tmp_path / "images", tmp_path / "masks", {})).records
     cpu = torch.device("cpu")
-    sam = StoredSam(load_decoder(base, cpu), base, [FeatureStore(tmp_path, base, cpu, "fp32")])
-    example = Example(for_prompt(replace(picture, digest=digest_pixels(image)), "box"), "box", sam)
+    sam = CachedSam(load_decoder(base, cpu), base, [EmbeddingCache(tmp_path, base, cpu, "fp32")])
+    example = Example(for_prompt(replace(record, digest=digest_pixels(image)), "box"), "box", sam)
     state = remedies.fit(remedy, [example], 20 if remedy == "decoder" else 2, 0, "")
-    save_remedy(path := tmp_path / "model.safetensors", state, base, "box", {})
+    save_finetuned_model(path := tmp_path / "model.safetensors", state, base, "box", {})
     data = samscope.read_dataset(tmp_path / "images", tmp_path / "masks")
     before, after = (
         samscope.evaluate(data, name, ["box", "clicks"], (1, 1)) for name in (base.source, path)
     )
     assert after["iou"][0] > before["iou"][0] + 0.05
     with pytest.raises(ValueError, match="needs points, a box or both"):
-        samscope.load_model(path).predict(sam.features(example.picture))
+        samscope.load_model(path).predict(sam.features(example.record))
 
 
 def test_bad_input_is_named_and_loses_nothing(tuned, tmp_path, small_sam_path):
@@ -201,7 +202,7 @@ def test_the_remedies_table_tests_on_a_half_that_is_never_tuned_on(
     tmp_path, small_sam_path, monkeypatch
 ):
     data, seen = write_lines(tmp_path, range(10)), set()
-    listing = list_own(*data, {})
+    listing = list_user_data(*data, {})
     with write_object_set(objects := tmp_path / "d/0", "images") as writer:
         for entry in listing.entries:
             listing.read(entry, writer)
@@ -211,11 +212,11 @@ def test_the_remedies_table_tests_on_a_half_that_is_never_tuned_on(
     monkeypatch.setattr(
         workshop,
         "fit",
-        lambda _, examples, *rest: seen.update(x.picture.image for x in examples) or {},
+        lambda _, examples, *rest: seen.update(x.record.image for x in examples) or {},
     )
     for labelled in (5, 10):
         settings = {"prompt": "none", "labelled": labelled, "store": tmp_path, "seed": 0}
-        try_remedies(
+        evaluate_finetuning(
             [objects], [embedded], weights, tmp_path / f"{labelled}", **settings, device="cpu"
         )
     tested = set(read_table(tmp_path / "5")["image"])

@@ -7,10 +7,10 @@ from samscope.audit.answer import answer
 from samscope.audit.causes import Causes
 from samscope.audit.findings import Findings
 from samscope.audit.next_steps import next_steps
-from samscope.audit.page import render_page
+from samscope.audit.report import render_page
 from samscope.core.masks import encode_rle
-from samscope.core.project import PACKAGE
-from samscope.datasets.object_set import Picture
+from samscope.core.paths import PACKAGE
+from samscope.datasets.object_set import ImageRecord
 from samscope.methods.scores import CHOICES
 from samscope.stats.estimates import Bootstrap
 from support.layouts import block
@@ -26,7 +26,7 @@ def findings(
     models=("vit_b",),
     prompts=("box",),
     photo="",
-    truth=TRUTH,
+    ground_truth=TRUTH,
     mask=lambda setting: np.roll(TRUTH, 9, axis=1),
     seed=0,
     **measures,
@@ -60,14 +60,14 @@ def findings(
         parts.append(rows.assign(iou_oracle=rows["iou_confident"], note="", stand_ins=""))
     masks = {
         "objects": list(map(str, range(per_image))),
-        "object_rles": [encode_rle(truth)] * per_image,
+        "object_rles": [encode_rle(ground_truth)] * per_image,
     }
-    pictures = {
-        name: Picture("images", name, name, *truth.shape, photo=str(photo), **masks)
+    records = {
+        name: ImageRecord("images", name, name, *ground_truth.shape, photo=str(photo), **masks)
         for name in objects["image"]
     }
     bootstrap = Bootstrap(200 if count < 1000 else 20, seed, student=True)
-    return Findings(objects, pd.concat(parts), pictures, models, prompts, bootstrap)
+    return Findings(objects, pd.concat(parts), records, models, prompts, bootstrap)
 
 
 def words(found):

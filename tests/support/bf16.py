@@ -6,7 +6,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-from samscope.models.hardware import resolve_precision
+from samscope.models.devices import resolve_precision
 
 _PRODUCTS = {"mm", "addmm", "bmm", "convolution", "convolution_backward"}
 

@@ -98,7 +98,7 @@ class _Redness(torch.nn.Module):
         return pixels[:, :1]
 
 
-def save_exported_salience(path):
+def save_exported_saliency(path):
     """In place of a user's saliency network: whatever is red is salient."""
     torch.export.save(torch.export.export(_Redness(), (torch.rand(1, 3, 224, 224),)), path)
     return path

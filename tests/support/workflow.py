@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from support.networks import save_exported_salience
+from support.networks import save_exported_saliency
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -83,7 +83,7 @@ def both_papers_config(folder, small_sam_path, random_resnet_path):
     config = small_config(small_sam_path, count=5)
     config["models"] |= {
         "resnet": {"weights": str(random_resnet_path)},
-        "red": {"weights": str(save_exported_salience(folder / "red.pt2"))},
+        "red": {"weights": str(save_exported_saliency(folder / "red.pt2"))},
     }
     config["limits"] |= {"texture_network": "resnet", "low_contrast": ["scenes"]}
     config["prompting"] = {

@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from samscope.core.parquet import write_table
-from samscope.core.spreadsheet import write_csv
+from samscope.core.table_files import write_csv, write_table
 from samscope.methods.scores import OUTPUT_COLUMNS
-from samscope.papers.kinds import Table
-from samscope.papers.prompting.needs import PAPER_STRATEGIES
-from samscope.papers.prompting.regressions import FEATURES
+from samscope.papers.artifacts import Table
+from samscope.papers.prompting.inputs import PAPER_STRATEGIES
+from samscope.papers.prompting.tables.regressions import FEATURES
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.cells import read_cells, to_table
 from samscope.synthesis.branching import LENGTHS, WIDTHS

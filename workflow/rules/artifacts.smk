@@ -7,7 +7,7 @@ TARGETS = Targets(
         "scores": rules.score_boxes.output,
         "votes": rules.vote_masks.output,
         "controls": rules.score_controls.output,
-        "mended": rules.try_remedies.output,
+        "mended": rules.evaluate_finetuning.output,
         "composites": rules.compose_images.output,
         "transfers": rules.transfer_style.output.transfers,
         "trials": TRIALS,
@@ -47,7 +47,7 @@ rule build_table:
         mem_mb=growing(4000),
         runtime=growing(180),
     params:
-        call=call("pipeline.steps.reporting:build_table", **ARTIFACT, bootstrap=BOOTSTRAP),
+        call=call("pipeline.steps.artifacts:build_table", **ARTIFACT, bootstrap=BOOTSTRAP),
         files=named_files,
         about=lambda wildcards: ARTIFACTS[wildcards.target].about,
     shell:
@@ -73,7 +73,7 @@ rule draw_plot:
         mem_mb=growing(4000),
         runtime=growing(60),
     params:
-        call=call("pipeline.steps.reporting:draw_plot", **ARTIFACT, bootstrap=BOOTSTRAP),
+        call=call("pipeline.steps.artifacts:draw_plot", **ARTIFACT, bootstrap=BOOTSTRAP),
         files=named_files,
         about=lambda wildcards: ARTIFACTS[wildcards.target].about,
     shell:
@@ -109,7 +109,7 @@ rule draw_gallery:
         mem_mb=growing(4000),
         runtime=growing(10),
     params:
-        call=call("pipeline.steps.reporting:draw_gallery", **ARTIFACT),
+        call=call("pipeline.steps.artifacts:draw_gallery", **ARTIFACT),
         files=named_files,
         about=lambda wildcards: ARTIFACTS[wildcards.target].about,
     shell:
@@ -136,7 +136,7 @@ rule scorecard:
         runtime=growing(60),
     params:
         call=call(
-            "pipeline.steps.reporting:score_claims",
+            "pipeline.steps.artifacts:score_claims",
             results={
                 name: TARGETS.settings(name) | TARGETS.claim_inputs(name)
                 for name in TARGETS.with_claims
@@ -157,7 +157,7 @@ for target, artifact in ARTIFACTS.items():
         name:
             target
         input:
-            lambda wildcards, target=target: plainly(TARGETS.files, target),
+            lambda wildcards, target=target: exit_on_input_error(TARGETS.files, target),
 
     workflow.get_rule(target).docstring = artifact.about
 
@@ -172,6 +172,6 @@ rule prompting:
     """Every table and figure of the Prompting paper."""
     input:
         # With none to build, asking for the first gives the message that says why.
-        lambda wildcards: plainly(
+        lambda wildcards: exit_on_input_error(
             TARGETS.files, *TARGETS.of_paper("prompting") or ["prompting_table1"]
         ),

@@ -8,8 +8,8 @@ if AUDIT:
             object_set=expand(OBJECT_SET, **AUDITED),
             embedded=expand(rules.embed_images.output, **AUDITED, allow_missing=True),
             weights=rules.fetch_weights.output,
-            salience=branch(
-                any(METHODS[name].needs_salience for name in AUDIT["prompts"]),
+            saliency=branch(
+                any(METHODS[name].needs_saliency for name in AUDIT["prompts"]),
                 then=expand(rules.fetch_weights.output, model=AUDIT["saliency_network"]),
                 otherwise=[],
             ),

@@ -15,7 +15,7 @@ rule bundle:
         mem_mb=growing(1000),
         runtime=growing(20),
     params:
-        call=call("pipeline.steps.packing:pack_bundle", config=PLAN.portable_config),
+        call=call("pipeline.bundle:pack_bundle", config=PLAN.portable_config),
         files=named_files,
     shell:
         STEP
@@ -24,7 +24,7 @@ rule bundle:
 rule keep:
     """Add the numbers behind each finished table to the bundle that `keep_in` names."""
     input:
-        files=lambda wildcards: plainly(TARGETS.finished),
+        files=lambda wildcards: exit_on_input_error(TARGETS.finished),
     log:
         RESULTS / "logs/keep.log",
     localrule: True
@@ -37,7 +37,7 @@ rule keep:
     params:
         # The bundle is no output, since Snakemake would delete it with its earlier parts.
         call=call(
-            "pipeline.steps.keeping:keep_numbers",
+            "pipeline.steps.update_bundle:keep_numbers",
             bundle=CONFIG.get("keep_in"),
             results=RESULTS,
             config=PLAN.portable_config,
@@ -66,7 +66,7 @@ if PLAN.bundled:
             mem_mb=growing(1000),
             runtime=growing(20),
         params:
-            call=call("pipeline.steps.packing:unpack_bundle", results=RESULTS),
+            call=call("pipeline.bundle:unpack_bundle", results=RESULTS),
             files=named_files,
             state=fingerprint(Path(CONFIG["bundle"]).expanduser()),
         shell:

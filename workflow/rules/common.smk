@@ -6,19 +6,19 @@ from pathlib import Path
 
 from samscope.core.errors import InputError
 from samscope.core.files import fingerprint
-from samscope.core.locks import mark_alive, sign_lock
-from samscope.core.project import PACKAGE, PROJECT
+from samscope.pipeline.run_lock import mark_alive, sign_lock
+from samscope.core.paths import PACKAGE, PROJECT
 from samscope.methods.registry import METHODS
-from samscope.papers.kinds import Chart, Gallery, Plot, Table
-from samscope.papers.limits.needs import LABELLED, models_on
-from samscope.papers.published import PUBLISHED, published_file
+from samscope.papers.artifacts import Chart, Gallery, Plot, Table
+from samscope.papers.limits.inputs import LABELLED, models_on
+from samscope.papers.artifacts import PUBLISHED, published_file
 from samscope.papers.registry import ARTIFACTS
 from samscope.pipeline.calls import call, named_files
-from samscope.pipeline.config_text import check_text, with_lines
+from samscope.pipeline.config import check_text, with_lines
 from samscope.pipeline.plan import Plan, conda_env, growing, one_of
 from samscope.pipeline.preflight import report_dry_run, require_data
-from samscope.pipeline.prompting import PromptingPlan
-from samscope.pipeline.record import RunRecord
+from samscope.pipeline.prompting_plan import PromptingPlan
+from samscope.pipeline.run_record import RunRecord
 from samscope.pipeline.targets import Targets
 
 mark_alive()
@@ -29,7 +29,7 @@ if not workflow.config_settings.configfiles and "bundle" not in config:
     configfile: str(PROJECT / "config/config.yaml")
 
 
-def plainly(function, *arguments):
+def exit_on_input_error(function, *arguments):
     """Stop on a user's mistake with its message and its line in the config, and no traceback."""
     try:
         return function(*arguments)
@@ -51,8 +51,8 @@ def finish_dry_run():
 
 
 for path in workflow.config_settings.configfiles:
-    plainly(check_text, Path(path))
-PLAN = plainly(Plan, config)
+    exit_on_input_error(check_text, Path(path))
+PLAN = exit_on_input_error(Plan, config)
 
 CONFIG = PLAN.config
 SEED = CONFIG["seed"]

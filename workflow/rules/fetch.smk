@@ -20,7 +20,7 @@ rule fetch_source:
         runtime=growing(600),
     params:
         call=call(
-            "pipeline.steps.reading:fetch_source",
+            "pipeline.steps.datasets:fetch_source",
             folder=lambda wildcards: PLAN.sources[wildcards.source].folder,
             also=lambda wildcards: PLAN.sources[wildcards.source].also,
             archives=lambda wildcards: PLAN.sources[wildcards.source].archives,
@@ -48,7 +48,7 @@ rule fetch_weights:
         runtime=growing(120),
     params:
         call=call(
-            "pipeline.steps.fetching:fetch_weights",
+            "models.weights:fetch_weights",
             model=lambda wildcards: wildcards.model,
             entry=lambda wildcards: CONFIG["models"][wildcards.model],
         ),

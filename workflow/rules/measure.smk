@@ -14,7 +14,7 @@ rule measure_shapes:
         runtime=growing(60),
     params:
         call=call(
-            "pipeline.steps.objects:measure_shapes", settings=CONFIG["tree_likeness"], seed=SEED
+            "pipeline.steps.measures:measure_shapes", settings=CONFIG["tree_likeness"], seed=SEED
         ),
         files=named_files,
     shell:
@@ -40,7 +40,7 @@ rule measure_textures:
         runtime=growing(180),
     params:
         call=call(
-            "pipeline.steps.objects:measure_textures",
+            "pipeline.steps.measures:measure_textures",
             settings=PLAN.texture_settings,
             store=STORE / "textures",
             seed=SEED,

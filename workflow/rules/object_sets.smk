@@ -20,7 +20,7 @@ rule import_dataset:
         runtime=growing(120),
     params:
         call=call(
-            "pipeline.steps.reading:import_dataset",
+            "pipeline.steps.datasets:import_dataset",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset(),
             seed=SEED,
@@ -46,7 +46,7 @@ rule generate_demo:
         runtime=growing(10),
     params:
         call=call(
-            "pipeline.steps.generating:generate_demo",
+            "pipeline.steps.datasets:generate_demo",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset(),
             seed=SEED,
@@ -75,7 +75,7 @@ rule compose_trees:
         runtime=growing(30),
     params:
         call=call(
-            "pipeline.steps.generating:compose_trees",
+            "papers.limits.experiments.synthetic_shapes:compose_trees",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset(),
             seed=SEED,
@@ -103,7 +103,7 @@ rule compose_branching:
         runtime=growing(30),
     params:
         call=call(
-            "pipeline.steps.generating:compose_branching",
+            "papers.limits.experiments.synthetic_shapes:compose_branching",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset("draws"),
             seed=SEED,
@@ -129,7 +129,7 @@ rule list_skipped:
         mem_mb=growing(1000),
         runtime=growing(10),
     params:
-        call=call("pipeline.steps.reading:list_skipped"),
+        call=call("pipeline.steps.datasets:list_skipped"),
         files=named_files,
     shell:
         STEP

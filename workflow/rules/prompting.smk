@@ -24,7 +24,7 @@ rule import_clicks:
         runtime=growing(20),
     params:
         call=call(
-            "papers.prompting.logs:import_clicks",
+            "papers.prompting.experiments.click_logs:import_clicks",
             dataset=lambda wildcards: wildcards.dataset,
             subset=PROMPTING.subset,
         ),
@@ -51,7 +51,7 @@ rule score_clicks:
         gpu=CONFIG["gpus_per_job"],
     params:
         call=call(
-            "papers.prompting.clicks:score_clicks",
+            "papers.prompting.experiments.clicks:score_clicks",
             subjects=PROMPTING.subjects,
             feedback_clicks=PROMPTING.setting("feedback_clicks"),
             reported_step=PROMPTING.setting("reported_step"),
@@ -65,7 +65,7 @@ rule search_points:
     """Find each strategy's best counts, and score it alone and crossed with the clicks."""
     input:
         **ENCODED,
-        salience=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
+        saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
         clicks=rules.score_clicks.output,
     output:
         out=RESULTS / "prompting/{dataset}/strategies.parquet",
@@ -81,7 +81,7 @@ rule search_points:
         gpu=CONFIG["gpus_per_job"],
     params:
         call=call(
-            "papers.prompting.search:search_points",
+            "papers.prompting.experiments.point_search:search_points",
             subjects=PROMPTING.subjects,
             start=PROMPTING.start,
             candidates=PROMPTING.setting("point_counts"),
@@ -97,7 +97,7 @@ rule measure_quirks:
     """Score the strategies with each quirk of the authors' code."""
     input:
         **ENCODED,
-        salience=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
+        saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
     output:
         out=RESULTS / "prompting/{dataset}/quirks.parquet",
     log:
@@ -111,7 +111,7 @@ rule measure_quirks:
         gpu=CONFIG["gpus_per_job"],
     params:
         call=call(
-            "papers.prompting.quirks:measure_quirks",
+            "papers.prompting.experiments.point_search:measure_quirks",
             subjects=PROMPTING.subjects,
             start=PROMPTING.start,
         ),
@@ -145,7 +145,7 @@ rule finetune_prompt_encoder:
         gpu=CONFIG["gpus_per_job"],
     params:
         call=call(
-            "papers.prompting.finetuning:finetune_prompt_encoder",
+            "papers.prompting.experiments.finetuning:finetune_prompt_encoder",
             source=lambda wildcards: wildcards.source,
             subjects=PROMPTING.subjects,
             finetuning=PROMPTING.setting("finetuning"),
@@ -173,7 +173,7 @@ rule describe_prompts:
         runtime=growing(30),
     params:
         call=call(
-            "papers.prompting.descriptions:describe_prompts",
+            "papers.prompting.experiments.features:describe_prompts",
             subset=PROMPTING.subset,
             reference=PROMPTING.reference,
         ),
@@ -188,7 +188,7 @@ rule score_people:
         object_set=OBJECT_SET,
         embedded=PROMPTING.shard_file(rules.embed_images.output),
         weights=ENCODED["weights"],
-        salience=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
+        saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
         source=PLAN.source_file(rules.fetch_source.output),
     output:
         out=RESULTS / "people/{dataset}/{shard}.parquet",
@@ -202,7 +202,7 @@ rule score_people:
         runtime=growing(120),
         gpu=CONFIG["gpus_per_job"],
     params:
-        call=call("papers.prompting.unaided:score_people", seed=SEED),
+        call=call("papers.prompting.experiments.crowd_clicks:score_people", seed=SEED),
         files=named_files,
     shell:
         DEVICE_STEP
@@ -226,7 +226,7 @@ rule score_refinement:
         runtime=growing(120),
         gpu=CONFIG["gpus_per_job"],
     params:
-        call=call("papers.prompting.interactive:score_refinement"),
+        call=call("papers.prompting.experiments.clicks:score_refinement"),
         files=named_files,
     shell:
         DEVICE_STEP

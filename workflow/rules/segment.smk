@@ -16,7 +16,7 @@ rule embed_images:
         gpu=CONFIG["gpus_per_job"],
     params:
         call=call(
-            "pipeline.steps.segmenting:embed_images",
+            "pipeline.steps.inference:embed_images",
             store=RESULTS / "features/store",
             precision=CONFIG["precision"],
         ),
@@ -44,7 +44,7 @@ rule score_boxes:
         gpu=CONFIG["gpus_per_job"],
     params:
         call=call(
-            "pipeline.steps.segmenting:score_boxes",
+            "pipeline.steps.inference:score_boxes",
             points=lambda wildcards: PLAN.datasets[wildcards.dataset]["box_points"],
             seed=SEED,
         ),
@@ -69,7 +69,7 @@ rule vote_masks:
         mem_mb=growing(1000),
         runtime=growing(10),
     params:
-        call=call("papers.limits.voting:vote_masks"),
+        call=call("papers.limits.experiments.synthetic_shapes:vote_masks"),
         files=named_files,
     shell:
         STEP
@@ -99,13 +99,13 @@ rule score_controls:
         mem_mb=growing(2000),
         runtime=growing(120),
     params:
-        call=call("papers.limits.rescoring:score_controls"),
+        call=call("papers.limits.experiments.controls:score_controls"),
         files=named_files,
     shell:
         STEP
 
 
-rule try_remedies:
+rule evaluate_finetuning:
     """Tune on some of a data set's images, and score on others beside two baselines."""
     input:
         object_sets=lambda wildcards: PLAN.shard_files(OBJECT_SET, [wildcards.dataset]),
@@ -130,7 +130,7 @@ rule try_remedies:
         gpu=CONFIG["gpus_per_job"],
     params:
         call=call(
-            "pipeline.steps.mending:try_remedies",
+            "papers.limits.experiments.finetuning:evaluate_finetuning",
             prompt=lambda wildcards: CONFIG["limits"]["remedies"][wildcards.dataset],
             labelled=lambda wildcards: int(wildcards.source),
             store=STORE / "tuning",

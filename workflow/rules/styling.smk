@@ -19,7 +19,7 @@ rule select_objects:
         runtime=growing(20),
     params:
         call=call(
-            "pipeline.steps.composing:select_objects",
+            "papers.limits.experiments.composites:select_objects",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset("count", "side"),
             seed=SEED,
@@ -49,7 +49,7 @@ rule inpaint_backgrounds:
         gpu=CONFIG["gpus_per_job"],
     params:
         call=call(
-            "pipeline.steps.filling:inpaint_backgrounds",
+            "papers.limits.experiments.inpainting:inpaint_backgrounds",
             shard=PLAN.shard,
             store=STORE / "backgrounds",
             seed=SEED,
@@ -77,7 +77,7 @@ rule fill_backgrounds:
         runtime=growing(120),
     params:
         call=call(
-            "pipeline.steps.filling:inpaint_backgrounds",
+            "papers.limits.experiments.inpainting:inpaint_backgrounds",
             shard=PLAN.shard,
             store=STORE / "backgrounds",
             seed=SEED,
@@ -102,7 +102,7 @@ rule alter_shapes:
         mem_mb=growing(1000),
         runtime=growing(20),
     params:
-        call=call("pipeline.steps.composing:alter_shapes", shard=PLAN.shard, seed=SEED),
+        call=call("papers.limits.experiments.composites:alter_shapes", shard=PLAN.shard, seed=SEED),
         files=named_files,
     shell:
         STEP
@@ -126,7 +126,9 @@ rule compose_images:
         mem_mb=growing(1000),
         runtime=growing(20),
     params:
-        call=call("pipeline.steps.composing:compose_images", shard=PLAN.shard, seed=SEED),
+        call=call(
+            "papers.limits.experiments.composites:compose_images", shard=PLAN.shard, seed=SEED
+        ),
         files=named_files,
     shell:
         STEP
@@ -153,7 +155,7 @@ rule transfer_style:
         gpu=CONFIG["gpus_per_job"],
     params:
         call=call(
-            "pipeline.steps.styling:transfer_style",
+            "papers.limits.experiments.style_transfer:transfer_style",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset(
                 "evaluations", "extra_alpha", "intensities", "style_scale"

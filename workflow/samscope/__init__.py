@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from samscope.audit.library import evaluate, measure
-    from samscope.datasets.items import read_dataset
+    from samscope.datasets.user_data import read_dataset
     from samscope.measures.separability import separability
     from samscope.measures.tree_likeness import cpr, dogd
-    from samscope.methods.sampling import sample_points
-    from samscope.models.interface import load_model
+    from samscope.methods.point_prompts import sample_points
+    from samscope.models.predictor import load_model
 
 __all__ = [
     "cpr",
@@ -31,10 +31,10 @@ _HOMES = {
     "cpr": "samscope.measures.tree_likeness",
     "dogd": "samscope.measures.tree_likeness",
     "evaluate": "samscope.audit.library",
-    "load_model": "samscope.models.interface",
+    "load_model": "samscope.models.predictor",
     "measure": "samscope.audit.library",
-    "read_dataset": "samscope.datasets.items",
-    "sample_points": "samscope.methods.sampling",
+    "read_dataset": "samscope.datasets.user_data",
+    "sample_points": "samscope.methods.point_prompts",
     "separability": "samscope.measures.separability",
 }
 

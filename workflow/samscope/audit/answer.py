@@ -7,14 +7,14 @@ import pandas as pd
 
 from samscope.audit.causes import PREDICTORS, Causes, reference
 from samscope.audit.findings import Findings
-from samscope.audit.terms import KINDS, MASKS, in_words, prompt_in_words
+from samscope.audit.recommendation import Setting
 from samscope.audit.thresholds import FAIR_IOU, GOOD_IOU, POOR_IOU
-from samscope.core.words import counted
+from samscope.core.messages import counted
 from samscope.datasets.object_set import PAST_LIMIT
-from samscope.measures.settings import FAILURE_IOU
-from samscope.methods.feedback import MOST_CLICKS
-from samscope.render.labels import label
-from samscope.render.numbers import number, with_interval
+from samscope.measures.registry import FAILURE_IOU
+from samscope.methods.registry import CLICKS, FEEDBACK
+from samscope.methods.simulated_clicks import MOST_CLICKS
+from samscope.render.labels import label, number, with_interval
 from samscope.stats.estimates import MIN_N
 
 # A rating is trusted if it clearly puts a poor mask below a good one this often.
@@ -24,6 +24,42 @@ _TRENDS = {
     "tree_like": "get thinner or more branched, at equal size",
     "low_contrast": "look more like their surroundings, at equal size",
     "small": "get smaller",
+}
+
+# How a sentence names each prompt, and what it is.
+_PROMPTS = {
+    "box": ("a box", "The tightest box around the object."),
+    "box_points": ("a box and points", "That box, with random points on and off the object."),
+    FEEDBACK: (
+        "simulated clicks on its errors",
+        "A simulated user clicks the middle of the largest error, again and again.",
+    ),
+    CLICKS: (
+        "simulated clicks that refine its mask",
+        "A simulated user clicks the largest error, and SAM gets its last mask back each time.",
+    ),
+    "random": ("random points", "Points drawn at random, on and off the object."),
+    "saliency": ("points that catch the eye", "Points where a network finds the photo striking."),
+    "kmedoids": ("evenly spread points", "Points spread evenly, on and off the object."),
+    "entropy": ("points of varied texture", "Points whose textures differ most from the first's."),
+    "max_distance": ("points far apart", "Points as far as can be from the first."),
+    "shi_tomasi": ("points at corners", "Points at the photo's strongest corners."),
+}
+MASKS = {
+    "confident": "the mask that it rates highest",
+    "first": "the first of its three masks",
+    "single": "its single-answer mask",
+}
+KINDS = {
+    "tree_like": "tree-like (thin or branched)",
+    "low_contrast": "low in contrast (textured like their surroundings)",
+    "small": "small (under 32 px squared, with the image 1024 px across)",
+}
+MEASURES = {
+    "cpr": "CPR",
+    "dogd": "DoGD",
+    "separability": "Separability",
+    "size": "Size",
 }
 
 
@@ -43,7 +79,7 @@ def trained_on(found: Findings, digests: Mapping[str, str]) -> list[str]:
         f"Mind that {label(model)} was tuned on {seen:,} of these images, which flatters it in "
         "every figure here. Audit it on others."
         for model, known in digests.items()
-        if (seen := sum(each.digest in known.split() for each in found.pictures.values()))
+        if (seen := sum(each.digest in known.split() for each in found.records.values()))
     ]
 
 
@@ -192,3 +228,16 @@ def _clicks(found: Findings) -> str:
     outcome = "seldom reaches" if 2 * missed > clicks.n else f"needs {mean} clicks on average for"
     text = f"A simulated user who corrects each error {outcome} an IoU of {goal}."
     return text + f" For {counted(missed, 'object')}, {MOST_CLICKS} aren't enough." * bool(missed)
+
+
+def prompt_in_words(prompt: str) -> str:
+    return _PROMPTS.get(prompt, (f"{prompt} points",))[0]
+
+
+def prompt_explained(prompt: str) -> str:
+    return _PROMPTS.get(prompt, ("", "Points placed by a strategy of that name."))[1]
+
+
+def in_words(setting: Setting) -> str:
+    model, prompt, mask = setting
+    return f"{label(model)} with {prompt_in_words(prompt)}, taking {MASKS[mask]}"

@@ -15,7 +15,7 @@ from sklearn.preprocessing import QuantileTransformer
 
 from samscope.audit.findings import Findings
 from samscope.audit.thresholds import GOOD_IOU
-from samscope.core.project import PACKAGE
+from samscope.core.paths import PACKAGE
 from samscope.stats.correlation import spearman, spearman_beyond
 from samscope.stats.estimates import Bootstrap, Estimate, Rows
 

@@ -12,22 +12,22 @@ from sklearn.metrics import roc_auc_score
 from samscope.audit.recommendation import Recommendation, Setting, recommend
 from samscope.audit.thresholds import CLICK_GOALS, NEAR_MISS_F, POOR_IOU
 from samscope.core.masks import decode_rle
-from samscope.datasets.object_set import Picture
-from samscope.measures.difficulty import kinds_of
-from samscope.methods.boundary import tolerant_f
-from samscope.methods.feedback import MOST_CLICKS
+from samscope.datasets.object_set import ImageRecord
+from samscope.measures.objects import kinds_of
+from samscope.methods.boundary_metrics import tolerant_f
 from samscope.methods.registry import METHODS
 from samscope.methods.scores import CHOICES, count_pixels
+from samscope.methods.simulated_clicks import MOST_CLICKS
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows
 
 
 @dataclass(frozen=True)
 class Findings:
-    """`scores` has a row for each model, prompt and object. `pictures` are by their names."""
+    """`scores` has a row for each model, prompt and object. `records` are by their names."""
 
     objects: pd.DataFrame
     scores: pd.DataFrame
-    pictures: Mapping[str, Picture]
+    records: Mapping[str, ImageRecord]
     models: Sequence[str]
     prompts: Sequence[str]
     bootstrap: Bootstrap
@@ -64,10 +64,14 @@ class Findings:
 
     def _errors(self, rows: pd.DataFrame) -> Iterator[tuple[int, int, float]]:
         for image, name, runs in zip(rows["image"], rows["object"], rows["mask"], strict=True):
-            picture = self.pictures[image]
-            mask, truth, void = decode_rle(runs, picture.shape), picture.mask(name), picture.void()
-            _, fp, fn = count_pixels(mask[None], truth, void)[:, 0]
-            yield fp, fn, tolerant_f(mask, truth, void)
+            record = self.records[image]
+            mask, ground_truth, void = (
+                decode_rle(runs, record.shape),
+                record.mask(name),
+                record.void(),
+            )
+            _, fp, fn = count_pixels(mask[None], ground_truth, void)[:, 0]
+            yield fp, fn, tolerant_f(mask, ground_truth, void)
 
     @property
     def near_misses(self) -> pd.Series:

@@ -8,21 +8,20 @@ from typing import Any
 
 import pandas as pd
 
-from samscope.audit.columns import AUDITED_COLUMNS, OBJECT_COLUMNS, audit_picture, join_measures
+from samscope.audit.tables import AUDITED_COLUMNS, OBJECT_COLUMNS, join_measures, score_image
 from samscope.core.errors import InputError
 from samscope.core.images import RGB, as_rgb
 from samscope.core.masks import as_mask, encode_rle
-from samscope.core.progress import track
-from samscope.datasets.items import Item
-from samscope.datasets.object_set import Picture
-from samscope.datasets.own_data import OWN_DATASET
+from samscope.core.messages import track
+from samscope.datasets.object_set import ImageRecord
+from samscope.datasets.user_data import USER_DATASET, Item
 from samscope.measures.objects import measure_shapes, measure_textures
 from samscope.measures.separability import load_stem
-from samscope.methods.options import Counts, Options
-from samscope.methods.own_model import OwnModel
+from samscope.methods.custom_model import CustomModel
+from samscope.methods.evaluation import Counts, Options
+from samscope.methods.point_prompts import default_saliency
 from samscope.methods.registry import METHODS, Method, strategy
-from samscope.methods.sampling import default_salience
-from samscope.models.interface import load_model
+from samscope.models.predictor import load_model
 from samscope.models.registry import TEXTURE_NETWORK
 
 _SEED = 0
@@ -30,7 +29,7 @@ _MEASURE_SETTINGS = {"longest_side": 1024, "dogd_region": "frame", "recipe": "co
 
 
 @dataclass(frozen=True)
-class _InMemory(Picture):
+class _InMemory(ImageRecord):
     array: RGB = field(kw_only=True)
 
     def pixels(self) -> RGB:
@@ -42,10 +41,10 @@ def measure(data: Iterable[Item]) -> pd.DataFrame:
     stem = load_stem(TEXTURE_NETWORK[1])
     parts = [
         join_measures(
-            measure_shapes([picture], _MEASURE_SETTINGS, _SEED),
-            measure_textures([picture], stem, _MEASURE_SETTINGS, _SEED),
+            measure_shapes([record], _MEASURE_SETTINGS, _SEED),
+            measure_textures([record], stem, _MEASURE_SETTINGS, _SEED),
         )[OBJECT_COLUMNS]
-        for picture in _pictures(data, "measure")
+        for record in _pictures(data, "measure")
     ]
     return _in_order(pd.concat(parts) if parts else pd.DataFrame(columns=OBJECT_COLUMNS))
 
@@ -75,16 +74,16 @@ def evaluate(
         )
     counts = Counts.checked(points)
     if isinstance(model, str | Path):
-        segmenter = OwnModel(load_model(model), str(model))
+        segmenter = CustomModel(load_model(model), str(model))
     else:
-        segmenter = OwnModel(model, getattr(model, "name", type(model).__name__))
-    needs_salience = any(method.needs_salience for method in methods)
-    options = Options(counts, _SEED, salience=default_salience("auto") if needs_salience else None)
+        segmenter = CustomModel(model, getattr(model, "name", type(model).__name__))
+    needs_saliency = any(method.needs_saliency for method in methods)
+    options = Options(counts, _SEED, saliency=default_saliency("auto") if needs_saliency else None)
     rows = [
         row
-        for picture in _pictures(data, "evaluate")
+        for record in _pictures(data, "evaluate")
         for method in methods
-        for row in audit_picture(picture, method, segmenter, options)
+        for row in score_image(record, method, segmenter, options)
     ]
     return _in_order(pd.DataFrame(rows, columns=AUDITED_COLUMNS))
 
@@ -99,7 +98,7 @@ def _method(prompt: str | Callable[..., Any]) -> Method:
     return METHODS[prompt]
 
 
-def _pictures(data: Iterable[Item], label: str) -> Iterator[Picture]:
+def _pictures(data: Iterable[Item], label: str) -> Iterator[ImageRecord]:
     for item in track(data, label):
         image = as_rgb(item.image)
         masks = {str(name): as_mask(mask) for name, mask in item.masks.items()}
@@ -110,7 +109,7 @@ def _pictures(data: Iterable[Item], label: str) -> Iterator[Picture]:
                 )
         if masks:
             yield _InMemory(
-                OWN_DATASET,
+                USER_DATASET,
                 item.name,
                 item.name,
                 image.shape[0],

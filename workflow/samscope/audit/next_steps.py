@@ -24,7 +24,7 @@ def python_for(setting: Setting, points: Sequence[int]) -> str:
     lines = ["import samscope", f"model = samscope.load_model({setting.model!r})"]
     given = {"box": "box=box", "box_points": "points, labels, box"}.get(setting.prompt)
     if setting.prompt in STRATEGIES:
-        model = ", model=model" * STRATEGIES[setting.prompt].needs_salience
+        model = ", model=model" * STRATEGIES[setting.prompt].needs_saliency
         sample = f"samscope.sample_points({setting.prompt!r}, image, {{}}, {{}}{model})"
         lines += [
             "# `rough` is a rough boolean mask of the object.",

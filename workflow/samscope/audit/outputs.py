@@ -6,15 +6,15 @@ from typing import Any
 
 from samscope.audit.answer import answer, left_out, trained_on
 from samscope.audit.causes import Causes
-from samscope.audit.columns import AUDITED_COLUMNS, OBJECT_COLUMNS, join_measures
 from samscope.audit.findings import Findings
 from samscope.audit.next_steps import next_steps
-from samscope.audit.page import render_page
+from samscope.audit.report import render_page
+from samscope.audit.tables import AUDITED_COLUMNS, OBJECT_COLUMNS, join_measures
 from samscope.core.atomic import write_text
-from samscope.core.files import AUDIT_OUTPUTS, digest_file
+from samscope.core.files import digest_file
 from samscope.core.json_files import read_json, write_json
-from samscope.core.parquet import read_shards, read_table
-from samscope.core.spreadsheet import write_csv
+from samscope.core.paths import AUDIT_OUTPUTS
+from samscope.core.table_files import read_shards, read_table, write_csv
 from samscope.datasets.object_set import OBJECT_KEY, read_object_set, read_skipped
 from samscope.stats.estimates import Bootstrap
 
@@ -40,9 +40,9 @@ def report_audit(
     write_csv(out.with_name("scores.csv"), table[AUDITED_COLUMNS])
     write_csv(out.with_name("skipped.csv"), skipped)
 
-    pictures = {each.image: each for each in read_object_set(object_set)}
+    records = {each.image: each for each in read_object_set(object_set)}
     models, bootstrap = list(audit["models"].values()), Bootstrap(resamples, seed, student=True)
-    found = Findings(objects, table, pictures, models, audit["prompts"], bootstrap)
+    found = Findings(objects, table, records, models, audit["prompts"], bootstrap)
     causes = Causes(found)
     headline, *rest = answer(found, causes)
     paragraphs = [headline, *trained_on(found, audit["tuned_on"]), *rest, *left_out(skipped)]

@@ -7,17 +7,17 @@ from typing import Any
 
 import pandas as pd
 
-from samscope.audit.columns import ROW_COLUMNS, audit_picture
+from samscope.audit.tables import ROW_COLUMNS, score_image
+from samscope.core.cache import Cache
 from samscope.core.json_files import read_json
-from samscope.core.parquet import write_table
-from samscope.core.progress import track
-from samscope.core.store import Store
-from samscope.datasets.object_set import Picture, read_object_set
-from samscope.methods.options import Counts, Options
+from samscope.core.messages import track
+from samscope.core.table_files import write_table
+from samscope.datasets.object_set import ImageRecord, read_object_set
+from samscope.methods.cached_sam import CachedSam
+from samscope.methods.evaluation import Counts, Options
 from samscope.methods.registry import METHODS, Method
 from samscope.methods.scores import Row
-from samscope.methods.stored_sam import StoredSam
-from samscope.models.salience_network import Salience
+from samscope.models.saliency import SaliencyNetwork
 from samscope.models.weights import Weights
 
 
@@ -25,7 +25,7 @@ def audit_prompts(
     object_set: Path,
     embedded: Path,
     weights: Path,
-    salience: list[Path],
+    saliency: list[Path],
     out: Path,
     *,
     prompts: list[str],
@@ -35,16 +35,16 @@ def audit_prompts(
     code: str,
     device: str,
 ) -> None:
-    model, pictures = StoredSam.load(weights, [embedded], device), read_object_set(object_set)
-    network = Weights.from_record(salience[0]) if salience else None
+    model, records = CachedSam.load(weights, [embedded], device), read_object_set(object_set)
+    network = Weights.from_record(saliency[0]) if saliency else None
     options = Options(
-        Counts(*points), seed, salience=network and Salience(network, model.decoder.device)
+        Counts(*points), seed, saliency=network and SaliencyNetwork(network, model.decoder.device)
     )
-    scored, encoding = Store(Path(store)), read_json(embedded)
+    scored, encoding = Cache(Path(store)), read_json(embedded)
 
-    def key(method: Method, picture: Picture) -> list[Any]:
+    def key(method: Method, record: ImageRecord) -> list[Any]:
         """Each image's rows are stored as soon as they are known, under all that they depend on."""
-        networks = str([model.weights, method.needs_salience and network])
+        networks = str([model.weights, method.needs_saliency and network])
         return [
             code,
             method.name,
@@ -52,19 +52,19 @@ def audit_prompts(
             seed,
             encoding,
             networks,
-            picture.content,
+            record.content,
         ]
 
-    def rows(method: Method, picture: Picture) -> list[Row]:
+    def rows(method: Method, record: ImageRecord) -> list[Row]:
         return scored.rows(
-            key(method, picture), partial(audit_picture, picture, method, model, options)
+            key(method, record), partial(score_image, record, method, model, options)
         )
 
     methods = [METHODS[name] for name in prompts]
     for method in methods:
-        missing = [each for each in pictures if not scored.holds_rows(key(method, each))]
-        for picture in track(missing, f"{method.name} prompts for {model.name}") if missing else ():
-            rows(method, picture)
-    table = chain.from_iterable(starmap(rows, product(methods, pictures)))
+        missing = [each for each in records if not scored.holds_rows(key(method, each))]
+        for record in track(missing, f"{method.name} prompts for {model.name}") if missing else ():
+            rows(method, record)
+    table = chain.from_iterable(starmap(rows, product(methods, records)))
     write_table(out, pd.DataFrame(table, columns=ROW_COLUMNS))
-    print(f"Scored {scored.made} of {len(methods) * len(pictures)} pairs of an image and a prompt.")
+    print(f"Scored {scored.made} of {len(methods) * len(records)} pairs of an image and a prompt.")

@@ -4,7 +4,7 @@ from samscope.methods.registry import CLICKS, METHODS
 
 # Saliency needs a download of its own, and that is only a stand-in. One clicker is enough.
 DEFAULT_PROMPTS = tuple(
-    name for name, method in METHODS.items() if not method.needs_salience and name != CLICKS
+    name for name, method in METHODS.items() if not method.needs_saliency and name != CLICKS
 )
 CLICK_GOALS = {"clicks_85": 0.85, "clicks_90": 0.9}
 GOOD_IOU, FAIR_IOU = 0.8, 0.6

@@ -1,36 +1,41 @@
 """`samscope bench`, which prints a Markdown table."""
 
+import subprocess
+import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+import skimage.data
 import torch
+from PIL import Image
 from segment_anything import sam_model_registry
 
-from samscope.bench.embedding import compare_encoders, compare_peers
-from samscope.bench.paper_cost import project_paper
-from samscope.bench.predicting import compare_decoding, compare_finetuning, compare_predicting
-from samscope.bench.startup import compare_startup
-from samscope.bench.strategies import compare_prompting
+from samscope.bench.decoding import compare_decoding, compare_finetuning, compare_predicting
+from samscope.bench.encoding import compare_encoders, compare_peers
+from samscope.bench.measures import compare_prompting, compare_sweep
 from samscope.bench.style_transfer import compare_style_transfer
-from samscope.bench.timing import Comparison, Options
-from samscope.bench.tree_likeness import compare_sweep
+from samscope.bench.timing import Comparison, Options, best_times
 from samscope.core.errors import InputError
-from samscope.models.hardware import resolve_device, resolve_precision
-from samscope.models.loading import find_sam_weights
+from samscope.models.devices import resolve_device, resolve_precision
+from samscope.models.predictor import find_sam_weights
+from samscope.models.registry import ENCODER_WORK
 from samscope.models.weights import Weights, find_weights
 
-STAGES: dict[str, Callable[[Options], Iterator[Comparison]]] = {
-    "encoder": compare_encoders,
-    "peers": compare_peers,
-    "predict": compare_predicting,
-    "decoder": compare_decoding,
-    "finetuning": compare_finetuning,
-    "style_transfer": compare_style_transfer,
-    "tree_likeness": compare_sweep,
-    "prompting": compare_prompting,
-    "startup": compare_startup,
-}
+_STYLED = 484 * 3 * 8
+# Synthetic, branching, DIS, iShape, Plittersdorf and styled images, which both models encode.
+_LIMITS_IMAGES = 160 * 7 + 160 + 470 + 6 * 500 + 187 + _STYLED
+# ViT-H also takes DIS's training split, and PointPrompt with its seismic images twice.
+_IMAGES = {"vit_h": _LIMITS_IMAGES + 3000 + 6000 + 400, "vit_b": _LIMITS_IMAGES}
+# Guesses: 20 objects in an iShape image, and 30 pairs of counts in a strategy's search.
+_LIMITS_PROMPTS = sum(_IMAGES.values()) + 2 * 6 * 500 * 20
+_LOGGED_PROMPTS, _SEARCHED_PROMPTS = 198_590, 6000 * 6 * 30
+# All 50 epochs over the training images, for six strategies and four annotators.
+_TRAINING_STEPS = 50 * 4050 * (6 + 4)
+_FEATURE_MIB = {"bf16": 2, "fp32": 4}
+_STYLED_MIB = 1.5  # At most: 512 x 512 x 3 bytes, in the store and in its object set.
 
 
 def run_benchmarks(
@@ -84,3 +89,68 @@ def _random_sam(name: str, folder: Path) -> Weights:
             state[key].normal_(std=0.02)  # They start at zero, which would check nothing.
         torch.save(state, path)
     return find_weights(name, str(path))
+
+
+def project_paper(rates: Mapping[str, float], precision: str) -> Iterator[str]:
+    """Lines of Markdown. `rates` are seconds for one of each, and any may be missing."""
+    work = {}
+    for measured in (name for name in ENCODER_WORK if f"encode {name}" in rates):
+        for model, count in _IMAGES.items():
+            scaled = "" if model == measured else f", scaled from {measured}"
+            rate = rates[f"encode {measured}"] * ENCODER_WORK[model] / ENCODER_WORK[measured]
+            work[f"encode with {model}{scaled}"] = count, rate
+    counts = {
+        "style": ("style transfer, scaled to 512 px and 320 evaluations", _STYLED),
+        "decode": ("decode, about", _LIMITS_PROMPTS + _LOGGED_PROMPTS + _SEARCHED_PROMPTS),
+        "finetune": ("fine-tuning steps, at most", _TRAINING_STEPS),
+    }
+    work |= {name: (count, rates[key]) for key, (name, count) in counts.items() if key in rates}
+    if not work:
+        return
+    yield "A projection for paper.yaml from these rates, not a measurement:\n"
+    yield "| work | count | hours on one such device |"
+    yield "|---|---:|---:|"
+    for name, (count, rate) in work.items():
+        yield f"| {name} | {count:,} | {count * rate / 3600:,.1f} |"
+    disk = sum(_IMAGES.values()) * _FEATURE_MIB[precision] + _STYLED * _STYLED_MIB
+    yield (
+        f"\nResults would take about {disk / 1024:.0f} GiB, beside the data sets and weights. "
+        "The hours leave out inpainting, reading, measuring and placing points."
+    )
+
+
+def compare_startup(options: Options) -> Iterator[Comparison]:
+    def python(*arguments: str) -> bytes:
+        return subprocess.run(
+            [sys.executable, *arguments], cwd=folder, check=True, capture_output=True
+        ).stdout
+
+    with tempfile.TemporaryDirectory() as folder:
+        Image.fromarray(skimage.data.coffee()).save(Path(folder, "cup.png"))
+        Image.fromarray(np.hypot(*np.ogrid[-130:270, -290:310]) < 110).save(
+            Path(folder, "cup_mask.png")
+        )
+        command = partial(python, "-c", "from samscope.cli.main import main; main()")
+        audit = partial(
+            command, "audit", ".", ".", "--out", "out", "--model", options.weights.source
+        )
+        first = audit()
+        torch_time, *times = best_times(
+            partial(python, "-c", "import torch"), audit, partial(command, "--help")
+        )
+        agreement = "the same answer" if audit() == first else "DIFFERENT"
+    yield Comparison("an audit with nothing to do", "import torch", torch_time, times[0], agreement)
+    yield Comparison("samscope --help", "import torch", torch_time, times[1], "")
+
+
+STAGES: dict[str, Callable[[Options], Iterator[Comparison]]] = {
+    "encoder": compare_encoders,
+    "peers": compare_peers,
+    "predict": compare_predicting,
+    "decoder": compare_decoding,
+    "finetuning": compare_finetuning,
+    "style_transfer": compare_style_transfer,
+    "tree_likeness": compare_sweep,
+    "prompting": compare_prompting,
+    "startup": compare_startup,
+}

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from samscope.cli.request import Request
 from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
-from samscope.core.files import AUDIT_OUTPUTS, SEGMENT_RECORD
-from samscope.core.locks import alone
+from samscope.core.locks import exclusive_lock
+from samscope.core.paths import AUDIT_OUTPUTS, SEGMENT_RECORD
 
 if TYPE_CHECKING:
     from samscope.cli.audit_run import AuditRun
@@ -26,7 +26,7 @@ def run_audit(request: Request) -> None:
         raise InputError(f"--out: {out} holds what `samscope segment` made. Name another folder.")
     run = None if request.answer() else _prepare(request)
     refusal = f"Another audit is still working in {out}. Wait for it, or name another --out."
-    with alone(request.work / "audit.lock", refusal):
+    with exclusive_lock(request.work / "audit.lock", refusal):
         summary = request.answer() or (run or _prepare(request)).finish()
         for name in AUDIT_OUTPUTS:
             with atomic(out / name) as draft:

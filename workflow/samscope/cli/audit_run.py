@@ -11,16 +11,15 @@ import yaml
 
 from samscope.cli.choices import checked_device, find_model, model_source
 from samscope.cli.request import Request
-from samscope.core.atomic import write_text
+from samscope.core.atomic import set_aside, write_text
+from samscope.core.cache import Cache
 from samscope.core.errors import SET_ASIDE, InputError
-from samscope.core.files import set_aside
 from samscope.core.json_files import write_json
-from samscope.core.progress import SHOW_EVERY_BAR, warn
+from samscope.core.messages import SHOW_EVERY_BAR, warn
 from samscope.core.seeds import stable_hash
-from samscope.core.store import Store
 from samscope.datasets.importing import Listing
-from samscope.datasets.own_data import OWN_DATASET, list_own
-from samscope.datasets.survey import Survey
+from samscope.datasets.summary import DatasetSummary
+from samscope.datasets.user_data import USER_DATASET, list_user_data
 from samscope.methods.registry import METHODS
 from samscope.models.registry import HUB_NAMES, SALIENCY_NETWORK, TEXTURE_NETWORK
 from samscope.pipeline.runner import snakemake_command
@@ -31,7 +30,7 @@ class AuditRun:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._listing = list_own(request.images, request.masks, request.reading)
+        self._listing = list_user_data(request.images, request.masks, request.reading)
         self._config = _config(request, self._listing)
 
     def finish(self) -> dict[str, Any]:
@@ -39,7 +38,7 @@ class AuditRun:
         request, problems = self._request, set()
         state = request.state  # From before the run, so that a change during it is noticed later.
         # Shown once for the same files and flags, since it takes a pass over them.
-        Store(request.work / "shown").rows([request.data_state], self._show_what_is_read)
+        Cache(request.work / "shown").rows([request.data_state], self._show_what_is_read)
         while True:
             if (problem := _run_workflow(self._config, request.work)) is None:
                 if answer := request.answer("written.json"):
@@ -53,7 +52,7 @@ class AuditRun:
             warn(f"{problem.removesuffix(SET_ASIDE)}Making it again.")
 
     def _show_what_is_read(self) -> list[dict[str, Any]]:
-        print(Survey(self._listing).summary(), end="\n\n", file=sys.stderr)
+        print(DatasetSummary(self._listing).summary(), end="\n\n", file=sys.stderr)
         return []
 
 
@@ -64,14 +63,14 @@ def _config(request: Request, listing: Listing) -> dict[str, Any]:
     names = {_model_key(name): name for name in request.models}
     found = {name: find_model(name) for name in request.models}
     weights = {key: model_source(name) for key, name in names.items()}
-    needs_salience = any(METHODS[name].needs_salience for name in request.prompts)
-    weights.update([TEXTURE_NETWORK, *[SALIENCY_NETWORK] * needs_salience])
+    needs_saliency = any(METHODS[name].needs_saliency for name in request.prompts)
+    weights.update([TEXTURE_NETWORK, *[SALIENCY_NETWORK] * needs_saliency])
     return {
         "results_dir": "results",
         "device": request.device,
         "precision": request.precision,
         "models": {key: {"weights": source} for key, source in weights.items()},
-        "datasets": {OWN_DATASET: dict(listing.settings)},
+        "datasets": {USER_DATASET: dict(listing.settings)},
         "audit": {
             "title": request.images.resolve().name,
             "data": request.data_arguments,

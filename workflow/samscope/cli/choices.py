@@ -28,7 +28,7 @@ def find_model(name: str) -> Weights:
 
 
 def checked_device(device: str) -> "torch.device":
-    from samscope.models.hardware import resolve_device  # Only this needs torch.
+    from samscope.models.devices import resolve_device  # Only this needs torch.
 
     try:
         return resolve_device(device)

@@ -6,23 +6,22 @@ from typing import Any
 
 from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
-from samscope.core.files import CONTACT_SHEET
-from samscope.core.words import counted
-from samscope.datasets.names import IMAGE_SUFFIXES
-from samscope.datasets.own_data import list_own
-from samscope.datasets.survey import Survey
+from samscope.core.messages import counted
+from samscope.core.paths import CONTACT_SHEET, IMAGE_SUFFIXES
+from samscope.datasets.summary import DatasetSummary
+from samscope.datasets.user_data import list_user_data
 from samscope.render.contact_sheet import contact_sheet, paint_objects
 
 _MOST_SHOWN = 16
 
 
 def run_inspection(images: Path, masks: Path, out: Path, reading: Mapping[str, Any]) -> None:
-    survey = Survey(list_own(images, masks, reading))
+    survey = DatasetSummary(list_user_data(images, masks, reading))
     print(survey.summary())
-    if not survey.pictures:
+    if not survey.records:
         raise InputError("No object could be read.")
     # The survey's order is random, so these are a fair sample.
-    shown = sorted(survey.pictures[:_MOST_SHOWN], key=lambda picture: picture.image)
+    shown = sorted(survey.records[:_MOST_SHOWN], key=lambda record: record.image)
     tiles = [
         (
             paint_objects(each.pixels(), (mask for _, mask in each.masks()), each.void()),

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from samscope.audit.thresholds import DEFAULT_PROMPTS
 from samscope.core.errors import InputError
-from samscope.core.files import CONTACT_SHEET
+from samscope.core.paths import CONTACT_SHEET
 from samscope.methods.registry import METHODS
 from samscope.pipeline.runner import snakemake_command
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from samscope.core.errors import InputError
-from samscope.core.files import AUDIT_OUTPUTS, AUDIT_WORK, digest_file, fingerprint
+from samscope.core.files import digest_file, fingerprint
 from samscope.core.json_files import read_json
-from samscope.core.project import PACKAGE
-from samscope.datasets.class_names import class_list
+from samscope.core.paths import AUDIT_OUTPUTS, PACKAGE, WORK_FOLDER
+from samscope.datasets.formats.class_names import class_list
 
 _CODE = ("*.py", "*.jinja", "*.js", "*.css", "*.csv")
 
@@ -30,7 +30,7 @@ class Request:
 
     @property
     def work(self) -> Path:
-        return self.out.absolute() / AUDIT_WORK
+        return self.out.absolute() / WORK_FOLDER
 
     @property
     def results(self) -> Path:

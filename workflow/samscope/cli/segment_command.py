@@ -8,23 +8,23 @@ import pandas as pd
 
 from samscope.cli.choices import checked_device, find_model
 from samscope.core.atomic import atomic
+from samscope.core.cache import Cache
 from samscope.core.errors import InputError, UnusableFileError
-from samscope.core.files import AUDIT_WORK, SEGMENT_RECORD, digest_file
+from samscope.core.files import digest_file
 from samscope.core.json_files import read_json, write_json
-from samscope.core.locks import alone
-from samscope.core.progress import track, warn
+from samscope.core.locks import exclusive_lock
+from samscope.core.messages import counted, track, warn
+from samscope.core.paths import SEGMENT_RECORD, WORK_FOLDER
 from samscope.core.seeds import stable_hash
-from samscope.core.spreadsheet import write_csv
-from samscope.core.store import Store
-from samscope.core.words import counted
-from samscope.datasets.own_data import checked_reading
-from samscope.datasets.skips import by_reason
-from samscope.datasets.unlabelled import Batch, Unlabelled, list_unlabelled
+from samscope.core.table_files import write_csv
+from samscope.datasets.summary import by_reason
+from samscope.datasets.unlabelled import Batch, UnlabelledImage, list_unlabelled
+from samscope.datasets.user_data import checked_reading
 from samscope.methods.scores import Row
-from samscope.models.hardware import resolve_precision
+from samscope.models.devices import resolve_precision
 from samscope.models.weights import Weights
-from samscope.tuning.applying import Segmenter, write_labels
-from samscope.tuning.exports import REVIEW_COLUMNS, write_coco, write_review_page
+from samscope.segment.exports import REVIEW_COLUMNS, write_coco, write_review_page
+from samscope.segment.inference import Segmenter, write_labels
 
 _OUTPUTS = ("masks", "coco.json", "review.csv", "review.html", "skipped.csv")
 
@@ -48,9 +48,11 @@ def run_segmenting(
             "`samscope tune --prompt none`."
         )
     owner = _check_destination(out, images, weights, mask)
-    with alone(out / AUDIT_WORK / "segment.lock", f"Another run is still segmenting into {out}."):
+    with exclusive_lock(
+        out / WORK_FOLDER / "segment.lock", f"Another run is still segmenting into {out}."
+    ):
         write_json(out / SEGMENT_RECORD, owner)
-        encoding, store = resolve_precision(precision, hardware), Store(out / AUDIT_WORK / "masks")
+        encoding, store = resolve_precision(precision, hardware), Cache(out / WORK_FOLDER / "masks")
         segmenter = Segmenter(weights, hardware, encoding, mask, bands, store)
         done, review, skipped = _segment_all(batch, segmenter, out, images.resolve())
         write_csv(out / "skipped.csv", skipped)
@@ -90,7 +92,7 @@ def _check_destination(out: Path, images: Path, weights: Weights, mask: str) -> 
 
 def _segment_all(
     batch: Batch, segmenter: Segmenter, out: Path, root: Path
-) -> tuple[list[Unlabelled], pd.DataFrame, pd.DataFrame]:
+) -> tuple[list[UnlabelledImage], pd.DataFrame, pd.DataFrame]:
     done, review = [], []
     skipped = [(each.image, each.reason, "") for each in batch.left_out]
     for image in track(batch.images, "segment"):
@@ -118,7 +120,7 @@ def _segment_all(
 def _write_unless_mended(out: Path, name: str, shape: list[int], objects: list[Row]) -> None:
     """A stamp records the masks that a file was written from, and its digest at that time."""
     path = out / "masks" / Path(name).with_suffix(".png")
-    stamp = out / AUDIT_WORK / f"written/{stable_hash(path.relative_to(out).as_posix()):x}"
+    stamp = out / WORK_FOLDER / f"written/{stable_hash(path.relative_to(out).as_posix()):x}"
     masks = str(stable_hash(str([shape, [(row["object"], row["mask"]) for row in objects]])))
     if path.exists() and stamp.exists():
         earlier, _, digest = stamp.read_text().partition(" ")

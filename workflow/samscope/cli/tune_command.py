@@ -11,28 +11,25 @@ import pandas as pd
 import safetensors
 
 from samscope.cli.choices import checked_device, find_model
+from samscope.core.cache import Cache
 from samscope.core.errors import InputError
-from samscope.core.files import AUDIT_WORK
 from samscope.core.images import digest_pixels
-from samscope.core.locks import alone
-from samscope.core.progress import warn
-from samscope.core.store import Store
-from samscope.core.words import counted
-from samscope.datasets.object_set import Picture
-from samscope.datasets.own_data import list_own
-from samscope.datasets.survey import Survey
-from samscope.methods.stored_sam import StoredSam
-from samscope.models.adapted import SINGLE, UNTUNED
-from samscope.models.feature_store import FeatureStore
-from samscope.models.hardware import resolve_precision
-from samscope.models.loading import load_decoder
-from samscope.models.tuned_files import save_remedy
-from samscope.render.numbers import number, with_interval
+from samscope.core.locks import exclusive_lock
+from samscope.core.messages import counted, warn
+from samscope.core.paths import WORK_FOLDER
+from samscope.datasets.object_set import ImageRecord
+from samscope.datasets.summary import DatasetSummary
+from samscope.datasets.user_data import list_user_data
+from samscope.finetuning.cross_validation import REMEDIES, TUNED
+from samscope.finetuning.trainer import DESCRIPTIONS, FINAL_EFFORT, Trainer
+from samscope.finetuning.training import MOST_IMAGES, MOST_OBJECTS, NO_SAM
+from samscope.methods.cached_sam import CachedSam
+from samscope.models.devices import resolve_precision
+from samscope.models.embedding_cache import EmbeddingCache
+from samscope.models.finetuned import SINGLE, UNTUNED, save_finetuned_model
+from samscope.models.predictor import load_decoder
+from samscope.render.labels import number, with_interval
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate
-from samscope.tuning.examples import MOST_IMAGES, MOST_OBJECTS
-from samscope.tuning.remedies import NO_SAM
-from samscope.tuning.validation import REMEDIES, TUNED
-from samscope.tuning.workshop import DESCRIPTIONS, FINAL_EFFORT, Workshop
 
 _SEED = 0
 
@@ -49,16 +46,16 @@ def run_tuning(
 ) -> None:
     _check_destination(out)
     limit = min(reading["limit"] or MOST_IMAGES, MOST_IMAGES)
-    listing = list_own(images, masks, {**reading, "limit": limit})
+    listing = list_user_data(images, masks, {**reading, "limit": limit})
     hardware, weights = checked_device(device), find_model(model)
     if weights.tuned:
         raise InputError(f"--model: {model} is tuned already. Name its base, {weights.source}.")
-    survey = Survey(listing)
+    survey = DatasetSummary(listing)
     print(survey.summary(), end="\n\n", file=sys.stderr)
     if limit != reading["limit"] and len(listing.entries) == limit:
         warn(f"Tuning takes {limit} images at most, drawn at random.")
-    pictures = _as_distinct(survey.pictures)
-    groups = sorted({picture.group for picture in pictures})
+    records = _as_distinct(survey.records)
+    groups = sorted({record.group for record in records})
     if len(groups) < MIN_N:
         found = counted(len(groups), "different image")
         raise InputError(
@@ -66,18 +63,18 @@ def run_tuning(
         )
 
     # An audit's folder holds its encodings here, so a model that is saved there shares them.
-    work = out.absolute().parent / AUDIT_WORK
-    with alone(work / f"{out.name}.lock", f"Another run is still making {out}."):
+    work = out.absolute().parent / WORK_FOLDER
+    with exclusive_lock(work / f"{out.name}.lock", f"Another run is still making {out}."):
         encoding = resolve_precision(precision, hardware)
-        store = FeatureStore(work / "results/features/store", weights, hardware, encoding)
-        store.encode_missing({each.digest: each.pixels for each in pictures}, "encode images")
-        sam = StoredSam(load_decoder(weights, hardware), weights, [store])
-        workshop = Workshop(pictures, prompt, sam, Store(work / "tuning"), _SEED)
+        store = EmbeddingCache(work / "results/features/store", weights, hardware, encoding)
+        store.encode_missing({each.digest: each.pixels for each in records}, "encode images")
+        sam = CachedSam(load_decoder(weights, hardware), weights, [store])
+        workshop = Trainer(records, prompt, sam, Cache(work / "tuning"), _SEED)
         remedy, state, held_out = workshop.tune(groups, beside=[NO_SAM])
         ious = _estimates(held_out)
         report = {"remedy": remedy, "held_out": {name: asdict(each) for name, each in ious.items()}}
-        save_remedy(out, state, weights, prompt, report, [each.digest for each in pictures])
-    print(_summary(remedy, ious, len(pictures), out))
+        save_finetuned_model(out, state, weights, prompt, report, [each.digest for each in records])
+    print(_summary(remedy, ious, len(records), out))
 
 
 def _check_destination(out: Path) -> None:
@@ -93,12 +90,12 @@ def _check_destination(out: Path) -> None:
             raise InputError(f"--out: {out} exists, and `samscope tune` didn't write it.")
 
 
-def _as_distinct(pictures: list[Picture]) -> list[Picture]:
+def _as_distinct(records: list[ImageRecord]) -> list[ImageRecord]:
     """Copies of one photo form a group, so that none is held out while another is trained on."""
     first: dict[str, str] = {}
     return [
         replace(each, digest=digest, group=first.setdefault(digest, each.image))
-        for each in sorted(pictures, key=lambda picture: picture.image)
+        for each in sorted(records, key=lambda record: record.image)
         for digest in [digest_pixels(each.pixels())]
     ]
 

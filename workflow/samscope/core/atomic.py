@@ -4,7 +4,7 @@ import glob
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -35,3 +35,12 @@ def _remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)
     path.unlink(missing_ok=True)
+
+
+def set_aside(path: Path) -> None:
+    """Hide a damaged file or folder, so that it is made again. An earlier one gives way."""
+    hidden = path.with_name(f".{path.name}.damaged")
+    if hidden.is_dir():
+        shutil.rmtree(hidden)
+    with suppress(FileNotFoundError):  # Another job may have found it first.
+        path.replace(hidden)

@@ -11,6 +11,9 @@ from samscope.core.errors import InputError
 
 RGB: TypeAlias = NDArray[np.uint8]
 
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
 
 def as_rgb(values: ArrayLike) -> RGB:
     """Grey is repeated in three channels, and alpha is dropped, as for a file."""

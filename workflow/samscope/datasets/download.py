@@ -12,7 +12,8 @@ import pooch
 
 from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
-from samscope.core.files import DOWNLOAD_STAMP, fingerprint
+from samscope.core.files import fingerprint
+from samscope.core.paths import DOWNLOAD_STAMP
 
 _BROKEN = (EOFError, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 

@@ -11,13 +11,13 @@ import numpy as np
 from samscope.core.errors import InputError, UnusableFileError
 from samscope.core.images import RGB
 from samscope.core.masks import Mask, Shape
-from samscope.datasets.mask_files import MAX_OBJECTS, Labels, MaskRules, read_labels
+from samscope.datasets.formats.mask_images import MAX_OBJECTS, Labels, MaskRules, read_labels
 
 Settings: TypeAlias = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class LeftOut:
+class Skipped:
     image: str
     reason: str
 
@@ -55,17 +55,17 @@ class Entry:
 
 
 def grouped_by_number(
-    items: Iterable[Entry | LeftOut], unit: str, group_of: Callable[[int], int]
-) -> Iterator[Entry | LeftOut]:
+    items: Iterable[Entry | Skipped], unit: str, group_of: Callable[[int], int]
+) -> Iterator[Entry | Skipped]:
     """For images whose names are numbers, which tell the eye or video that each is from."""
     for item in items:
         number = Path(item.image).stem
-        if isinstance(item, LeftOut):
+        if isinstance(item, Skipped):
             yield item
         elif number.isdecimal():
             yield replace(item, group=f"{unit} {group_of(int(number))}")
         else:
-            yield LeftOut(item.image, f"its name isn't a number, so its {unit} is unknown")
+            yield Skipped(item.image, f"its name isn't a number, so its {unit} is unknown")
 
 
 def mask_rules(settings: Settings, **fixed: Any) -> MaskRules:

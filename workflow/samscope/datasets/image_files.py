@@ -1,5 +1,6 @@
 """From an image file to its stored values: through tifffile or Pillow."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,10 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 from PIL import Image
+from scipy import ndimage
 
-from samscope.core.errors import UnusableFileError
+from samscope.core.errors import InputError, UnusableFileError, setting
+from samscope.core.images import RGB, as_rgb
 from samscope.core.masks import Mask, Shape
 
 MAX_PIXELS = 200_000_000
@@ -28,9 +31,15 @@ _UPRIGHT = {
 
 Image.MAX_IMAGE_PIXELS = None  # `_check_size` applies our own limit.
 
+# This share of the values at each end, such as hot pixels, doesn't set the range.
+_OUTLIER_SHARE = 0.005
+# A bright spot this wide is no outlier, however little of the photo it covers.
+_SPOT_SIDE = 4
+_FEWEST_LEVELS = 16
+
 
 @dataclass(frozen=True)
-class Stored:
+class DecodedImage:
     """A file's (H, W, bands) values, upright and without alpha.
 
     With a `palette`, they are indices into its colours. `bands_are` says what the file calls its
@@ -58,7 +67,7 @@ class Stored:
         return np.asarray(matches.all(axis=2))
 
 
-def decode(path: Path) -> Stored:
+def decode(path: Path) -> DecodedImage:
     try:
         with path.open("rb") as file:
             is_tiff = file.read(2) in (b"II", b"MM")
@@ -76,7 +85,7 @@ def decode(path: Path) -> Stored:
     return replace(stored, values=upright(np.atleast_3d(stored.values)), alpha=alpha)
 
 
-def _decode_other(path: Path) -> tuple[Stored, int]:
+def _decode_other(path: Path) -> tuple[DecodedImage, int]:
     with Image.open(path) as image:
         _check_size(image.width, image.height)
         is_lossy = image.format in ("JPEG", "MPO") or (
@@ -103,12 +112,12 @@ def _decode_other(path: Path) -> tuple[Stored, int]:
             alpha = (
                 np.asarray(image.convert("RGBA"))[..., 3] if image.has_transparency_data else None
             )
-        return Stored(values, alpha, palette, is_lossy=is_lossy), image.getexif().get(
+        return DecodedImage(values, alpha, palette, is_lossy=is_lossy), image.getexif().get(
             _ORIENTATION, 1
         )
 
 
-def _decode_tiff(path: Path) -> tuple[Stored, int]:
+def _decode_tiff(path: Path) -> tuple[DecodedImage, int]:
     with tifffile.TiffFile(path) as file:
         page: Any = file.series[0].keyframe
         _check_size(page.imagewidth, page.imagelength)
@@ -135,7 +144,7 @@ def _decode_tiff(path: Path) -> tuple[Stored, int]:
         if space != "MINISBLACK" or values.shape[2] == 1:
             bands_are = "colours"
         nodata = page.tags.valueof(_GDAL_NODATA)
-        stored = Stored(
+        stored = DecodedImage(
             values,
             alpha,
             palette,
@@ -184,3 +193,70 @@ def _bands_last(file: tifffile.TiffFile) -> tuple[NDArray[Any], str]:
 def _check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise ValueError(f"{width}x{height} is past {MAX_PIXELS:,} pixels")
+
+
+def read_photo(path: Path, bands: Sequence[int] = ()) -> RGB:
+    """`bands` picks one band or three, counted from 1, of a file that has several."""
+    stored = decode(path)
+    if stored.palette is not None:
+        values = stored.palette[stored.values[..., 0]]
+    else:
+        values = _pick_bands(stored, bands, path)
+    if values.dtype != np.uint8:
+        missing = stored.is_nodata()
+        known = values
+        if missing is not None and not missing.all():
+            known = np.where(missing[..., None], values[~missing].min(), values)
+        if not np.isfinite(known).all():
+            raise UnusableFileError(f"{path} holds NaN or infinite values.")
+        return to_rgb(known)
+    return as_rgb(values)
+
+
+def to_rgb(values: NDArray[Any]) -> RGB:
+    """From finite (H, W) or (H, W, bands) values of any type."""
+    low, high = _value_range(values)
+    scaled = (values.astype(np.float32).clip(low, high) - low) * (255 / (high - low))
+    return as_rgb(np.rint(scaled).astype(np.uint8))
+
+
+def _pick_bands(stored: DecodedImage, bands: Sequence[int], path: Path) -> NDArray[Any]:
+    count = stored.values.shape[2]
+    if len(bands) and count > 1:
+        # A fourth band is often saved as if it were alpha.
+        values = stored.values if stored.alpha is None else np.dstack([stored.values, stored.alpha])
+        if max(bands) > values.shape[2]:
+            raise InputError(
+                f"{setting('bands')} names band {max(bands)}, but {path} has {values.shape[2]}."
+            )
+        return values[..., np.subtract(bands, 1)]
+    if stored.bands_are == "colours" or (count == 3 and stored.bands_are != "pages"):
+        return stored.values[..., :3]
+    stack = " If they are separate images, save each as a file." * (stored.bands_are != "bands")
+    raise InputError(
+        f"{path} has {count} {stored.bands_are}. Pick one band or three, such as 3,2,1, "
+        f"with {setting('bands')}.{stack}"
+    )
+
+
+def _value_range(values: NDArray[Any]) -> tuple[float, float]:
+    """The first usual range that holds the values, unless it would leave them nearly flat."""
+    if values.dtype == np.uint8:
+        return 0, 255
+    outliers = int(_OUTLIER_SHARE * values.size)
+    ends = [outliers, values.size - 1 - outliers]
+    low, high = map(float, np.partition(values, ends, axis=None)[ends])
+    high = max(
+        high, float(ndimage.minimum_filter(np.atleast_3d(values).max(axis=2), _SPOT_SIDE).max())
+    )
+    if low == high:  # Here the few values that stand out are all that there is to see.
+        low, high = float(values.min()), float(values.max())
+    if values.dtype.kind == "f":
+        ranges = [(0, 1), (-1, 1), (0, 255)]
+    else:
+        ranges = [(0, 2**bits - 1) for bits in (8, 10, 12, 14, 16)]
+    for bottom, top in ranges:
+        if bottom <= low and high <= top:
+            is_flat = 0 < (high - low) * 255 / (top - bottom) < _FEWEST_LEVELS
+            return (low, high) if is_flat else (bottom, top)
+    return low, high if high > low else low + 1

@@ -8,16 +8,14 @@ from pathlib import Path
 
 from samscope.core.errors import InputError, UnusableFileError, setting
 from samscope.core.masks import Mask, label_components
-from samscope.core.progress import track
+from samscope.core.messages import track
 from samscope.core.seeds import stable_hash
-from samscope.core.shards import Shard
 from samscope.datasets import pointprompt
-from samscope.datasets.entries import Entry, LeftOut, Settings, require_same_size
-from samscope.datasets.mask_files import MAX_OBJECTS
-from samscope.datasets.object_set import PAST_LIMIT, Picture
-from samscope.datasets.photos import read_photo
+from samscope.datasets.entries import Entry, Settings, Skipped, require_same_size
+from samscope.datasets.formats.mask_images import MAX_OBJECTS
+from samscope.datasets.image_files import read_photo
+from samscope.datasets.object_set import PAST_LIMIT, Collector, ImageRecord, ObjectSetWriter, Shard
 from samscope.datasets.registry import READERS
-from samscope.datasets.writing import Collector, ObjectSetWriter
 
 
 def import_shard(
@@ -39,7 +37,7 @@ class Listing:
     dataset: str
     settings: Settings
     entries: Sequence[Entry]
-    left_out: Sequence[LeftOut]
+    left_out: Sequence[Skipped]
     stand_in: str
     root: Path
 
@@ -53,16 +51,16 @@ class Listing:
 def list_images(root: Path, settings: Settings, dataset: str, seed: int) -> Listing:
     items = list(READERS[settings["kind"]].read(root, settings))
     entries = [item for item in items if isinstance(item, Entry)]
-    left_out = [item for item in items if isinstance(item, LeftOut)]
+    left_out = [item for item in items if isinstance(item, Skipped)]
     _check_entries(entries, left_out, root, dataset)
     entries.sort(key=lambda entry: stable_hash(seed, dataset, entry.image, "limit"))
     limit = settings.get("limit") or len(entries)
-    left_out += [LeftOut(entry.image, f"{PAST_LIMIT} {limit}") for entry in entries[limit:]]
+    left_out += [Skipped(entry.image, f"{PAST_LIMIT} {limit}") for entry in entries[limit:]]
     stand_in = _stand_in(dataset, settings, min(limit, len(entries)), len(entries))
     return Listing(dataset, settings, entries[:limit], left_out, stand_in, root)
 
 
-def _check_entries(entries: list[Entry], left_out: list[LeftOut], root: Path, name: str) -> None:
+def _check_entries(entries: list[Entry], left_out: list[Skipped], root: Path, name: str) -> None:
     if not entries:
         raise NothingPairedError(f"datasets.{name} finds nothing to use in {root}.", left_out)
     [(image, count)] = Counter(entry.image for entry in entries).most_common(1)
@@ -71,7 +69,7 @@ def _check_entries(entries: list[Entry], left_out: list[LeftOut], root: Path, na
 
 
 class NothingPairedError(InputError):
-    def __init__(self, headline: str, left_out: Sequence[LeftOut]) -> None:
+    def __init__(self, headline: str, left_out: Sequence[Skipped]) -> None:
         examples = {each.reason: each.image for each in reversed(left_out)}
         commonest = [
             reason for reason, _ in Counter(each.reason for each in left_out).most_common(3)
@@ -101,12 +99,12 @@ def _import_entry(
     variants, bands = dict(entry.render()) if entry.render else {}, settings.get("bands", ())
     pixels = read_photo(entry.photo, bands) if entry.photo else variants.pop("", None)
     photo = str(entry.photo.absolute()) if entry.photo else ""
-    picture = partial(
-        Picture, dataset, entry.image, entry.group, stand_ins=stand_in, photo=photo, bands=bands
+    record = partial(
+        ImageRecord, dataset, entry.image, entry.group, stand_ins=stand_in, photo=photo, bands=bands
     )
     if annotation is None:
         assert pixels is not None
-        collector.add(picture(*pixels.shape[:2]), pixels, masks=None)
+        collector.add(record(*pixels.shape[:2]), pixels, masks=None)
         return
     if pixels is not None:
         require_same_size(
@@ -120,7 +118,7 @@ def _import_entry(
         objects = (each for each in objects if categories.get(each[0], "") in map(str, wanted))
     if settings.get("split_components"):
         objects = _components(objects, categories, annotation.file)
-    whole = picture(*annotation.shape)
+    whole = record(*annotation.shape)
     collector.add(whole, pixels, objects, annotation.void, lambda name: categories.get(name, ""))
     for variant, other in variants.items():
         collector.add(whole.derive(variant), other, masks=None)

@@ -4,19 +4,27 @@ A shard is a folder with `images.parquet`, `skipped.parquet` and any generated p
 that were read from a data set stay where they are.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, fields, replace
 from itertools import starmap
 from pathlib import Path
 
 import pandas as pd
+from PIL import Image
 
-from samscope.core.errors import DamagedFileError, InputError
+from samscope.core.atomic import atomic
+from samscope.core.errors import DamagedFileError, InputError, setting
 from samscope.core.images import RGB, digest_pixels
-from samscope.core.masks import Mask, Shape, decode_rle
-from samscope.core.parquet import join_shards, read_table
+from samscope.core.masks import Mask, Shape, border_of, decode_rle, encode_rle
+from samscope.core.messages import warn
+from samscope.core.paths import without_home
+from samscope.core.seeds import stable_hash
 from samscope.core.stand_ins import merge_stand_ins
-from samscope.datasets.photos import read_photo
+from samscope.core.table_files import join_shards, read_table, write_table
+from samscope.datasets.image_files import read_photo
 
 PAST_LIMIT = "`limit` is"
 OBJECT_KEY = ["dataset", "image", "object"]
@@ -24,7 +32,7 @@ SKIPPED_COLUMNS = [*OBJECT_KEY, "reason"]
 
 
 @dataclass(frozen=True)
-class Picture:
+class ImageRecord:
     """One image. A set of masks has no `photo`, and a set of textures has no objects.
 
     `group` is the eye, photo or source object that it comes from: the unit of sharding and of
@@ -89,7 +97,7 @@ class Picture:
     def void(self) -> Mask | None:
         return decode_rle(self.void_rle, self.shape) if self.void_rle else None
 
-    def only(self, name: str) -> "Picture":
+    def only(self, name: str) -> "ImageRecord":
         """The same image with just one of its objects."""
         return replace(
             self,
@@ -98,7 +106,7 @@ class Picture:
             object_rles=[self.object_rles[list(self.objects).index(name)]],
         )
 
-    def derive(self, variant: str, *stand_ins: str) -> "Picture":
+    def derive(self, variant: str, *stand_ins: str) -> "ImageRecord":
         """The description of an image that is generated from this one."""
         labels = merge_stand_ins([self.stand_ins, *stand_ins])
         name = f"{self.image}#{variant}"
@@ -115,22 +123,135 @@ def _read_part(shard: Path, name: str) -> pd.DataFrame:
         raise DamagedFileError(shard, f"{name} can't be read") from error
 
 
-def read_object_set(*shards: Path) -> list[Picture]:
-    pictures = [
-        replace(picture, photo=picture.photo and str(shard / picture.photo))
+def read_object_set(*shards: Path) -> list[ImageRecord]:
+    records = [
+        replace(record, photo=record.photo and str(shard / record.photo))
         for shard in shards
-        for picture in starmap(Picture, _read_part(shard, "images.parquet").itertuples(index=False))
+        for record in starmap(
+            ImageRecord, _read_part(shard, "images.parquet").itertuples(index=False)
+        )
     ]
-    return sorted(pictures, key=lambda picture: (picture.dataset, picture.image))
+    return sorted(records, key=lambda record: (record.dataset, record.image))
 
 
-def read_variants(*shards: Path) -> dict[str, dict[str, Picture]]:
+def read_variants(*shards: Path) -> dict[str, dict[str, ImageRecord]]:
     """The images of a generated set, each of which shows one object, by object and variant."""
-    by_object: dict[str, dict[str, Picture]] = {}
-    for picture in read_object_set(*shards):
-        by_object.setdefault(picture.objects[0], {})[picture.variant] = picture
+    by_object: dict[str, dict[str, ImageRecord]] = {}
+    for record in read_object_set(*shards):
+        by_object.setdefault(record.objects[0], {})[record.variant] = record
     return by_object
 
 
 def read_skipped(*shards: Path) -> pd.DataFrame:
     return join_shards([_read_part(shard, "skipped.parquet") for shard in shards], SKIPPED_COLUMNS)
+
+
+@dataclass(frozen=True)
+class Shard:
+    dataset: str
+    index: int = 0
+    count: int = 1
+
+    def holds(self, group: str) -> bool:
+        return stable_hash(group) % self.count == self.index
+
+
+class Collector(ABC):
+    """Takes the usable objects of each image, and lists the others with their reasons.
+
+    `rules` counts the files that were read by each rule.
+    """
+
+    def __init__(self, dataset: str) -> None:
+        self.dataset = dataset
+        self._has_warned = False
+        self.rules: Counter[str] = Counter()
+        self.skipped: list[tuple[str, str, str, str]] = []
+
+    def add(
+        self,
+        record: ImageRecord,
+        pixels: RGB | None,
+        masks: Iterable[tuple[str, Mask]] | None,
+        void: Mask | None = None,
+        category_of: Callable[[str], str] = lambda name: "",
+    ) -> None:
+        """A set of masks has no `pixels`, and a set of textures no `masks`."""
+        rles = {
+            name: encode_rle(mask)
+            for name, mask in masks or ()
+            if self._accept(record.image, name, mask)
+        }
+        if masks is not None and not rles:
+            self.skip(record.image, "it has no object")
+            return
+        void_rle = encode_rle(void) if void is not None and void.any() else ""
+        self._keep(
+            replace(
+                record,
+                objects=list(rles),
+                categories=list(map(category_of, rles)),
+                object_rles=list(rles.values()),
+                void_rle=void_rle,
+            ),
+            pixels,
+        )
+
+    def skip(self, image: str, reason: str, object_name: str = "") -> None:
+        self.skipped.append((self.dataset, image, object_name, without_home(reason)))
+
+    @abstractmethod
+    def _keep(self, record: ImageRecord, pixels: RGB | None) -> None: ...
+
+    def _accept(self, image: str, name: str, mask: Mask) -> bool:
+        if not mask.any():
+            self.skip(image, "the mask is empty", name)
+        elif mask.all():
+            self.skip(image, "the mask fills the whole image", name)
+        else:
+            if not self._has_warned and border_of(mask).mean() > 0.9:
+                warn(
+                    f"Object {name} of {image} covers most of the image's border. If that is the "
+                    f"background, name its value with {setting('background')}."
+                )
+                self._has_warned = True
+            return True
+        return False
+
+
+class ObjectSetWriter(Collector):
+    def __init__(self, folder: Path, dataset: str) -> None:
+        super().__init__(dataset)
+        self._folder = folder
+        self._pictures: list[ImageRecord] = []
+
+    def carry_skipped(self, *earlier_stages: Path) -> None:
+        self.skipped += read_skipped(*earlier_stages).itertuples(index=False, name=None)
+
+    def finish(self) -> None:
+        columns = [field.name for field in fields(ImageRecord)]
+        write_table(
+            self._folder / "images.parquet",
+            pd.DataFrame(map(asdict, self._pictures), columns=columns),
+        )
+        write_table(
+            self._folder / "skipped.parquet", pd.DataFrame(self.skipped, columns=SKIPPED_COLUMNS)
+        )
+
+    def _keep(self, record: ImageRecord, pixels: RGB | None) -> None:
+        """The pixels are stored unless `record.photo` names their file."""
+        if pixels is not None:
+            digest = digest_pixels(pixels)
+            record = replace(record, digest=digest, photo=record.photo or f"{digest}.png")
+            if not Path(record.photo).is_absolute():
+                Image.fromarray(pixels).save(self._folder / record.photo, compress_level=1)
+        self._pictures.append(record)
+
+
+@contextmanager
+def write_object_set(folder: Path, dataset: str) -> Iterator[ObjectSetWriter]:
+    with atomic(folder) as draft:
+        draft.mkdir()
+        writer = ObjectSetWriter(draft, dataset)
+        yield writer
+        writer.finish()

@@ -1,5 +1,6 @@
 """PointPrompt's image sets, its annotators' logs and its authors' object counts."""
 
+import pickle
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,16 +10,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.lib import format as npy_format
 
 from samscope.core.errors import InputError, UnusableFileError
 from samscope.core.images import RGB
-from samscope.core.points import Prompt
-from samscope.datasets.entries import Annotation, Entry, LeftOut, Settings
-from samscope.datasets.npy import read_npy
-from samscope.datasets.photos import to_rgb
+from samscope.core.prompts import Prompt
+from samscope.datasets.entries import Annotation, Entry, Settings, Skipped
+from samscope.datasets.image_files import to_rgb
 
 SEISMIC = ("salt_dome", "chalk_group")
 CONVERTED_TWICE = "converted_twice"
+
+_ALLOWED = {
+    ("numpy", "dtype"),
+    ("numpy", "ndarray"),
+    ("numpy._core.multiarray", "_reconstruct"),
+    ("numpy._core.multiarray", "scalar"),
+    ("numpy._core.numeric", "_frombuffer"),
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ class Log:
     ious: list[float]
 
 
-def read_pointprompt(root: Path, settings: Settings) -> Iterator[Entry | LeftOut]:
+def read_pointprompt(root: Path, settings: Settings) -> Iterator[Entry | Skipped]:
     folder = _child(_child(root, "Image datasets"), settings["subset"])
     samples, labels = (read_npy(folder / f"{name}.npy") for name in ("samples", "labels"))
     if len(samples) != len(labels):
@@ -41,14 +50,14 @@ def read_pointprompt(root: Path, settings: Settings) -> Iterator[Entry | LeftOut
         yield Entry(str(index), str(index), None, annotate, partial(_render, sample))
 
 
-def read_logs(root: Path, subset: str) -> Iterator[Log | LeftOut]:
+def read_logs(root: Path, subset: str) -> Iterator[Log | Skipped]:
     for folder in sorted(_child(_child(root, "Prompting results"), subset).glob("st*/")):
         for path in sorted(folder.glob("points/[0-9]*_green.npy")):
             image = path.name.removesuffix("_green.npy")
             try:
                 yield _read_log(folder, image)
             except ValueError as error:
-                yield LeftOut(image, f"{folder.name}: {error}")
+                yield Skipped(image, f"{folder.name}: {error}")
 
 
 def read_object_counts(path: Path, subset: str) -> dict[str, int]:
@@ -120,3 +129,25 @@ def _child(folder: Path, name: str) -> Path:
 
 def _plain(name: str) -> str:
     return re.sub("[^a-z0-9]", "", name.casefold())
+
+
+class _ArrayUnpickler(pickle.Unpickler):
+    """Lists, tuples and dicts need no class, so they load too."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        current = module.replace("numpy.core.", "numpy._core.")  # NumPy 1's name.
+        if (current, name) not in _ALLOWED:
+            raise pickle.UnpicklingError(f"it names {module}.{name}, and only arrays are allowed")
+        return super().find_class(current, name)
+
+
+def read_npy(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            if npy_format.read_magic(file) == (1, 0):
+                dtype = npy_format.read_array_header_1_0(file)[2]
+            else:
+                dtype = npy_format.read_array_header_2_0(file)[2]
+            return _ArrayUnpickler(file).load() if dtype.hasobject else np.load(path)
+    except (OSError, ValueError, EOFError, pickle.UnpicklingError) as error:
+        raise UnusableFileError(f"{path} can't be read: {error}") from error

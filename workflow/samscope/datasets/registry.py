@@ -9,7 +9,7 @@ from samscope.core.lazy import Lazy
 
 @dataclass(frozen=True)
 class Reader:
-    """`read(root, settings)` yields an `Entry` for each image, and a `LeftOut` for any other file.
+    """`read(root, settings)` yields an `Entry` for each image, and a `Skipped` for any other file.
 
     `shared` names the config keys that it takes from the schema's `$defs.reading`, and `keys` has
     the JSON Schema of any others. `source` is its usual entry in resources/datasets.yaml.
@@ -33,45 +33,45 @@ _POINTPROMPT_SETS = """baseball_bat bird bus cat clock cow dog tie stop_sign dol
 
 READERS = {
     "folder": Reader(
-        Lazy("samscope.datasets.folders:read_folders"),
+        Lazy("samscope.datasets.pairing:read_folders"),
         "images masks image_names mask_names masks_are threshold void background categories bands",
     ),
     "coco": Reader(
-        Lazy("samscope.datasets.coco:read_coco"),
+        Lazy("samscope.datasets.formats.coco:read_coco"),
         "splits categories merge_categories include_crowds bands",
         required=["splits"],
     ),
     "retina": Reader(
-        Lazy("samscope.datasets.native:read_retina"),
+        Lazy("samscope.datasets.public_datasets:read_retina"),
         "threshold",
         source="retina_blood_vessel",
         paper_sizes={None: 80},
     ),
     "deepglobe": Reader(
-        Lazy("samscope.datasets.native:read_deepglobe"),
+        Lazy("samscope.datasets.public_datasets:read_deepglobe"),
         "threshold",
         source="deepglobe_roads",
         paper_sizes={None: 80},
     ),
     "massachusetts": Reader(
-        Lazy("samscope.datasets.native:read_massachusetts"),
+        Lazy("samscope.datasets.public_datasets:read_massachusetts"),
         "threshold",
         source="massachusetts_roads",
     ),
     "brodatz": Reader(
-        Lazy("samscope.datasets.native:read_brodatz"),
+        Lazy("samscope.datasets.public_datasets:read_brodatz"),
         source="colored_brodatz",
         paper_sizes={None: 112},
     ),
     "dis": Reader(
-        Lazy("samscope.datasets.native:read_dis"),
+        Lazy("samscope.datasets.public_datasets:read_dis"),
         "threshold",
         keys={"split": _choice("DIS-TR DIS-VD DIS-TE1 DIS-TE2 DIS-TE3 DIS-TE4", "DIS-VD")},
         source="dis5k",
         paper_sizes={"DIS-TR": 3000, "DIS-VD": 470},
     ),
     "ishape": Reader(
-        Lazy("samscope.datasets.native:read_ishape"),
+        Lazy("samscope.datasets.public_datasets:read_ishape"),
         keys={
             "subset": _choice("antenna branch fence hanger log wire"),
             "split": _choice("train val", "val"),
@@ -81,22 +81,22 @@ READERS = {
         paper_sizes={"val": 500},
     ),
     "plittersdorf": Reader(
-        Lazy("samscope.datasets.coco:read_plittersdorf"),
+        Lazy("samscope.datasets.formats.coco:read_plittersdorf"),
         source="plittersdorf",
         paper_sizes={None: 187},
     ),
     "voc": Reader(
-        Lazy("samscope.datasets.native:read_voc"),
+        Lazy("samscope.datasets.public_datasets:read_voc"),
         keys={"split": _choice("train val trainval", "val")},
         source="voc2012",
         paper_sizes={"val": 1449},
     ),
     "crackforest": Reader(
-        Lazy("samscope.datasets.crackforest:read_crackforest"), required=["path"]
+        Lazy("samscope.datasets.public_datasets:read_crackforest"), required=["path"]
     ),
-    "davis345": Reader(Lazy("samscope.datasets.davis:read_davis"), required=["path"]),
+    "davis345": Reader(Lazy("samscope.datasets.public_datasets:read_davis"), required=["path"]),
     "whats_the_point": Reader(
-        Lazy("samscope.datasets.whats_the_point:read_photos"),
+        Lazy("samscope.datasets.public_datasets:read_photos"),
         keys={"split_components": {"const": False}},
         required=["path"],
     ),

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from samscope.core.errors import InputError, UnusableFileError
-from samscope.core.files import SEGMENT_RECORD, printable, walk_files
+from samscope.core.files import walk_files
 from samscope.core.masks import Shape
-from samscope.datasets.class_names import read_class_names
-from samscope.datasets.coco import find_photos, parse_coco
-from samscope.datasets.entries import LeftOut
-from samscope.datasets.folders import is_image_file
-from samscope.datasets.mask_files import MAX_OBJECTS
-from samscope.datasets.names import plain
+from samscope.core.paths import SEGMENT_RECORD, printable
+from samscope.datasets.entries import Skipped
+from samscope.datasets.formats.class_names import read_class_names
+from samscope.datasets.formats.coco import find_photos, parse_coco
+from samscope.datasets.formats.mask_images import MAX_OBJECTS
+from samscope.datasets.pairing import is_image_file, plain
 
 _OTHER_BOXES = "--boxes takes one such file, or a folder of YOLO's .txt files"
 
@@ -54,7 +54,7 @@ class GivenBox(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Unlabelled:
+class UnlabelledImage:
     """`boxes` is None where there is no prompt. `shape` and `number` are from a COCO file."""
 
     name: str
@@ -66,8 +66,8 @@ class Unlabelled:
 
 @dataclass
 class Batch:
-    images: list[Unlabelled] = field(default_factory=list)
-    left_out: list[LeftOut] = field(default_factory=list)
+    images: list[UnlabelledImage] = field(default_factory=list)
+    left_out: list[Skipped] = field(default_factory=list)
     categories: dict[int, str] = field(default_factory=dict)
 
 
@@ -83,7 +83,7 @@ def list_unlabelled(images: Path, boxes: Path | None, ignored: Path) -> Batch:
         raise InputError(f"IMAGES: {images} holds no image that can be used.")
     if boxes is None:
         batch.images, batch.categories = (
-            [Unlabelled(*each) for each in photos.items()],
+            [UnlabelledImage(*each) for each in photos.items()],
             {1: "object"},
         )
         return batch
@@ -100,7 +100,7 @@ def list_unlabelled(images: Path, boxes: Path | None, ignored: Path) -> Batch:
 
 
 def _photos(
-    folder: Path, boxes: Path | None, ignored: Path, left_out: list[LeftOut]
+    folder: Path, boxes: Path | None, ignored: Path, left_out: list[Skipped]
 ) -> dict[str, Path]:
     """Each will give a mask of its own name, so no two may differ only in suffix or case."""
 
@@ -115,20 +115,20 @@ def _photos(
         if is_label or any(map(is_output, relative.parents[:-1])):
             continue
         if printable(name) != name:
-            left_out.append(LeftOut(printable(name), "its path isn't valid UTF-8"))
+            left_out.append(Skipped(printable(name), "its path isn't valid UTF-8"))
         elif is_image_file(relative):
             alike[_stem(name)].append(name)
         else:
-            left_out.append(LeftOut(name, "it is hidden, or not an image file"))
+            left_out.append(Skipped(name, "it is hidden, or not an image file"))
     for names in (each for each in alike.values() if len(each) > 1):
         why = f"{' and '.join(names)} differ only in suffix or case, so their masks would clash"
-        left_out += [LeftOut(name, why) for name in names]
+        left_out += [Skipped(name, why) for name in names]
     return {names[0]: folder / names[0] for names in alike.values() if len(names) == 1}
 
 
 def _from_coco(
     photos: Mapping[str, Path], folder: Path, file: Path, batch: Batch
-) -> Iterator[Unlabelled]:
+) -> Iterator[UnlabelledImage]:
     coco = parse_coco(file, _OTHER_BOXES)
     found = {
         key: name.replace("\\", "/") for key, name in find_photos(coco.file_names, folder).items()
@@ -143,7 +143,7 @@ def _from_coco(
         number: coco.classes.get(key, key or "object") for key, number in numbers.items()
     }
     batch.left_out += [
-        LeftOut(
+        Skipped(
             coco.file_names.get(key, f"image id {key}"), f"{file.name} has it, but IMAGES doesn't"
         )
         for key in sorted({*coco.images, *coco.records})
@@ -152,13 +152,15 @@ def _from_coco(
     ]
     for name, photo in photos.items():
         if (key := keys.get(str(photo))) is None:
-            batch.left_out.append(LeftOut(name, f"{file.name} doesn't name it"))
+            batch.left_out.append(Skipped(name, f"{file.name} doesn't name it"))
             continue
         about = coco.images[key]
         boxes = [
             GivenBox(each.get("bbox") or [], numbers[_category(each)]) for each in coco.records[key]
         ]
-        yield Unlabelled(name, photo, boxes, [about.get("height"), about.get("width")], about["id"])
+        yield UnlabelledImage(
+            name, photo, boxes, [about.get("height"), about.get("width")], about["id"]
+        )
 
 
 def _category(record: Mapping[str, Any]) -> str:
@@ -172,7 +174,7 @@ def _numbered(keys: set[str]) -> dict[str, int]:
     return {key: number for number, key in enumerate(sorted(keys), start=1)}
 
 
-def _from_yolo(photos: Mapping[str, Path], folder: Path, batch: Batch) -> Iterator[Unlabelled]:
+def _from_yolo(photos: Mapping[str, Path], folder: Path, batch: Batch) -> Iterator[UnlabelledImage]:
     names = read_class_names(folder.resolve(), of_outlines=True)
     files = {
         _stem(path.relative_to(folder).as_posix()): path
@@ -183,13 +185,13 @@ def _from_yolo(photos: Mapping[str, Path], folder: Path, batch: Batch) -> Iterat
         try:
             boxes = _yolo_boxes(files.pop(_stem(name), None))
         except UnusableFileError as error:
-            batch.left_out.append(LeftOut(name, str(error)))
+            batch.left_out.append(Skipped(name, str(error)))
             continue
         for box in boxes:
             batch.categories[box.category] = names.get(str(box.category), str(box.category))
-        yield Unlabelled(name, photo, boxes)
+        yield UnlabelledImage(name, photo, boxes)
     batch.left_out += [
-        LeftOut(printable(path.name), "no image has its name") for path in sorted(files.values())
+        Skipped(printable(path.name), "no image has its name") for path in sorted(files.values())
     ]
 
 
@@ -206,7 +208,7 @@ def _yolo_boxes(path: Path | None) -> list[GivenBox]:
         raise UnusableFileError(f"{path.name} isn't a YOLO label file: {error}") from error
 
 
-def check_against(image: Unlabelled, shape: Shape) -> None:
+def check_against(image: UnlabelledImage, shape: Shape) -> None:
     if len(image.boxes or ()) > MAX_OBJECTS:
         raise UnusableFileError(f"it has more than {MAX_OBJECTS:,} boxes")
     stated = [str(length).removesuffix(".0") for length in image.shape or ()]

@@ -1,79 +1,101 @@
-"""The `objects` table, in two parts: what needs the mask alone, and what needs a network."""
+"""What a measure is given."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
+from numpy.typing import NDArray
 
+from samscope.core.cache import Cache
+from samscope.core.masks import Mask
 from samscope.core.seeds import derive_rng
-from samscope.core.store import Store
-from samscope.datasets.object_set import OBJECT_KEY, Picture
-from samscope.measures.registry import MEASURES, Measure
-from samscope.measures.specimen import Specimen
+from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
+from samscope.measures.registry import MEASURES, TREE_LIKE_CPR, Measure
 
 if TYPE_CHECKING:
-    from samscope.models.texture_stem import TextureStem
+    from samscope.models.resnet import ResNetStem
 
 _INHERITED = ["group", "variant", "origin", "stand_ins", "height", "width"]
 
+# Halfway from what noise scores to what a distinct object does.
+LOW_SEPARABILITY = 0.8
+# Pixels at the size SAM sees. Below this even a disc has a tree's CPR.
+SMALL_SIZE = 32 * 32
+
+
+@dataclass(frozen=True)
+class ObjectSample:
+    """One object, with the config's settings for the measures.
+
+    A measure of texture also gets `texture(rectify)`, which gives the image's texture features.
+    """
+
+    mask: Mask
+    settings: Mapping[str, Any]
+    rng: Generator
+    texture: Callable[[bool], NDArray[Any]] | None = None
+
 
 def measure_shapes(
-    pictures: Iterable[Picture], settings: Mapping[str, Any], seed: int
+    records: Iterable[ImageRecord], settings: Mapping[str, Any], seed: int
 ) -> pd.DataFrame:
     """Each object's identity and size, and the measures of its mask."""
     measures = {name: each for name, each in MEASURES.items() if not each.of_texture}
     rows = []
-    for picture in pictures:
-        inherited = {name: getattr(picture, name) for name in _INHERITED}
-        for name, mask in picture.masks():
+    for record in records:
+        inherited = {name: getattr(record, name) for name in _INHERITED}
+        for name, mask in record.masks():
             row = (
-                picture.key(name)
+                record.key(name)
                 | inherited
-                | {"category": picture.category(name), "area": np.count_nonzero(mask)}
+                | {"category": record.category(name), "area": np.count_nonzero(mask)}
             )
             for purpose, measure in measures.items():
-                row |= measure.compute(Specimen(mask, settings, _rng(seed, picture, name, purpose)))
+                row |= measure.compute(
+                    ObjectSample(mask, settings, _rng(seed, record, name, purpose))
+                )
             rows.append(row)
     return _table(rows, [*_INHERITED, "category", "area"], measures)
 
 
 def measure_textures(
-    pictures: Iterable[Picture],
-    stem: "TextureStem",
+    records: Iterable[ImageRecord],
+    stem: "ResNetStem",
     settings: Mapping[str, Any],
     seed: int,
-    store: Store | None = None,
+    store: Cache | None = None,
 ) -> pd.DataFrame:
     measures = {name: each for name, each in MEASURES.items() if each.of_texture}
 
-    def compute(picture: Picture, purpose: str) -> list[dict[str, float]]:
-        texture = cache(partial(stem, picture.pixels()))
+    def compute(record: ImageRecord, purpose: str) -> list[dict[str, float]]:
+        texture = cache(partial(stem, record.pixels()))
         return [
             measures[purpose].compute(
-                Specimen(mask, settings, _rng(seed, picture, name, purpose), texture)
+                ObjectSample(mask, settings, _rng(seed, record, name, purpose), texture)
             )
-            for name, mask in picture.masks()
+            for name, mask in record.masks()
         ]
 
     rows = []
-    for picture in pictures:
-        of_picture: list[dict[str, Any]] = [picture.key(name) for name in picture.objects]
+    for record in records:
+        of_image: list[dict[str, Any]] = [record.key(name) for name in record.objects]
         for purpose, measure in measures.items():
-            make = partial(compute, picture, purpose)
-            key = [purpose, measure.version, picture.content, stem.weights.sha256, settings, seed]
+            make = partial(compute, record, purpose)
+            key = [purpose, measure.version, record.content, stem.weights.sha256, settings, seed]
             for row, values in zip(
-                of_picture, store.rows(key, make) if store else make(), strict=True
+                of_image, store.rows(key, make) if store else make(), strict=True
             ):
                 row |= values
-        rows += of_picture
+        rows += of_image
     return _table(rows, [], measures).assign(stand_ins=stem.weights.stand_in)
 
 
-def _rng(seed: int, picture: Picture, name: str, purpose: str) -> Generator:
-    return derive_rng(seed, picture.dataset, picture.image, name, purpose)
+def _rng(seed: int, record: ImageRecord, name: str, purpose: str) -> Generator:
+    return derive_rng(seed, record.dataset, record.image, name, purpose)
 
 
 def _table(
@@ -83,3 +105,16 @@ def _table(
         return pd.DataFrame(rows)
     reported = [column for measure in measures.values() for column in measure.reported.values()]
     return pd.DataFrame(columns=[*OBJECT_KEY, *columns, *reported])
+
+
+def size_as_seen(objects: pd.DataFrame) -> pd.Series:
+    """The area once the image is 1024 pixels across."""
+    return objects["area"] * (1024 / objects[["height", "width"]].max(axis=1)) ** 2
+
+
+def kinds_of(size: pd.Series, cpr: pd.Series, separability: pd.Series) -> dict[str, pd.Series]:
+    """Which objects are of each kind. One may be both tree-like and of low contrast."""
+    small = size < SMALL_SIZE
+    tree_like, faint = (cpr >= TREE_LIKE_CPR) & ~small, (separability < LOW_SEPARABILITY) & ~small
+    ordinary = ~(small | tree_like | faint)
+    return {"tree_like": tree_like, "low_contrast": faint, "small": small, "ordinary": ordinary}

@@ -1,15 +1,57 @@
-"""The measures of an object. A new one is one entry here."""
+"""Every setting at which the Limits paper measures an object."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from samscope.core.lazy import Lazy
-from samscope.measures.settings import CPR, DOGD, SEPARABILITY
+
+RADII = (1, 3, 5, 7, 9, 11)
+WINDOW_PAIRS = tuple((a, b) for a in (63, 127, 255) for b in (3, 7, 15, 31))
+
+
+# Our own thresholds: an object from this CPR up is tree-like, and a mask under this IoU fails.
+TREE_LIKE_CPR = 0.5
+FAILURE_IOU = 0.5
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Its fields are the key columns of the published tables."""
+
+    metric: str
+    R: int | None = None
+    a: int | None = None
+    b: int | None = None
+    classifier: str | None = None
+    C: float | None = None
+    n_estimators: int | None = None
+
+    @property
+    def column(self) -> str:
+        """Its column in the `objects` table, such as `dogd_127_3`."""
+        return "_".join(str(value) for value in astuple(self) if value is not None)
+
+
+CPR_SWEEP = tuple(Setting("cpr", R=radius) for radius in RADII)
+
+DOGD_SWEEP = tuple(Setting("dogd", a=a, b=b) for a, b in WINDOW_PAIRS)
+
+SEPARABILITY_SWEEP = (
+    *(Setting("separability", classifier="logistic", C=strength) for strength in (2, 1, 0.5)),
+    *(Setting("separability", classifier="random_forest", n_estimators=n) for n in (2, 4, 8, 16)),
+)
+
+
+CPR = Setting("cpr", R=5)
+
+DOGD = Setting("dogd", a=127, b=3)
+
+SEPARABILITY = SEPARABILITY_SWEEP[0]
 
 
 @dataclass(frozen=True)
 class Measure:
-    """`compute(specimen)` gives one object's columns of the `objects` table.
+    """`compute(sample)` gives one object's columns of the `objects` table.
 
     `reported` lists those that an audit shows, each under its name there. A measure `of_texture`
     is costly, so its results are stored: raise its `version` when a change alters them.

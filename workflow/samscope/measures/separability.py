@@ -18,9 +18,9 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from samscope.core.errors import InputError
 from samscope.core.images import as_rgb
 from samscope.core.masks import Mask, as_mask, resize_mask
-from samscope.measures.settings import SEPARABILITY, SEPARABILITY_SWEEP, Setting
-from samscope.measures.specimen import Specimen
-from samscope.models.texture_stem import TextureStem
+from samscope.measures.objects import ObjectSample
+from samscope.measures.registry import SEPARABILITY, SEPARABILITY_SWEEP, Setting
+from samscope.models.resnet import ResNetStem
 from samscope.models.weights import find_weights
 
 _MIN_SAMPLES_PER_CLASS = 10
@@ -62,12 +62,12 @@ def separability(
     return samples.training_score(SEPARABILITY)
 
 
-def measure_separability(specimen: Specimen) -> dict[str, float]:
-    assert specimen.texture
-    recipe = RECIPES[specimen.settings["recipe"]]
-    settings = SEPARABILITY_SWEEP if specimen.settings["sweep"] else [SEPARABILITY]
-    features = specimen.texture(recipe.rectify)
-    return sweep_separability(features, specimen.mask, recipe, specimen.rng, settings)
+def measure_separability(sample: ObjectSample) -> dict[str, float]:
+    assert sample.texture
+    recipe = RECIPES[sample.settings["recipe"]]
+    settings = SEPARABILITY_SWEEP if sample.settings["sweep"] else [SEPARABILITY]
+    features = sample.texture(recipe.rectify)
+    return sweep_separability(features, sample.mask, recipe, sample.rng, settings)
 
 
 def sweep_separability(
@@ -131,5 +131,5 @@ class _Samples:
 
 
 @cache
-def load_stem(source: str) -> TextureStem:
-    return TextureStem(find_weights("resnet18", source))
+def load_stem(source: str) -> ResNetStem:
+    return ResNetStem(find_weights("resnet18", source))

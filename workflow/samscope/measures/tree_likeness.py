@@ -18,8 +18,8 @@ from samscope.core.masks import (
     fit_longest_side,
     resize_mask,
 )
-from samscope.measures.settings import CPR_SWEEP, DOGD_SWEEP, RADII, WINDOW_PAIRS
-from samscope.measures.specimen import Specimen
+from samscope.measures.objects import ObjectSample
+from samscope.measures.registry import CPR_SWEEP, DOGD_SWEEP, RADII, WINDOW_PAIRS
 
 
 def cpr(mask: ArrayLike, radius: int = 5) -> float:
@@ -49,11 +49,11 @@ def dogd(mask: ArrayLike, a: int = 127, b: int = 3) -> float:
     return deviations[a] - deviations[b]
 
 
-def measure_tree_likeness(specimen: Specimen) -> dict[str, float]:
-    mask, side = specimen.mask, specimen.settings["longest_side"]
+def measure_tree_likeness(sample: ObjectSample) -> dict[str, float]:
+    mask, side = sample.mask, sample.settings["longest_side"]
     if side != "native":
         mask = resize_mask(mask, fit_longest_side(mask.shape, side))
-    return sweep_tree_likeness(mask, specimen.settings["dogd_region"])
+    return sweep_tree_likeness(mask, sample.settings["dogd_region"])
 
 
 def sweep_tree_likeness(mask: Mask, dogd_region: str = "frame") -> dict[str, float]:

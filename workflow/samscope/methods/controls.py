@@ -7,37 +7,36 @@ import cv2
 import numpy as np
 
 from samscope.core.masks import Mask, bounding_box, box_slices
-from samscope.methods.boundary import distance_to, in_own_pixels
-from samscope.methods.evaluation import Target
-from samscope.methods.options import Options
+from samscope.methods.boundary_metrics import distance_to, in_own_pixels
+from samscope.methods.evaluation import Options, Target
 from samscope.methods.registry import Method
 from samscope.methods.scores import Row
 
 _GROWTH = 3
 
 
-def filled_box(truth: Mask) -> Mask:
-    mask = np.zeros_like(truth)
-    mask[box_slices(bounding_box(truth))] = True
+def filled_box(ground_truth: Mask) -> Mask:
+    mask = np.zeros_like(ground_truth)
+    mask[box_slices(bounding_box(ground_truth))] = True
     return mask
 
 
-def convex_hull(truth: Mask) -> Mask:
-    canvas = truth.astype(np.uint8, order="C")
+def convex_hull(ground_truth: Mask) -> Mask:
+    canvas = ground_truth.astype(np.uint8, order="C")
     corners = cv2.convexHull(cv2.findNonZero(canvas))
     return cv2.fillConvexPoly(canvas, corners, 1).astype(bool)
 
 
-def grown_truth(truth: Mask) -> Mask:
-    reach = in_own_pixels(_GROWTH, truth.shape)
-    crop = box_slices(bounding_box(truth), int(reach))
-    mask = np.zeros_like(truth)
-    mask[crop] = distance_to(truth[crop]) <= reach
+def grown_truth(ground_truth: Mask) -> Mask:
+    reach = in_own_pixels(_GROWTH, ground_truth.shape)
+    crop = box_slices(bounding_box(ground_truth), int(reach))
+    mask = np.zeros_like(ground_truth)
+    mask[crop] = distance_to(ground_truth[crop]) <= reach
     return mask
 
 
 def _answer(make: Callable[[Mask], Mask], target: Target, options: Options) -> Iterator[Row]:
-    yield target.answer(make(target.truth))
+    yield target.answer(make(target.ground_truth))
 
 
 CONTROLS = {

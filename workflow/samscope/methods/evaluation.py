@@ -1,9 +1,11 @@
-"""The one evaluation: any method, with any model, on any object set."""
+"""What a method is told besides its object."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any, Protocol
+from numbers import Integral
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -12,11 +14,10 @@ from numpy.random import Generator
 from samscope.core.errors import InputError
 from samscope.core.images import RGB
 from samscope.core.masks import Mask
-from samscope.core.points import PROMPT_COLUMNS, Prompt
+from samscope.core.prompts import PROMPT_COLUMNS, Prompt
 from samscope.core.seeds import derive_rng
 from samscope.core.stand_ins import merge_stand_ins
-from samscope.datasets.object_set import OBJECT_KEY, Picture
-from samscope.methods.options import Options
+from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
 from samscope.methods.registry import Method
 from samscope.methods.scores import OUTPUT_COLUMNS, USUAL, Outputs, Row
 
@@ -31,51 +32,95 @@ SCORE_COLUMNS = [
 ]
 
 
+@dataclass(frozen=True)
+class Counts:
+    inclusion: int
+    exclusion: int
+
+    @classmethod
+    def checked(cls, points: Sequence[Any]) -> Self:
+        is_pair = np.shape(points) == (2,) and all(isinstance(n, Integral) for n in points)
+        if not (is_pair and 1 <= points[0] <= 50 and 0 <= points[1] <= 50):
+            raise InputError(
+                f"points is {points!r}, but must be 1 to 50 inside and 0 to 50 outside."
+            )
+        return cls(*map(int, points))
+
+    @property
+    def total(self) -> int:
+        return self.inclusion + self.exclusion
+
+
+@dataclass(frozen=True)
+class Quirks:
+    """Where the code of the Prompting paper's authors departs from their paper."""
+
+    swapped_axes: bool = False
+    extra_point: bool = False
+    seismic_twice: bool = False
+
+
+@dataclass(frozen=True)
+class Options:
+    """`saliency` is the saliency network.
+
+    The clicker makes as many clicks as `counts` has points, and goes on while a `goal` IoU is
+    unreached. Runs that share a `memo` don't place the same points twice.
+    """
+
+    counts: Counts
+    seed: int = 0
+    quirks: Quirks = field(default_factory=Quirks)
+    saliency: Any = None
+    goal: float = 0
+    memo: dict[tuple[object, ...], Any] = field(default_factory=dict)
+
+
 class Segmenter(Protocol):
     """A model, as the evaluation sees it."""
 
     name: str
     stand_in: str
 
-    def features(self, picture: Picture) -> Any: ...
+    def features(self, record: ImageRecord) -> Any: ...
 
     def segment(
         self,
         features: Any,
         prompts: Sequence[Prompt],
-        truth_of: Callable[[int], Mask],
+        ground_truth_of: Callable[[int], Mask],
         void: Mask | None,
     ) -> Iterator[tuple[int, Outputs]]:
-        """Each prompt's index and outputs, in any order. `truth_of` takes such an index."""
+        """Each prompt's index and outputs, in any order. `ground_truth_of` takes such an index."""
 
 
 class Scene:
     """One image before one model. Its pixels and features are loaded when first asked for."""
 
-    def __init__(self, picture: Picture, model: Segmenter | None, keep: str | None) -> None:
-        self.picture, self.model, self.keep = picture, model, keep
-        self.void = picture.void()
+    def __init__(self, record: ImageRecord, model: Segmenter | None, keep: str | None) -> None:
+        self.record, self.model, self.keep = record, model, keep
+        self.void = record.void()
 
     @cached_property
     def image(self) -> RGB:
-        return self.picture.pixels()
+        return self.record.pixels()
 
     @cached_property
     def _features(self) -> Any:
         assert self.model, "Only a control can do without a model."
-        return self.model.features(self.picture)
+        return self.model.features(self.record)
 
     def segment(
-        self, prompts: Sequence[Prompt], truth_of: Callable[[int], Mask]
+        self, prompts: Sequence[Prompt], ground_truth_of: Callable[[int], Mask]
     ) -> Iterator[tuple[int, Outputs]]:
         features = self._features
         assert self.model
-        return self.model.segment(features, prompts, truth_of, self.void)
+        return self.model.segment(features, prompts, ground_truth_of, self.void)
 
     def score(
-        self, prompts: Sequence[Prompt], truth_of: Callable[[int], Mask], keep: str | None
+        self, prompts: Sequence[Prompt], ground_truth_of: Callable[[int], Mask], keep: str | None
     ) -> list[Row]:
-        segmented = self.segment(prompts, truth_of)
+        segmented = self.segment(prompts, ground_truth_of)
         rows = {index: outputs.to_row(prompts[index], keep) for index, outputs in segmented}
         return [rows[index] for index in range(len(prompts))]
 
@@ -85,26 +130,30 @@ class Target:
 
     def __init__(self, scene: Scene, name: str) -> None:
         self.scene, self.name = scene, name
-        self.key = scene.picture.dataset, scene.picture.image, name
+        self.key = scene.record.dataset, scene.record.image, name
 
     @cached_property
-    def truth(self) -> Mask:
-        return self.scene.picture.mask(self.name)
+    def ground_truth(self) -> Mask:
+        return self.scene.record.mask(self.name)
 
     @property
     def background(self) -> Mask:
-        return ~self.truth if self.scene.void is None else ~(self.truth | self.scene.void)
+        return (
+            ~self.ground_truth
+            if self.scene.void is None
+            else ~(self.ground_truth | self.scene.void)
+        )
 
     def rng(self, seed: int, purpose: str) -> Generator:
         return derive_rng(seed, *self.key, purpose)
 
     def ask(self, *prompts: Prompt, keep: str | None = None) -> list[Row]:
         """The model's rows. `keep` overrides the evaluation's choice of the mask to keep."""
-        return self.scene.score(prompts, lambda _: self.truth, keep or self.scene.keep)
+        return self.scene.score(prompts, lambda _: self.ground_truth, keep or self.scene.keep)
 
     def refine(self, prompt: Prompt) -> tuple[Row, np.ndarray]:
         """The row for the most confident mask, and its logits, for the next prompt to refine."""
-        [(_, outputs)] = self.scene.segment([prompt], lambda _: self.truth)
+        [(_, outputs)] = self.scene.segment([prompt], lambda _: self.ground_truth)
         if outputs.logits is None:
             raise InputError(
                 "The prompt `clicks` needs a model whose `predict` gives `logits`, and takes one "
@@ -116,12 +165,12 @@ class Target:
 
     def answer(self, mask: Mask) -> Row:
         """The row for a mask that no model made. It stands for all four outputs."""
-        outputs = Outputs.of(mask[None], np.zeros(1), self.truth, self.scene.void)
+        outputs = Outputs.of(mask[None], np.zeros(1), self.ground_truth, self.scene.void)
         return outputs.to_row(Prompt(), self.scene.keep)
 
 
 def evaluate(
-    pictures: Iterable[Picture],
+    records: Iterable[ImageRecord],
     method: Method,
     model: Segmenter | None,
     options: Options,
@@ -129,7 +178,7 @@ def evaluate(
 ) -> pd.DataFrame:
     """A row for each prompt that the method makes. `keep` is the selection whose masks are kept."""
     labels = [method.stand_in, model.stand_in if model else ""]
-    labels += [options.salience.stand_in] if method.needs_salience else []
+    labels += [options.saliency.stand_in] if method.needs_saliency else []
     defaults = {
         "model": model.name if model else "",
         "prompt": method.name,
@@ -137,11 +186,11 @@ def evaluate(
         "step": 0,
     }
     rows = []
-    for picture in pictures:
-        for name, row in _run(method, Scene(picture, model, keep), options):
-            stand_ins = merge_stand_ins([picture.stand_ins, *labels, row.get("stand_ins", "")])
-            about = {"group": picture.group, "stand_ins": stand_ins}
-            rows.append(defaults | row | picture.key(name) | about)
+    for record in records:
+        for name, row in _run(method, Scene(record, model, keep), options):
+            stand_ins = merge_stand_ins([record.stand_ins, *labels, row.get("stand_ins", "")])
+            about = {"group": record.group, "stand_ins": stand_ins}
+            rows.append(defaults | row | record.key(name) | about)
     # A method may add columns of its own.
     return pd.DataFrame(rows, columns=list(dict.fromkeys(chain(SCORE_COLUMNS, *rows[:1]))))
 
@@ -149,7 +198,7 @@ def evaluate(
 def _run(method: Method, scene: Scene, options: Options) -> Iterator[tuple[str, Row]]:
     """Bare prompts wait for those of the image's other objects, to be decoded in batches."""
     names, waiting = [], []
-    for name in scene.picture.objects:
+    for name in scene.record.objects:
         for result in method.run(Target(scene, name), options):
             if isinstance(result, Prompt):
                 names.append(name)
@@ -157,5 +206,42 @@ def _run(method: Method, scene: Scene, options: Options) -> Iterator[tuple[str, 
             else:
                 yield name, result
     if waiting:
-        rows = scene.score(waiting, lambda index: scene.picture.mask(names[index]), scene.keep)
+        rows = scene.score(waiting, lambda index: scene.record.mask(names[index]), scene.keep)
         yield from zip(names, rows, strict=True)
+
+
+def side_by_side(attempts: Sequence[tuple[Method, Options]]) -> Method:
+    """Each row has the index of its `attempt`. With a shared memo, no prompt is decoded twice."""
+
+    def run(target: Target, options: Options) -> Iterator[Row]:
+        prompts = [prompt for method, own in attempts for prompt in method.run(target, own)]
+        image = target.key, target.scene.record.digest, target.scene.keep
+        keys = [(*image, str(prompt.to_row())) for prompt in prompts]
+        new = {
+            key: prompt
+            for key, prompt in zip(keys, prompts, strict=True)
+            if key not in options.memo
+        }
+        options.memo.update(zip(new, target.ask(*new.values()) if new else (), strict=True))
+        for index, ((method, own), key) in enumerate(zip(attempts, keys, strict=True)):
+            stand_in = own.saliency.stand_in if method.needs_saliency else method.stand_in
+            yield options.memo[key] | {
+                "attempt": index,
+                "prompt": method.name,
+                "stand_ins": stand_in,
+            }
+
+    return Method("", run)
+
+
+def replay(name: str, prompts: pd.DataFrame) -> Method:
+    """`prompts` has an object's key and a prompt in each row. Its other columns are kept."""
+    by_object = dict(iter(prompts.groupby(OBJECT_KEY)))
+
+    def run(target: Target, options: Options) -> Iterator[Row]:
+        if (rows := by_object.get(target.key)) is not None:
+            scores = target.ask(*map(Prompt.from_row, rows.itertuples()))
+            for given, score in zip(rows.to_dict("records"), scores, strict=True):
+                yield given | score
+
+    return Method(name, run)

@@ -21,7 +21,7 @@ class Method:
     run: Callable[..., Iterable[Any]]
     places_points: bool = True
     is_interactive: bool = False
-    needs_salience: bool = False
+    needs_saliency: bool = False
     stand_in: str = ""
 
 
@@ -36,34 +36,34 @@ class Strategy(Method):
 
 
 def strategy(name: str, sample: Callable[..., Any]) -> Strategy:
-    run = Lazy("samscope.methods.placing:place_points", name=name, sample=sample)
+    run = Lazy("samscope.methods.point_prompts:place_points", name=name, sample=sample)
     return Strategy(name, run, sample=sample)
 
 
 # The strategies are in the order of the Prompting paper's columns.
 _METHODS = [
-    Method("box", Lazy("samscope.methods.box:box_alone"), places_points=False),
-    Method("box_points", Lazy("samscope.methods.box:box_and_points")),
+    Method("box", Lazy("samscope.methods.box_prompts:box_alone"), places_points=False),
+    Method("box_points", Lazy("samscope.methods.box_prompts:box_and_points")),
     Method(
         FEEDBACK,
-        Lazy("samscope.methods.feedback:click_on_errors"),
+        Lazy("samscope.methods.simulated_clicks:click_on_errors"),
         is_interactive=True,
         stand_in=SIMULATED_CLICKS,
     ),
     Method(
         CLICKS,
-        Lazy("samscope.methods.feedback:click_on_errors", refines=True),
+        Lazy("samscope.methods.simulated_clicks:click_on_errors", refines=True),
         is_interactive=True,
         stand_in=SIMULATED_CLICKS,
     ),
-    strategy("random", Lazy("samscope.methods.strategies:random_points")),
+    strategy("random", Lazy("samscope.methods.point_strategies:random_points")),
     Strategy(
-        "saliency", Lazy("samscope.methods.placing:place_salient_points"), needs_salience=True
+        "saliency", Lazy("samscope.methods.point_prompts:place_salient_points"), needs_saliency=True
     ),
-    strategy("kmedoids", Lazy("samscope.methods.strategies:kmedoids")),
-    strategy("entropy", Lazy("samscope.methods.strategies:entropy")),
-    strategy("max_distance", Lazy("samscope.methods.strategies:max_distance")),
-    strategy("shi_tomasi", Lazy("samscope.methods.strategies:shi_tomasi")),
+    strategy("kmedoids", Lazy("samscope.methods.point_strategies:kmedoids")),
+    strategy("entropy", Lazy("samscope.methods.point_strategies:entropy")),
+    strategy("max_distance", Lazy("samscope.methods.point_strategies:max_distance")),
+    strategy("shi_tomasi", Lazy("samscope.methods.point_strategies:shi_tomasi")),
 ]
 
 METHODS = {method.name: method for method in _METHODS}

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from samscope.core.masks import Mask, bounding_box, box_slices, encode_rle
-from samscope.core.points import Prompt
+from samscope.core.prompts import Prompt
 
 OUTPUTS = range(4)
 COUNTS = ("tp", "fp", "fn")
@@ -39,10 +39,12 @@ class Outputs:
     logits: Callable[[int], NDArray[Any]] | None = None
 
     @classmethod
-    def of(cls, masks: Mask, predicted_iou: NDArray[Any], truth: Mask, void: Mask | None) -> Self:
+    def of(
+        cls, masks: Mask, predicted_iou: NDArray[Any], ground_truth: Mask, void: Mask | None
+    ) -> Self:
         """From four masks, or from one that stands for all four."""
         source = np.array(OUTPUTS) % len(masks)
-        counts = count_pixels(masks, truth, void)[:, source]
+        counts = count_pixels(masks, ground_truth, void)[:, source]
         return cls(counts, predicted_iou[source], lambda output: masks[source[output]])
 
     def to_row(self, prompt: Prompt, keep: str | None, refines: bool = False) -> Row:
@@ -61,15 +63,17 @@ class Outputs:
         return row | {"selection": keep, "mask": mask_of(keep)}
 
 
-def count_pixels(masks: Mask, truth: Mask, void: Mask | None = None) -> NDArray[Any]:
+def count_pixels(masks: Mask, ground_truth: Mask, void: Mask | None = None) -> NDArray[Any]:
     """True positives, false positives and false negatives: (3, n) for (n, H, W) masks."""
-    box = box_slices(bounding_box(truth))
-    hits = np.array([np.count_nonzero(mask[box] & truth[box]) for mask in masks])
-    spills = np.array([np.count_nonzero(mask) for mask in masks]) - hits
+    box = box_slices(bounding_box(ground_truth))
+    true_positives = np.array([np.count_nonzero(mask[box] & ground_truth[box]) for mask in masks])
+    false_positives = np.array([np.count_nonzero(mask) for mask in masks]) - true_positives
     if void is not None:
-        ignored = void & ~truth
-        spills -= [np.count_nonzero(mask & ignored) for mask in masks]
-    return np.array([hits, spills, np.count_nonzero(truth[box]) - hits])
+        ignored = void & ~ground_truth
+        false_positives -= [np.count_nonzero(mask & ignored) for mask in masks]
+    return np.array(
+        [true_positives, false_positives, np.count_nonzero(ground_truth[box]) - true_positives]
+    )
 
 
 def iou_of(tp: Any, fp: Any, fn: Any) -> Any:
@@ -91,7 +95,7 @@ def selected_iou(row: Mapping[str, Any], selection: str) -> float:
     return float(iou[chosen_output(selection, iou, predicted_iou)])
 
 
-def selected_rating(row: Mapping[str, Any], choice: str) -> float:
+def selected_predicted_iou(row: Mapping[str, Any], choice: str) -> float:
     """SAM's own prediction of the IoU of the mask that one of the `CHOICES` takes."""
     ratings = np.array([row[f"predicted_iou_{output}"] for output in OUTPUTS])
     return float(ratings[chosen_output(choice, ratings, ratings)])

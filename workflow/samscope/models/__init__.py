@@ -2,7 +2,7 @@
 
 import os
 
-from samscope.core.cards import has_c_compiler
+from samscope.core.gpus import has_c_compiler
 
 if not has_c_compiler():
     # Without it, some small matrix products on a GPU would fail. torch reads it when imported.

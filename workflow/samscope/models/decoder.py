@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from samscope.core.points import Prompt
-from samscope.models.batching import Batcher
-from samscope.models.features import LOGIT_SIDE, Features, Maps, fitted_shape
+from samscope.core.prompts import Prompt
+from samscope.models.devices import Batcher
+from samscope.models.encoder import LOGIT_SIDE, Features, Maps, fitted_shape
 from samscope.models.upscaling import to_masks
 
 _BATCH_SIZES = {"cpu": 4, "cuda": 64}

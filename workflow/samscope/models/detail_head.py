@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from samscope.core.images import RGB
 from samscope.core.masks import Shape, fit_longest_side
-from samscope.models.features import INPUT_SIDE, fitted_shape
+from samscope.models.encoder import INPUT_SIDE, fitted_shape
 
 _WIDTHS = (8, 16, 32, 48)
 # Of the coarsest level, where SAM's features join.
@@ -26,7 +26,7 @@ Window = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)
-class Sheet:
+class HeadInput:
     """An image as the head sees it: at most 1024 px across, with SAM's embedding of it."""
 
     planes: Tensor

@@ -1,21 +1,26 @@
-"""From images to features: what every family of SAM shares."""
+"""What an encoder hands to a decoder."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from samscope.core.images import RGB
-from samscope.models.batching import Batcher, prefetch
-from samscope.models.features import INPUT_SIDE, Features, Maps, fitted_shape
-from samscope.models.hardware import exact_fp32
-from samscope.models.imagenet import IMAGENET_MEAN, IMAGENET_STD
+from samscope.core.images import IMAGENET_MEAN, IMAGENET_STD, RGB
+from samscope.core.masks import Shape, fit_longest_side
+from samscope.models.devices import Batcher, exact_fp32, prefetch
+
+INPUT_SIDE = 1024
+LOGIT_SIDE = 256
+
+# Every model has an `embedding`. The later ones add finer maps.
+Maps: TypeAlias = dict[str, Tensor]
 
 T = TypeVar("T")
 
@@ -24,6 +29,21 @@ ENCODER_VERSION = 1
 _BATCH_SIZES = {"cpu": 1, "cuda": 8}
 # Compiling takes some 20 s, and saves a GPU some 10 ms an image.
 _IMAGES_THAT_REPAY_COMPILING = 2000
+
+
+@dataclass(frozen=True)
+class Features:
+    """An encoded image. Its fields are private."""
+
+    maps: Maps
+    image_shape: Shape
+    # A tuned model may look at the photo itself.
+    pixels: Callable[[], RGB] | None = None
+
+
+def fitted_shape(shape: tuple[int, ...], stretches: bool, side: int = INPUT_SIDE) -> Shape:
+    """The part of a model's square that an image fills: SAM pads it, and SAM 2 stretches it."""
+    return (side, side) if stretches else fit_longest_side(shape, side)
 
 
 class Encoder(ABC):

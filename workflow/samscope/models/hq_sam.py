@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samscope.models.encoder import Encoder
-from samscope.models.features import Maps
+from samscope.models.encoder import Encoder, Maps
 from samscope.models.pretrained import PretrainedDecoder
 
 

@@ -23,9 +23,9 @@ class Family:
 
 FAMILIES = {
     "sam": Family(
-        load=Lazy("samscope.models.checkpoint:load_sam"),
-        encoder=Lazy("samscope.models.first_sam:SamEncoder"),
-        decoder=Lazy("samscope.models.first_sam:SamDecoder"),
+        load=Lazy("samscope.models.sam1:load_sam"),
+        encoder=Lazy("samscope.models.sam1:SamEncoder"),
+        decoder=Lazy("samscope.models.sam1:SamDecoder"),
         model_types=["sam"],
         names={
             "vit_b": "facebook/sam-vit-base",

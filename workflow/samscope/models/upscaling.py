@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from samscope.core.masks import Shape
-from samscope.models.features import INPUT_SIDE, LOGIT_SIDE, fitted_shape
+from samscope.models.encoder import INPUT_SIDE, LOGIT_SIDE, fitted_shape
 
 # A tile spans about this many logits each way.
 _TILE_SPAN = 4

@@ -8,7 +8,7 @@ from segment_anything.modeling.image_encoder import Attention, Block, get_rel_po
 from torch import Tensor, nn
 from torch.nn import functional
 
-from samscope.core.progress import warn
+from samscope.core.messages import warn
 from samscope.models.attention import attend
 from samscope.models.onednn import PackedLinear, can_pack
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,11 +11,13 @@ import huggingface_hub.errors
 import safetensors
 
 from samscope.core.errors import InputError
-from samscope.core.files import digest_file, is_hidden, walk_files
-from samscope.core.json_files import check_version, read_json
+from samscope.core.files import digest_file, walk_files
+from samscope.core.json_files import check_version, read_json, write_json
+from samscope.core.messages import on_terminal
+from samscope.core.paths import is_hidden
 
 # Of what `samscope tune` writes. A release that knows only format 1 says why it can't load it.
-REMEDY_FORMAT = 2
+TUNED_FORMAT = 2
 _HUB_FILE = "model.safetensors"
 _TORCHVISION = "torchvision:"
 
@@ -124,7 +126,7 @@ def _with_base(found: Weights) -> Weights:
         raise InputError(f"{found.path} is not a readable file of weights: {error}") from error
     if "base_source" not in about:
         return found
-    check_version(Path(found.path), int(about["samscope_format"]), REMEDY_FORMAT)
+    check_version(Path(found.path), int(about["samscope_format"]), TUNED_FORMAT)
     try:
         base = find_weights(found.name, about["base_source"], about["base_revision"] or None)
     except InputError as error:
@@ -178,3 +180,12 @@ def _download_from_torchvision(architecture: str) -> Path:
     url = get_model_weights(architecture)["IMAGENET1K_V1"].url
     torch.hub.load_state_dict_from_url(url, check_hash=True, weights_only=True)
     return Path(torch.hub.get_dir(), "checkpoints", url.rsplit("/", 1)[1])
+
+
+def fetch_weights(out: Path, *, model: str, entry: dict[str, Any]) -> None:
+    try:
+        with on_terminal():
+            found = find_weights(model, entry.pop("weights"), **entry)
+    except InputError as error:
+        raise InputError(f"models.{model}.weights: {error}") from error
+    write_json(out, asdict(found))

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from samscope.core.stand_ins import merge_stand_ins
-from samscope.papers.published import published_file
+from samscope.papers.artifacts import published_file
 from samscope.stats.cells import read_cells
 from samscope.stats.estimates import Estimate
 

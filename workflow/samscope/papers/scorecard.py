@@ -11,8 +11,7 @@ import pandas as pd
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.papers.claims import Claim, Control
 from samscope.render.labels import label
-from samscope.render.markup import Grid
-from samscope.render.tables import write_grids
+from samscope.render.tables import Grid, write_grids
 from samscope.stats.cells import VALUE_COLUMNS
 from samscope.stats.estimates import Estimate
 

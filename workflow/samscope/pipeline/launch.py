@@ -59,8 +59,8 @@ def peak_megabytes() -> int:
 
 def handle(error: Exception, step: str) -> str:
     """Do what can be done about it, and give the message for the user."""
+    from samscope.core.atomic import set_aside
     from samscope.core.errors import SET_ASIDE, DamagedFileError, InputError
-    from samscope.core.files import set_aside
 
     if isinstance(error, DamagedFileError):
         set_aside(error.path)
@@ -84,7 +84,7 @@ def main() -> None:
     gc.disable()
     expose_package()
     skip_sam_predictor()
-    from samscope.core.locks import claim_card, mark_alive
+    from samscope.pipeline.run_lock import claim_gpu, mark_alive
 
     mark_alive()
     if arguments.device:
@@ -92,7 +92,7 @@ def main() -> None:
         importlib.import_module("samscope.models")  # It must come before torch.
     if arguments.cards and arguments.device != "cpu":
         count = None if arguments.cards == "all" else int(arguments.cards)
-        if card := claim_card(count):
+        if card := claim_gpu(count):
             os.environ["CUDA_VISIBLE_DEVICES"] = card
     try:
         log = arguments.log.open("w", buffering=1, encoding="utf-8")

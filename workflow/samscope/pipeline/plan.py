@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from samscope.core.errors import InputError
-from samscope.core.files import AUDIT_WORK, fingerprint
-from samscope.core.project import PROJECT
+from samscope.core.files import fingerprint
+from samscope.core.paths import PROJECT, WORK_FOLDER
 from samscope.pipeline.bundle import open_bundle
 from samscope.pipeline.config import check_config
 from samscope.pipeline.sources import Source, source_of
@@ -38,7 +38,7 @@ class Plan:
         self.sources = {source.name: source for source in map(self.source, self.raw_datasets)}
         results = self.results.resolve()
         for source in self.sources.values():
-            if results.is_relative_to(source.folder.resolve()) and AUDIT_WORK not in results.parts:
+            if results.is_relative_to(source.folder.resolve()) and WORK_FOLDER not in results.parts:
                 raise InputError(
                     f"results_dir lies inside the folder of datasets.{source.dataset}, where "
                     "every result would look like a change to the data."

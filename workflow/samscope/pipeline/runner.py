@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from samscope.core.errors import InputError
-from samscope.core.locks import unlock_if_dead
-from samscope.core.project import PROJECT
-from samscope.pipeline.config_text import check_text
+from samscope.core.paths import PROJECT
+from samscope.pipeline.config import check_text
+from samscope.pipeline.run_lock import unlock_if_dead
 
 
 def snakemake_command(arguments: Sequence[str]) -> list[str]:

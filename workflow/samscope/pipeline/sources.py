@@ -9,9 +9,9 @@ from typing import Any
 import yaml
 
 from samscope.core.errors import InputError
-from samscope.core.files import DOWNLOAD_STAMP, fingerprint
-from samscope.core.project import PROJECT
-from samscope.datasets.class_names import class_list
+from samscope.core.files import fingerprint
+from samscope.core.paths import DOWNLOAD_STAMP, PROJECT
+from samscope.datasets.formats.class_names import class_list
 
 _AS_DOWNLOADED = "as downloaded"
 _PATH_KEYS = ("images", "masks", "annotations")

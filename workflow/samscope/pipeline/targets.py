@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from samscope.core.errors import InputError
-from samscope.papers.kinds import Chart, Gallery, Needs, Plot, Selection, Table
+from samscope.papers.artifacts import Chart, Gallery, Needs, Plot, Selection, Table
 from samscope.papers.registry import ARTIFACTS
 from samscope.pipeline.plan import Plan
 

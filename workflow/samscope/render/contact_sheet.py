@@ -24,7 +24,7 @@ def paint_objects(photo: RGB, masks: Iterable[Mask], void: Mask | None) -> RGB:
     size = fit_longest_side(photo.shape, _SIDE)[::-1]
     canvas = np.array(Image.fromarray(photo).resize(size), float)
 
-    def paint(mask: Mask, colour: ArrayLike, opacity: float) -> None:
+    def label_map(mask: Mask, colour: ArrayLike, opacity: float) -> None:
         # By its share of each pixel, so that thin parts survive shrinking.
         share = cv2.resize(mask.astype(np.uint8) * 255, size, interpolation=cv2.INTER_AREA) / 255
         is_edge = share > ndimage.minimum_filter(share, 3)
@@ -32,9 +32,9 @@ def paint_objects(photo: RGB, masks: Iterable[Mask], void: Mask | None) -> RGB:
         canvas[:] = canvas * (1 - weight) + weight * colour
 
     if void is not None:
-        paint(void, _VOID_PAINT, 0.8)
+        label_map(void, _VOID_PAINT, 0.8)
     for number, mask in enumerate(masks):
-        paint(mask, _PAINTS[number % len(_PAINTS)], 0.35)
+        label_map(mask, _PAINTS[number % len(_PAINTS)], 0.35)
     return canvas.round().astype(np.uint8)
 
 

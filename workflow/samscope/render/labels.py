@@ -1,5 +1,9 @@
 """How keys and their values are printed. Anything not listed is printed as it is."""
 
+import math
+
+from samscope.stats.estimates import Estimate
+
 _LABELS = {
     "all": "All",
     "all_real": "Real sets, pooled",
@@ -136,3 +140,13 @@ _LABELS = {
 
 def label(key: str) -> str:
     return _LABELS.get(key, key.replace("ishape_", "iShape "))
+
+
+def number(value: float, style: str = "z.2f") -> str:
+    return "n/a" if math.isnan(value) else format(value, style).replace("-", "−")
+
+
+def with_interval(estimate: Estimate, style: str = "z.2f") -> str:
+    low, high = number(estimate.ci_low, style), number(estimate.ci_high, style)
+    interval = "" if math.isnan(estimate.ci_low) else f" (95% interval {low} to {high})"
+    return number(estimate.value, style) + interval

@@ -13,12 +13,10 @@ from numpy.random import Generator
 
 from samscope.core.errors import InputError
 from samscope.core.masks import Mask
-from samscope.core.progress import track
+from samscope.core.messages import track
 from samscope.core.seeds import derive_rng
-from samscope.core.shards import Shard
 from samscope.core.stand_ins import merge_stand_ins
-from samscope.datasets.object_set import Picture
-from samscope.datasets.writing import ObjectSetWriter
+from samscope.datasets.object_set import ImageRecord, ObjectSetWriter, Shard
 from samscope.synthesis.trees import CANVAS_SIDE, texture_loader
 
 # Both rise threefold, so that a long, thin shape has the area of a short one of the next width.
@@ -32,7 +30,7 @@ _Stroke: TypeAlias = tuple[complex, complex]
 
 
 def compose_branching(
-    textures: Sequence[Picture], shard: Shard, writer: ObjectSetWriter, *, seed: int, draws: int
+    textures: Sequence[ImageRecord], shard: Shard, writer: ObjectSetWriter, *, seed: int, draws: int
 ) -> None:
     """A draw has one pair of textures. Its shapes are shuffled over the quarters of four images."""
     if len(textures) < 2:
@@ -50,10 +48,10 @@ def compose_branching(
             ]
             painted = np.any([mask for _, mask in masks], axis=0)
             name = f"{group}.{number}"
-            picture = Picture(
+            record = ImageRecord(
                 shard.dataset, name, group, CANVAS_SIDE, CANVAS_SIDE, stand_ins=labels
             )
-            writer.add(picture, np.where(painted[..., None], inside, outside), masks)
+            writer.add(record, np.where(painted[..., None], inside, outside), masks)
 
 
 def draw_shapes(rng: Generator) -> Iterator[tuple[str, Mask]]:

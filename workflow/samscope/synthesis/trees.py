@@ -9,12 +9,10 @@ from PIL import Image
 from samscope.core.errors import InputError
 from samscope.core.images import RGB
 from samscope.core.masks import Mask, crop_to_object, label_components, resize_mask
-from samscope.core.progress import track
+from samscope.core.messages import track
 from samscope.core.seeds import derive_rng
-from samscope.core.shards import Shard
 from samscope.core.stand_ins import departure, merge_stand_ins
-from samscope.datasets.object_set import Picture
-from samscope.datasets.writing import ObjectSetWriter
+from samscope.datasets.object_set import ImageRecord, ObjectSetWriter, Shard
 
 CANVAS_SIDE = 1024
 OBJECT_SIDE = 512
@@ -43,8 +41,8 @@ def place_component(
 
 
 def compose_trees(
-    sources: Sequence[Picture],
-    textures: Sequence[Picture],
+    sources: Sequence[ImageRecord],
+    textures: Sequence[ImageRecord],
     shard: Shard,
     writer: ObjectSetWriter,
     *,
@@ -59,7 +57,7 @@ def compose_trees(
             f"but {len(textures)} textures don't make that many different pairs."
         )
     texture = texture_loader(textures)
-    labels = [picture.stand_ins for picture in textures]
+    labels = [record.stand_ins for record in textures]
     labels.append(departure("texture pairs", texture_pairs, _PAPER_TEXTURE_PAIRS))
 
     held = [source for source in sources if shard.holds(f"{source.dataset}/{source.group}")]
@@ -71,7 +69,7 @@ def compose_trees(
             if mask is None:
                 writer.skip(name, f"no component has {min_component} pixels")
                 continue
-            tree = Picture(
+            tree = ImageRecord(
                 shard.dataset,
                 name,
                 f"{source.dataset}/{source.group}",
@@ -94,7 +92,7 @@ def _distinct_pairs(choices: int, count: int, rng: np.random.Generator) -> list[
     return pairs
 
 
-def texture_loader(textures: Sequence[Picture]) -> Callable[[int], RGB]:
+def texture_loader(textures: Sequence[ImageRecord]) -> Callable[[int], RGB]:
     @lru_cache(maxsize=32)
     def load(index: int) -> RGB:
         # Resized rather than tiled, because seams would be edges that SAM could follow.

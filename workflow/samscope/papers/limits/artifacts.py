@@ -3,7 +3,7 @@
 from typing import Any
 
 from samscope.core.lazy import Lazy
-from samscope.measures.settings import (
+from samscope.measures.registry import (
     CPR,
     CPR_SWEEP,
     DOGD,
@@ -13,8 +13,8 @@ from samscope.measures.settings import (
     SEPARABILITY_SWEEP,
     TREE_LIKE_CPR,
 )
-from samscope.papers.kinds import Artifact, Chart, Gallery, Plot, Table
-from samscope.papers.limits.needs import Remedied, Rescored, Roles
+from samscope.papers.artifacts import Artifact, Chart, Gallery, Plot, Table
+from samscope.papers.limits.inputs import Remedied, Rescored, Roles
 from samscope.render.layout import Layout, Panel
 
 
@@ -51,9 +51,10 @@ _BESIDE_CONTROLS = {
     "kendall_tau": "Kendall's τ, with real objects in groups of five",
     "spearman_rho_ungrouped": "Spearman's ρ, object by object",
 }
-_EACH_OBJECT = _here("scatter_plots:draw_scatter", note="Each point is an object.")
+_EACH_OBJECT = _here("tables.correlations:draw_scatter", note="Each point is an object.")
 _IN_FIVES = _here(
-    "scatter_plots:draw_scatter", note="Each point averages five objects, in order of the metric."
+    "tables.correlations:draw_scatter",
+    note="Each point averages five objects, in order of the metric.",
 )
 
 
@@ -63,7 +64,7 @@ def _ranked(
     caption = f"Kendall's τ and Spearman's ρ between IoU and {metric}."
     panels = _OF_SYNTHETIC if needs == _SYNTHETIC else _OF_REAL
     layout = Layout(caption, rows.split(), [*columns.split(), "statistic"], panels)
-    query = _here("rankings:correlations", settings=_METRICS[metric])
+    query = _here("tables.correlations:correlations", settings=_METRICS[metric])
     return Table(about, needs, query, layout, claims=claims)
 
 
@@ -74,7 +75,7 @@ LIMITS: dict[str, Artifact] = {
         "tree-likeness",
         "model",
         "metric",
-        _here("headlines:mean_correlations", name="table1"),
+        _here("claims:mean_correlations", name="table1"),
     ),
     "table2": _ranked(
         "Rank correlations of IoU with CPR and DoGD, on real objects.",
@@ -82,12 +83,12 @@ LIMITS: dict[str, Artifact] = {
         "tree-likeness",
         "metric model",
         "dataset",
-        _here("headlines:mean_correlations", name="table2"),
+        _here("claims:mean_correlations", name="table2"),
     ),
     "table3": Table(
         "Rank correlations of IoU with textural separability.",
         _FAINT,
-        _here("rankings:separability_checked"),
+        _here("tables.correlations:separability_checked"),
         Layout(
             "Kendall's τ and Spearman's ρ between IoU and textural separability.",
             ["model"],
@@ -103,7 +104,7 @@ LIMITS: dict[str, Artifact] = {
                 ),
             ],
         ),
-        claims=_here("headlines:mean_correlations", name="table3"),
+        claims=_here("claims:mean_correlations", name="table3"),
     ),
     "table4": _ranked("Table 1 for each radius of CPR.", _SYNTHETIC, "CPR", "R", "model"),
     "table5": _ranked(
@@ -143,19 +144,19 @@ LIMITS: dict[str, Artifact] = {
     "table11": Table(
         "How far CPR and DoGD agree with each other.",
         _ALL_SHAPES,
-        _here("rankings:metric_agreement"),
+        _here("tables.correlations:metric_agreement"),
         Layout(
             "Pearson's r, Spearman's ρ and Kendall's τ between CPR and DoGD.",
             ["statistic"],
             ["dataset"],
         ),
         unmatched=["model"],
-        claims=_here("headlines:agreement"),
+        claims=_here("claims:agreement"),
     ),
     "search": Table(
         "The search for the metrics' settings, on a training split.",
         Roles("search", models="first"),
-        _here("rankings:search"),
+        _here("tables.correlations:search"),
         Layout(
             "Each metric's settings, ranked by the p-value of Kendall's τ with IoU on a training "
             "split, in groups of five. The paper chose R = 5, a = 127 and b = 3.",
@@ -166,7 +167,7 @@ LIMITS: dict[str, Artifact] = {
     "retina_roads": Table(
         "Mean IoU for shapes from retinas and from roads.",
         _SYNTHETIC,
-        _here("prose:iou_by_source"),
+        _here("tables.text_claims:iou_by_source"),
         Layout(
             "Mean IoU on synthetic objects, by the source of their shapes. The paper quotes "
             "about 0.05 for retinal vessels and 0.2 for roads from other studies.",
@@ -177,7 +178,7 @@ LIMITS: dict[str, Artifact] = {
     "oversegmentation": Table(
         "Whether failures add more pixels than they miss.",
         Roles("synthetic detailed instances"),
-        _here("prose:oversegmentation"),
+        _here("tables.text_claims:oversegmentation"),
         Layout(
             f"Failures (IoU under {FAILURE_IOU}) on tree-like objects (CPR of {TREE_LIKE_CPR} or "
             "more) and on others. A mask is over-segmented if it adds more pixels than it misses.",
@@ -188,7 +189,7 @@ LIMITS: dict[str, Artifact] = {
     "mask_choice": Table(
         "Mean IoU for the oracle's mask, and for SAM's own choice.",
         Roles("synthetic detailed instances low_contrast", votes=False),
-        _here("prose:mask_choice"),
+        _here("tables.text_claims:mask_choice"),
         Layout(
             "Mean IoU by the way one of SAM's masks is chosen. The paper reports the oracle, "
             "which needs the true mask.",
@@ -199,7 +200,7 @@ LIMITS: dict[str, Artifact] = {
     "controls": Table(
         "Each correlation beside those of masks that no model made.",
         Rescored("synthetic detailed instances low_contrast"),
-        _here("controls:beside_controls"),
+        _here("tables.correlations:beside_controls"),
         Layout(
             "Each metric's correlation with three scores, for SAM and for controls that are made "
             "from the true mask alone. A better mask has fewer wrong pixels, so that score's signs "
@@ -216,7 +217,7 @@ LIMITS: dict[str, Artifact] = {
     "kinds": Table(
         "Mean IoU on real objects of each kind, and on each data set.",
         Rescored("detailed instances low_contrast"),
-        _here("overview:by_kind"),
+        _here("tables.mean_iou:by_kind"),
         Layout(
             "The oracle's mask on real objects.",
             ["dataset", "objects"],
@@ -232,8 +233,8 @@ LIMITS: dict[str, Artifact] = {
     "branching": Chart(
         "Bars, winding lines and trees of equal width and area.",
         Rescored("branching"),
-        _here("contrasts:by_shape"),
-        _here("contrasts:draw_by_width"),
+        _here("tables.branching:by_shape"),
+        _here("tables.branching:draw_by_width"),
         Layout(
             "Generated shapes in which width, area and branching vary one at a time.",
             ["model", "length", "width"],
@@ -249,12 +250,12 @@ LIMITS: dict[str, Artifact] = {
                 Panel("Mean F-score of the contours, within 3 px.", ["contour_f"]),
             ],
         ),
-        claims=_here("headlines:branching_claim"),
+        claims=_here("claims:branching_claim"),
     ),
     "remedies": Table(
         "Untuned, tuned and no-SAM IoU, with 5, 10 and 20 labelled images.",
         Remedied("remedies", models="first"),
-        _here("recovery:after_tuning"),
+        _here("tables.mean_iou:after_tuning"),
         Layout(
             "Mean IoU on the half of each data set that `samscope tune` never saw. The model "
             "without SAM is the detail head alone, trained as long.",
@@ -269,72 +270,72 @@ LIMITS: dict[str, Artifact] = {
     "figure1": Gallery(
         "Failures on tree-like objects, and on objects that are hard to tell apart.",
         Roles("detailed instances", models="first", also="object_sets textures", every=True),
-        _here("galleries:failures"),
+        _here("tables.galleries:failures"),
     ),
     "figure2": Gallery(
         "The photos and masks that the synthetic shapes come from.",
         Roles("sources", models="none", also="object_sets"),
-        _here("galleries:sources"),
+        _here("tables.galleries:sources"),
     ),
     "figure3": Gallery(
         "Synthetic objects and SAM's masks, in order of tree-likeness.",
         Roles("synthetic", models="first", also="object_sets"),
-        _here("galleries:by_tree_likeness"),
+        _here("tables.galleries:by_tree_likeness"),
     ),
     "figure4": Plot(
         "IoU against CPR and DoGD, on synthetic objects.",
         _SYNTHETIC,
-        _here("scatter_plots:iou_against", settings=[CPR, DOGD]),
+        _here("tables.correlations:iou_against", settings=[CPR, DOGD]),
         _EACH_OBJECT,
     ),
     "figure5": Plot(
         "IoU against CPR and DoGD, on real objects in groups of five.",
         _REAL,
-        _here("scatter_plots:iou_against", settings=[CPR, DOGD]),
+        _here("tables.correlations:iou_against", settings=[CPR, DOGD]),
         _IN_FIVES,
     ),
     "figure6": Gallery(
         "One object through every stage of the texture experiment.",
         _STAGES,
-        _here("styled_galleries:stages"),
+        _here("tables.galleries:stages"),
     ),
     "figure7": Gallery(
         "One object at every intensity of style transfer.",
         _STAGES,
-        _here("styled_galleries:intensities"),
+        _here("tables.galleries:intensities"),
     ),
     "figure8": Plot(
         "Separability and IoU against the intensity of style transfer.",
         Roles("styled", also="textures transfers"),
-        _here("intensity:by_intensity"),
-        _here("intensity:draw_curves"),
-        claims=_here("headlines:style_claims"),
+        _here("tables.style_intensity:by_intensity"),
+        _here("tables.style_intensity:draw_curves"),
+        claims=_here("claims:style_claims"),
     ),
     "figure9": Gallery(
         "Objects in order of textural separability.",
         Roles("low_contrast instances", models="none", also="object_sets textures"),
-        _here("galleries:by_separability"),
+        _here("tables.galleries:by_separability"),
     ),
     "figure10": Plot(
         "IoU against textural separability, in groups of five.",
         _FAINT,
-        _here("scatter_plots:iou_against", settings=[SEPARABILITY]),
+        _here("tables.correlations:iou_against", settings=[SEPARABILITY]),
         _IN_FIVES,
     ),
     "figure11": Gallery(
         "More objects through the stages of the texture experiment.",
         _STAGES,
-        _here("styled_galleries:more_examples"),
+        _here("tables.galleries:more_examples"),
     ),
     "figure12": Gallery(
         "Synthetic objects under each pair of textures.",
         Roles("synthetic", models="none", also="object_sets"),
-        _here("galleries:texture_variants"),
+        _here("tables.galleries:texture_variants"),
     ),
     "figure13": Plot(
         "DoGD against CPR.",
         _ALL_SHAPES,
-        _here("scatter_plots:dogd_against_cpr"),
-        _here("scatter_plots:draw_scatter", note="Each point is an object.", columns=3),
+        _here("tables.correlations:dogd_against_cpr"),
+        _here("tables.correlations:draw_scatter", note="Each point is an object.", columns=3),
     ),
 }

@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from samscope.core.errors import InputError
-from samscope.core.parquet import read_shards
 from samscope.core.stand_ins import merge_stand_ins
-from samscope.datasets.object_set import OBJECT_KEY, Picture, read_object_set
+from samscope.core.table_files import read_shards
+from samscope.datasets.object_set import OBJECT_KEY, ImageRecord, read_object_set
 from samscope.methods.controls import CONTROLS
 from samscope.methods.scores import select
 
@@ -103,7 +103,7 @@ class Results:
         return outcomes if joined[list(CONTROLS)].isna().any(axis=None) else joined
 
     @cached_property
-    def pictures(self) -> dict[tuple[str, str], Picture]:
+    def records(self) -> dict[tuple[str, str], ImageRecord]:
         return {(each.dataset, each.image): each for each in read_object_set(*self.object_sets)}
 
     def with_transfers(self, rows: pd.DataFrame) -> pd.DataFrame:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from samscope.core.lazy import Lazy
-from samscope.papers.kinds import Artifact, Gallery, Plot, Table
-from samscope.papers.prompting.needs import Apart, Inputs
+from samscope.papers.artifacts import Artifact, Gallery, Plot, Table
+from samscope.papers.prompting.inputs import Apart, Inputs
 from samscope.render.layout import Layout, Panel
 
 
@@ -25,41 +25,41 @@ PROMPTING: dict[str, Artifact] = {
     "table1": Table(
         "Mean IoU for clicks and for each automated strategy.",
         Inputs("trials"),
-        _here("comparisons:own_points"),
+        _here("tables.comparisons:own_points"),
         _by_strategy(
             f"Each source's own points, at counts that were searched on these same images. {_MASK}",
             _MEANS,
             Panel("Standard deviation of IoU.", ["iou_std"]),
             Panel("Change from the clicks, in percent.", ["pct_change_vs_clicks"]),
         ),
-        claims=_here("headlines:mean_changes", name="table1"),
+        claims=_here("claims:mean_changes", name="table1"),
     ),
     "table2": Table(
         "Each strategy's inclusion points, with the clicks' exclusion points.",
         Inputs("trials"),
-        _here("comparisons:crossed_points", automated="inclusion"),
+        _here("tables.comparisons:crossed_points", automated="inclusion"),
         _by_strategy(
             f"Each strategy's inclusion points, with the first column's exclusion points. {_MASK}",
             _MEANS,
             _CHANGES,
         ),
-        claims=_here("headlines:mean_changes", name="table2"),
+        claims=_here("claims:mean_changes", name="table2"),
     ),
     "table3": Table(
         "Each strategy's exclusion points, with the clicks' inclusion points.",
         Inputs("trials"),
-        _here("comparisons:crossed_points", automated="exclusion"),
+        _here("tables.comparisons:crossed_points", automated="exclusion"),
         _by_strategy(
             f"Each strategy's exclusion points, with the first column's inclusion points. {_MASK}",
             _MEANS,
             _CHANGES,
         ),
-        claims=_here("headlines:mean_changes", name="table3"),
+        claims=_here("claims:mean_changes", name="table3"),
     ),
     "table4": Table(
         "Mean IoU after fine-tuning the prompt encoder on each source, and before.",
         Inputs("trials tuned"),
-        _here("comparisons:after_finetuning"),
+        _here("tables.comparisons:after_finetuning"),
         _by_strategy(
             "SAM's single mask on held-out images, with a prompt encoder fine-tuned on each "
             "source.",
@@ -71,12 +71,12 @@ PROMPTING: dict[str, Artifact] = {
             ),
             rows=("dataset", "finetuned"),
         ),
-        claims=_here("headlines:finetuning_claims"),
+        claims=_here("claims:finetuning_claims"),
     ),
     "mask_choice": Table(
         "Table I and the gap to the clicks, under each of SAM's masks.",
         Inputs("trials"),
-        _here("comparisons:by_mask"),
+        _here("tables.comparisons:by_mask"),
         _by_strategy(
             "Table I's prompts, by the way one of SAM's masks is chosen. The clicks and the counts "
             "of points were tuned to the first.",
@@ -88,7 +88,7 @@ PROMPTING: dict[str, Artifact] = {
     "people": Table(
         "People who saw no mask, against each strategy with as many points.",
         Apart("people", key="people"),
-        _here("people:against_people"),
+        _here("tables.crowd_clicks:against_people"),
         Layout(
             "Inclusion points alone. Unlike PointPrompt's, these people saw no mask and no model.",
             ["strategy"],
@@ -109,7 +109,7 @@ PROMPTING: dict[str, Artifact] = {
     "clicks": Table(
         "Simulated clicks to a good mask, beside the counts in the literature.",
         Apart("refined", key="interactive"),
-        _here("effort:count_clicks"),
+        _here("tables.comparisons:count_clicks"),
         Layout(
             "Simulated clicks on the deepest error, each with the mask before it. An object that "
             "20 don't settle counts as 20. The published values are those of Liu and others "
@@ -122,7 +122,7 @@ PROMPTING: dict[str, Artifact] = {
     "counts": Table(
         "The search for the numbers of points.",
         Inputs("trials searches"),
-        _here("checks:point_counts"),
+        _here("tables.comparisons:point_counts"),
         Layout(
             "The search for point counts, which is scored on the images that it is tuned on.",
             ["dataset", "strategy"],
@@ -133,7 +133,7 @@ PROMPTING: dict[str, Artifact] = {
     "corrections": Table(
         "How much each quirk of the authors' code moves mean IoU.",
         Inputs("quirks"),
-        _here("checks:corrections"),
+        _here("tables.comparisons:corrections"),
         Layout(
             "The quirks of the authors' code, at the starting counts.",
             ["dataset", "strategy"],
@@ -145,18 +145,18 @@ PROMPTING: dict[str, Artifact] = {
     "figure2": Gallery(
         "Each source's points and mask, on one object.",
         Inputs("trials object_sets", shows=""),
-        _here("galleries:every_source"),
+        _here("tables.galleries:every_source"),
     ),
     "figure4": Plot(
         "How well 26 features of the object and the prompt predict IoU.",
         Inputs("features"),
-        _here("regressions:predict_iou"),
-        _here("fit_plots:draw_fits"),
-        claims=_here("predictability:best_r_squared"),
+        _here("tables.regressions:predict_iou"),
+        _here("tables.regressions:draw_fits"),
+        claims=_here("claims:best_r_squared"),
     ),
     "figure5": Gallery(
         "Two contrasting prompts for one object.",
         Inputs("trials object_sets", shows="salt_dome"),
-        _here("galleries:contrasting_prompts"),
+        _here("tables.galleries:contrasting_prompts"),
     ),
 }

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from samscope.core.parquet import read_shards
-from samscope.datasets.object_set import Picture, read_object_set
+from samscope.core.table_files import read_shards
+from samscope.datasets.object_set import ImageRecord, read_object_set
 from samscope.methods.registry import FEEDBACK
-from samscope.papers.prompting.needs import HUMAN, PAPER_STRATEGIES
+from samscope.papers.prompting.inputs import HUMAN, PAPER_STRATEGIES
 from samscope.papers.prompting.trials import TRIAL_KEY
 
 
@@ -39,6 +39,6 @@ class Results:
         return [*PAPER_STRATEGIES, *sorted(others)]
 
     @cached_property
-    def pictures(self) -> dict[str, Picture]:
+    def records(self) -> dict[str, ImageRecord]:
         """Of a gallery's one data set."""
-        return {picture.image: picture for picture in read_object_set(*self.object_sets)}
+        return {record.image: record for record in read_object_set(*self.object_sets)}

@@ -4,7 +4,8 @@ A trial is a row of scores in which `inclusion` and `exclusion` name the sources
 of point. Of an annotator's steps, one is `reported` in the tables.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,40 +14,71 @@ import pandas as pd
 from samscope.core.errors import InputError
 from samscope.core.seeds import stable_hash
 from samscope.core.stand_ins import merge_stand_ins
-from samscope.datasets.object_set import OBJECT_KEY, Picture, read_object_set
+from samscope.datasets.object_set import OBJECT_KEY, ImageRecord, read_object_set
 from samscope.datasets.pointprompt import CONVERTED_TWICE
 from samscope.methods.scores import select
 
 TRIAL_KEY = [*OBJECT_KEY, "inclusion", "exclusion", "annotator", "step"]
 
+_TEST_SHARE = 0.25
+_VALIDATION_SHARE = 0.1
+
 
 def read_subjects(
     object_sets: Sequence[Path], per_image: int | None, seed: int, seismic_twice: bool = False
-) -> list[Picture]:
+) -> list[ImageRecord]:
     """Every object, or a random `per_image` of each image's, each as a picture of its own.
 
     With `seismic_twice`, a seismic image has the pixels that the authors' automated runs saw.
     """
     subjects = []
-    pictures = {(each.dataset, each.image): each for each in read_object_set(*object_sets)}
-    for picture in pictures.values():
-        names = sorted(picture.objects, key=lambda name: stable_hash(seed, picture.image, name))
+    records = {(each.dataset, each.image): each for each in read_object_set(*object_sets)}
+    for record in records.values():
+        names = sorted(record.objects, key=lambda name: stable_hash(seed, record.image, name))
         if per_image and len(names) > per_image:
             label = f"at most {per_image} objects of an image"
-            picture = replace(picture, stand_ins=merge_stand_ins([picture.stand_ins, label]))
-        twice = pictures.get((picture.dataset, picture.derive(CONVERTED_TWICE).image))
+            record = replace(record, stand_ins=merge_stand_ins([record.stand_ins, label]))
+        twice = records.get((record.dataset, record.derive(CONVERTED_TWICE).image))
         if seismic_twice and twice:
-            picture = replace(picture, photo=twice.photo, digest=twice.digest)
-        subjects += [picture.only(name) for name in sorted(names[:per_image])]
+            record = replace(record, photo=twice.photo, digest=twice.digest)
+        subjects += [record.only(name) for name in sorted(names[:per_image])]
     if not subjects:
         raise InputError(f"{object_sets[0].parent.name} has no usable object. skipped/ says why.")
     return subjects
 
 
-def key_of(subject: Picture) -> tuple[str, str, str]:
+def key_of(subject: ImageRecord) -> tuple[str, str, str]:
     return subject.dataset, subject.image, subject.objects[0]
 
 
 def first_iou(scores: pd.DataFrame) -> pd.Series:
     """Of SAM's first mask, which is the one that the paper scores."""
     return select(scores, "first")["iou"]
+
+
+def split_groups(
+    records: Iterable[ImageRecord], test_images: Mapping[str, Sequence[str]], seed: int
+) -> dict[tuple[str, str], str]:
+    """`train`, `validation` or `test` for each (data set, group), alike for every prompt source."""
+    group_of: dict[str, dict[str, str]] = defaultdict(dict)
+    for record in records:
+        group_of[record.dataset][record.image] = record.group
+    splits = {}
+    for dataset, groups in group_of.items():
+        order = sorted(set(groups.values()), key=lambda g: stable_hash(seed, dataset, g, "split"))
+        if dataset in test_images:
+            for image in set(map(str, test_images[dataset])) - groups.keys():
+                raise InputError(f"prompting.finetuning.test_images: {dataset} has no {image!r}.")
+            test = {groups[str(image)] for image in test_images[dataset]}
+        else:
+            test = set(order[: _share(_TEST_SHARE, len(order))])
+        rest = [group for group in order if group not in test]
+        validation = set(rest[: _share(_VALIDATION_SHARE, len(rest))])
+        for group in order:
+            side = "test" if group in test else "validation" if group in validation else "train"
+            splits[dataset, group] = side
+    return splits
+
+
+def _share(share: float, count: int) -> int:
+    return max(round(share * count), 1)

@@ -1,0 +1,109 @@
+"""The objects that the report lets you look through, as data for its script."""
+
+from collections.abc import Iterator
+from itertools import chain, zip_longest
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from samscope.audit.answer import prompt_in_words
+from samscope.audit.findings import Findings
+from samscope.core.masks import decode_rle
+from samscope.measures.registry import FAILURE_IOU
+from samscope.render.html import CloseUp
+from samscope.render.labels import label
+
+# These bound the page's size and the time that it takes to make, however many objects there are.
+_MOST_BYTES, _MOST_PICTURED, _MOST_LISTED = 12_000_000, 600, 10_000
+_MEASURED = ["iou", "tolerant_f", "rating", "cpr", "separability", "area"]
+
+
+def gallery(found: Findings) -> dict[str, Any]:
+    rows, order = found.outcomes, _most_telling_first(found)
+    tags = found.kinds | _failure_tags(rows) | {"near_miss": found.near_misses}
+    listed = pd.DataFrame(
+        {
+            **{name: rows[name] for name in ("image", "object", "category")},
+            **{name: rows[name].round(3) for name in _MEASURED},
+            "tags": pd.DataFrame(tags).apply(lambda has: list(has.index[has]), axis=1),
+        }
+    )
+    listed = listed.astype(object).where(listed.notna(), None).iloc[order[:_MOST_LISTED]]
+    return {
+        "settings": [
+            f"{label(each.model)}, {prompt_in_words(each.prompt)}, {label(each.mask).lower()} mask"
+            for each in found.settings
+        ],
+        "shown": _compared(found),
+        "columns": list(listed),
+        "objects": listed.to_numpy().tolist(),
+        "pictures": list(_pictures(found, order[:_MOST_PICTURED])),
+    }
+
+
+def _failure_tags(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    fails, adds = rows["iou"] < FAILURE_IOU, rows["fp"] > rows["fn"]
+    return {"fails": fails, "adds": fails & adds, "misses": fails & ~adds}
+
+
+def _compared(found: Findings) -> list[int]:
+    """The recommended setting, and the best with another model or prompt, or else another mask."""
+    best, settings = found.recommended.setting, found.settings
+    rival = max(
+        (each for each in settings if each != best),
+        key=lambda each: (each[:2] != best[:2], found.ious(each).mean()),
+    )
+    return [settings.index(best), settings.index(rival)]
+
+
+def _most_telling_first(found: Findings) -> list[int]:
+    """In turns: the worst, the most typical, the best, and the worst of each class and kind."""
+    iou = found.outcomes["iou"]
+    worst = iou.sort_values(kind="stable").index
+    typical = (iou - iou.median()).abs().sort_values(kind="stable").index
+    parts = [worst[among[worst]] for among in (found.kinds | found.classes).values()]
+    turns = zip_longest(worst, typical, worst[::-1], _in_turns(zip_longest(*parts)))
+    return _in_turns(turns)
+
+
+def _in_turns(turns: Iterator[tuple[Any, ...]]) -> list[int]:
+    return [each for each in dict.fromkeys(chain.from_iterable(turns)) if each is not None]
+
+
+def _pictures(found: Findings, positions: list[int]) -> Iterator[dict[str, Any]]:
+    room = _MOST_BYTES
+    for position in positions:
+        record = _picture(found, position)
+        if (room := room - len(str(record))) < 0:
+            return
+        yield record
+
+
+def _picture(found: Findings, position: int) -> dict[str, Any]:
+    """Under each setting: its mask's place in `masks`, its IoU, its points and its box."""
+    outcome = found.outcomes.iloc[position]
+    record = found.records[outcome["image"]]
+    ground_truth, void = record.mask(outcome["object"]), record.void()
+    counted = np.ones_like(ground_truth) if void is None else ground_truth | ~void
+    close_up = CloseUp(ground_truth | (decode_rle(outcome["mask"], record.shape) & counted))
+    rows = {each[:2]: found.rows(*each[:2]).iloc[position] for each in found.settings}
+    places: dict[str, int] = {}
+    results = []
+    for model, prompt, mask in found.settings:
+        row = rows[model, prompt]
+        points = close_up.place(np.column_stack([row["xs"], row["ys"]]))
+        results.append(
+            [
+                places.setdefault(row[f"mask_{mask}"], len(places)),
+                round(row[f"iou_{mask}"], 3),
+                [[*point, int(kind)] for point, kind in zip(points, row["labels"], strict=True)],
+                close_up.place(np.reshape(row["box"], (-1, 2))),
+            ]
+        )
+    return {
+        "photo": close_up.photo(record.pixels()),
+        "truth": close_up.runs(ground_truth),
+        "masks": [close_up.runs(decode_rle(runs, record.shape) & counted) for runs in places],
+        "results": results,
+    }

@@ -1,0 +1,35 @@
+"""Where the workflow's own files are, in a checkout or in an installed wheel."""
+
+import os
+import re
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1]
+# A wheel carries a copy of the checkout's layout inside the package.
+PROJECT = PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parents[1]
+
+IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+
+# Left in a folder that we downloaded, holding the fingerprint that it then had.
+DOWNLOAD_STAMP = ".samscope-download"
+# Our own outputs may lie among a user's images, and are no part of them.
+WORK_FOLDER = ".samscope"
+SEGMENT_RECORD = f"{WORK_FOLDER}/segment.json"
+CONTACT_SHEET = "contact_sheet.png"
+AUDIT_OUTPUTS = ("objects.csv", "scores.csv", "skipped.csv", "answer.json", "report.html")
+
+
+def is_hidden(relative: Path) -> bool:
+    return any(part.startswith(".") or part == "__MACOSX" for part in relative.parts)
+
+
+def printable(text: str) -> str:
+    """A file's name, with any bytes that aren't UTF-8 written as escapes."""
+    return os.fsencode(text).decode(errors="backslashreplace")
+
+
+def without_home(text: str) -> str:
+    """With ~ for the user's home folder, whose name is no part of results that are shared."""
+    for home in {str(Path.home()), str(Path.home().resolve())} - {"/"}:
+        text = re.sub(rf"(?<![\w.~/-]){re.escape(home)}(?![\w.-])", "~", text)
+    return text

@@ -1,0 +1,1 @@
+"""The label formats, with one parser for each."""

@@ -1,0 +1,217 @@
+"""The one place where a mask file's stored values become objects."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samscope.core.errors import InputError, UnusableFileError, setting
+from samscope.core.masks import Mask, border_of
+from samscope.datasets.formats.antialiasing import (
+    DARKEST_GREY,
+    Shades,
+    has_only_soft_edges,
+    is_photo,
+)
+from samscope.datasets.formats.label_maps import ZERO_COLOURS, LabelMap, find_background, find_void
+from samscope.datasets.image_files import decode
+
+MAX_OBJECTS = 10_000
+_WHITES = (255, 2**16 - 1)
+
+
+@dataclass(frozen=True)
+class MaskRules:
+    """With `as_stored`, the layout is known: 0 is the background, and no edge is blended."""
+
+    masks_are: str = "auto"
+    threshold: int = 127
+    void: int | str | None = None
+    background: int | str | None = None
+    first_id: int = 1
+    as_stored: bool = False
+
+
+@dataclass(frozen=True)
+class Labels:
+    """An id for each pixel, those ids that are objects, and in words the `rule` that found them.
+
+    `classes` has the stored value of each object for which that may be a class.
+    """
+
+    ids: NDArray[Any]
+    object_ids: Sequence[int]
+    rule: str
+    void: Mask | None = None
+    classes: Mapping[int, str] = field(default_factory=dict)
+
+    def objects(self) -> Iterator[tuple[str, Mask]]:
+        by_column = np.asfortranarray(self.ids)  # The order that run lengths are stored in.
+        for value in self.object_ids:
+            yield str(value), by_column == value
+
+
+def read_labels(path: Path, rules: MaskRules) -> Labels:
+    stored = decode(path)
+    label_map = LabelMap.of(stored, path)
+    void, why_void = find_void(label_map, stored, rules.void)
+    counted = np.ones(stored.shape, bool) if void is None else ~void
+    if stored.alpha is not None and (lowest := stored.alpha.min()) < stored.alpha.max():
+        labels = _on_transparency(label_map, stored.alpha - lowest, counted, rules, path)
+    elif stored.is_lossy and rules.masks_are != "instances":
+        labels = _lossy(label_map, counted, rules)
+    else:
+        labels = _on_background(label_map, counted, rules, path)
+    if len(labels.object_ids) > MAX_OBJECTS:
+        raise UnusableFileError(
+            f"{path} has {len(labels.object_ids):,} objects. The limit is {MAX_OBJECTS:,}."
+        )
+    return labels if void is None else replace(labels, void=void, rule=f"{labels.rule}; {why_void}")
+
+
+def _on_background(label_map: LabelMap, counted: Mask, rules: MaskRules, path: Path) -> Labels:
+    background: int | None = 0
+    why = "0 is background"
+    if rules.background is not None:
+        background, why = (
+            label_map.id_of(rules.background),
+            f"{rules.background} is background, as set",
+        )
+    elif not rules.as_stored:
+        background, why = find_background(label_map, counted, rules.masks_are == "instances", path)
+    labels = _objects(label_map, background, counted, rules, path)
+    return replace(labels, rule=f"{labels.rule}; {why}")
+
+
+def _objects(
+    label_map: LabelMap,
+    background: int | None,
+    counted: Mask,
+    rules: MaskRules,
+    path: Path,
+    is_smoothed: bool = False,
+) -> Labels:
+    marked = counted if background is None else counted & (label_map.ids != background)
+    values = np.unique(label_map.ids[marked]).tolist()
+    may_be_classes = rules.masks_are == "auto" and not (len(values) == 1 and values[0] in _WHITES)
+    classes = {value: label_map.name_of(value) for value in values if may_be_classes}
+    as_instances = Labels(label_map.ids, values, "an object for each value", classes=classes)
+    # Beside void or under `instances`, even a lone object keeps its id.
+    keeps_ids = rules.masks_are == "instances" or (rules.masks_are == "auto" and not counted.all())
+    if rules.as_stored or (keeps_ids and len(values) < 2):
+        return as_instances
+    if len(values) < 2:
+        named = {1: classes[values[0]]} if classes else {}
+        return replace(_one_object(marked, "the only value"), classes=named)
+
+    shades = Shades.of(label_map, background, marked, len(values))
+    if not keeps_ids and counted.all() and rules.background is None and shades.has_ignore_value:
+        raise InputError(
+            f"{path} has 255 beside small ids ({_some(values)}). If 255 means ignore, say so with "
+            f"{setting('void')}. If it is an object, set {setting('masks_are')} to instances."
+        )
+    if rules.masks_are == "binary" or (rules.masks_are == "auto" and shades.is_one_soft_object):
+        return _binary(shades, rules.threshold)
+    try:
+        if (
+            joined := shades.unblended(is_smoothed, keeps_rims=rules.masks_are == "instances")
+        ) is not None:
+            kept = np.unique(joined[counted & (joined != background)]).tolist()
+            return Labels(
+                joined,
+                kept,
+                "an object for each solid value, with blends joined to them",
+                classes=classes,
+            )
+    except ValueError as error:
+        if keeps_ids or not shades.is_grey:
+            raise UnusableFileError(
+                f"{path} was resized: {error}. Resize it by nearest neighbour."
+            ) from error
+    else:
+        if keeps_ids or not (shades.is_grey and (shades.is_soft or shades.top == 255)):
+            return as_instances
+    raise InputError(
+        f"{path} has several greys ({_some(values)}), which may be one object or several. Set "
+        f"{setting('masks_are')} to binary or instances, or ignore one with {setting('void')}."
+    )
+
+
+def _binary(shades: Shades, threshold: int) -> Labels:
+    top = shades.top
+    cut = threshold if shades.is_grey and top <= 255 else threshold * top / 255
+    # Small ids, or a dark colour beside a bright one, would vanish under the threshold.
+    if top > cut and (shades.is_soft or (shades.is_grey and top in _WHITES)):
+        return _one_object(shades.levels > cut, f"what is above the threshold of {threshold}")
+    return _one_object(shades.levels > 0, "every value")
+
+
+def _lossy(label_map: LabelMap, counted: Mask, rules: MaskRules) -> Labels:
+    """Its values are too blurred to be ids, so any colours make one object."""
+    ground = 0
+    if rules.background is not None:
+        ground = label_map.id_of(rules.background)
+    elif (
+        label_map.kind == "colour"
+        and np.median(label_map.colour_of(border_of(label_map.ids)), axis=0).min() >= 240
+    ):
+        ground = (
+            label_map.id_of(255)
+            if np.ptp(label_map.colour_of(label_map.values), axis=1).max() > 2 * DARKEST_GREY
+            else 0
+        )
+    levels = label_map.levels(ground)
+    # A dark paint, such as one of VOC's, is cut at its own middle.
+    inner = (
+        np.percentile(levels[levels > 3 * DARKEST_GREY], 20)
+        if levels.max() > 3 * DARKEST_GREY
+        else 255
+    )
+    cut = rules.threshold * (inner / 255 if inner < 160 and label_map.kind == "colour" else 1)
+    return _one_object(
+        counted & (levels > cut),
+        f"what is above the threshold of {rules.threshold}, since its format blurs values",
+    )
+
+
+def _on_transparency(
+    label_map: LabelMap, alpha: NDArray[Any], counted: Mask, rules: MaskRules, path: Path
+) -> Labels:
+    """Flat colours on a clear ground are objects. In a photo's cut-out, alpha is the mask."""
+    is_smoothed = has_only_soft_edges(alpha, alpha)
+    opaque = alpha > (alpha.max() / 2 if is_smoothed else 0)
+    values = np.unique(label_map.ids[opaque & counted]).tolist()
+    if rules.background is not None:
+        return _on_background(
+            label_map.painted(~opaque, max(label_map.id_of(rules.background), 0)),
+            counted,
+            rules,
+            path,
+        )
+    if is_photo(label_map, opaque & counted) or (
+        len(values) < 2 and rules.masks_are != "instances"
+    ):
+        return _one_object(opaque & counted, "what is opaque")
+    # The opaque part may have a ground of its own, with only a margin left clear.
+    for value in values:
+        ground = opaque & (label_map.ids == value)
+        is_wide = border_of(ground).mean() >= 0.25 or ground.mean() > 0.5
+        if is_wide and tuple(np.resize(label_map.colour_of(value), 3)) in (
+            *ZERO_COLOURS,
+            (255,) * 3,
+        ):
+            return _on_background(label_map.painted(~opaque, value), counted, rules, path)
+    clear = next(value for value in (0, label_map.id_of(255), *range(255)) if value not in values)
+    labels = _objects(label_map.painted(~opaque, clear), clear, counted, rules, path, is_smoothed)
+    return replace(labels, rule=f"{labels.rule}; what is clear is background")
+
+
+def _one_object(mask: Mask, what: str) -> Labels:
+    return Labels(mask.view(np.uint8), [1] if mask.any() else [], f"one object: {what}")
+
+
+def _some(values: Sequence[int]) -> str:
+    return ", ".join([*map(str, values[:4]), *["..."] * (len(values) > 4)])

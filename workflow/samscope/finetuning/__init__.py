@@ -1,0 +1,1 @@
+"""`samscope tune`: fine-tuning SAM on a user's labelled images."""

@@ -1,0 +1,149 @@
+"""From a strategy to a prompt, at any counts and with any quirks."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import cache
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from samscope.core.errors import InputError
+from samscope.core.images import as_rgb
+from samscope.core.masks import Mask, as_mask, decode_rle
+from samscope.core.prompts import Points, Prompt, draw_points
+from samscope.methods.evaluation import Options, Target
+from samscope.methods.point_strategies import SEED_ATTEMPTS, SaliencySampler
+from samscope.methods.registry import SEEDED, STRATEGIES
+from samscope.models.registry import SALIENCY_NETWORK
+
+# The schema allows 50 points of a kind, and a quirk may add one.
+_MOST_POINTS = 51
+
+if TYPE_CHECKING:
+    from samscope.models.predictor import Model
+
+
+def place_points(
+    target: Target, options: Options, name: str, sample: Callable[..., Points]
+) -> Iterator[Prompt]:
+    quirk = {"swapped": True} if options.quirks.swapped_axes and name in SEEDED else {}
+
+    def place(side: str, n: int) -> Points:
+        region = target.ground_truth if side == "inclusion" else target.background
+        if not (n := min(n, int(np.count_nonzero(region)))):
+            return np.empty((0, 2), int)
+        rng = target.rng(options.seed, f"{name} {side}")
+        # Copies, since a user's function may write to them.
+        points = sample(target.scene.image.copy(), region.copy(), n, rng, **quirk)
+        return _checked(np.asarray(points, float), name, n, region.shape)
+
+    yield _prompt(target, options, name, place)
+
+
+def place_salient_points(target: Target, options: Options) -> Iterator[Prompt]:
+    def first_mask(point: Points) -> Mask:
+        [row] = target.ask(Prompt(point, np.ones(1, int)), keep="first")
+        return decode_rle(row["mask"], target.scene.record.shape)
+
+    if (key := (target.key, target.scene.record.digest, "saliency")) not in options.memo:
+        rng = target.rng(options.seed, "saliency")
+        options.memo[key] = SaliencySampler(
+            target.scene.image, target.ground_truth, _MOST_POINTS, rng, first_mask, options.saliency
+        )
+    sampler, quirks = options.memo[key], options.quirks
+
+    def place(side: str, n: int) -> Points:
+        if side == "inclusion":
+            return sampler.inclusion(n, quirks.swapped_axes)
+        # The extra exclusion point is a seed too, from the true background.
+        seeds = min(int(quirks.extra_point), n)
+        seed = draw_points(target.background, seeds, target.rng(options.seed, "seed"))
+        return np.vstack([seed, sampler.exclusion(n - seeds, quirks.swapped_axes)])
+
+    yield _prompt(target, options, "saliency", place)
+
+
+def _checked(points: NDArray[Any], name: str, n: int, shape: tuple[int, ...]) -> Points:
+    if points.size and (points.ndim != 2 or points.shape[1] != 2 or len(points) > n):
+        raise InputError(
+            f"{name} gave points of shape {points.shape}, for up to {n} (x, y) points."
+        )
+    pixels = np.rint(points).reshape(-1, 2)
+    if not ((pixels >= 0) & (pixels < shape[::-1])).all():
+        raise InputError(
+            f"{name} gave a point outside the {shape[1]}x{shape[0]} image. Points are (x, y)."
+        )
+    return pixels.astype(int)
+
+
+def _prompt(
+    target: Target, options: Options, name: str, place: Callable[[str, int], Points]
+) -> Prompt:
+    """Each side's points are remembered, since the count search changes one count at a time."""
+    extra = options.quirks.extra_point and name in SEEDED
+    sides = []
+    for side, count in asdict(options.counts).items():
+        n = count + extra if count else 0
+        key = target.key, target.scene.record.digest, name, side, n, options.quirks
+        if key not in options.memo:
+            options.memo[key] = place(side, n)
+        sides.append(options.memo[key])
+    return Prompt.of(*sides)
+
+
+def sample_points(
+    strategy: str,
+    image: ArrayLike,
+    region: ArrayLike,
+    n: int,
+    *,
+    seed: int = 0,
+    model: "Model | None" = None,
+) -> Points:
+    """Choose `n` distinct (x, y) points for a region: an object's mask, or its background.
+
+    `random`, `kmedoids`, `shi_tomasi`, `entropy` and `max_distance` stay inside the region.
+    `saliency` takes one point from it, and the rest from what is salient around the mask that
+    `model` gives for that point. DINOv2's attention stands in for the paper's saliency network.
+    """
+    rgb, allowed = as_rgb(image), as_mask(region)
+    if strategy not in STRATEGIES:
+        raise InputError(f"strategy is {strategy!r}, but must be one of {', '.join(STRATEGIES)}.")
+    if rgb.shape[:2] != allowed.shape:
+        raise InputError(f"The image has shape {rgb.shape}, but the region has {allowed.shape}.")
+    if not isinstance(n, Integral) or not 0 <= n <= allowed.sum():
+        raise InputError(
+            f"n is {n!r}, but must be a count up to the region's {allowed.sum()} pixels."
+        )
+    rng = np.random.default_rng(seed)
+    if sample := STRATEGIES[strategy].sample:
+        return sample(rgb, allowed, n, rng)
+
+    if model is None:
+        raise InputError("The saliency strategy needs `model`, from samscope.load_model.")
+    features = model.embed(rgb)
+    sampler = SaliencySampler(
+        rgb,
+        allowed,
+        n,
+        rng,
+        segment=lambda point: model.predict(features, point, [1]).masks[1],
+        saliency=default_saliency(model.device),
+    )
+    if len(points := sampler.inclusion(n)) < n:
+        raise InputError(
+            f"The model's masks for {SEED_ATTEMPTS} seeds are too small for {n} points."
+        )
+    return points
+
+
+@cache
+def default_saliency(device: str) -> Any:
+    # The other strategies need no torch.
+    from samscope.models.devices import resolve_device
+    from samscope.models.saliency import SaliencyNetwork
+    from samscope.models.weights import find_weights
+
+    return SaliencyNetwork(find_weights(*SALIENCY_NETWORK), resolve_device(device))

@@ -1,0 +1,117 @@
+"""Where, and in what precision, a network runs."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
+from typing import TypeVar
+
+import torch
+
+from samscope.core.errors import InputError
+from samscope.core.gpus import list_gpus, visible_gpus
+from samscope.core.messages import warn
+
+_FITTING_WHEEL = "Install a torch that fits it, from https://pytorch.org/get-started/locally/"
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MAX_LOADERS = 6
+
+
+def resolve_device(device: str) -> torch.device:
+    if device not in ("auto", "cpu", "cuda"):
+        unsupported = " Apple's GPUs aren't supported." * (device == "mps")
+        raise InputError(f"device is {device!r}, but must be auto, cpu or cuda.{unsupported}")
+    if device == "cpu":
+        return torch.device("cpu")
+    if (problem := _cuda_problem()) is None:
+        return torch.device("cuda")
+    if device == "cuda":
+        raise InputError(f"device is cuda, but {problem}")
+    if visible_gpus():
+        warn(f"This takes the CPU, since {problem}")
+    elif torch.backends.mps.is_available():
+        warn("This takes the CPU, since Apple's GPUs aren't supported.")
+    return torch.device("cpu")
+
+
+@contextmanager
+def exact_fp32() -> Iterator[None]:
+    """Unless told not to, cuDNN convolves fp32 with only 10 of its 23 bits."""
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
+def _cuda_problem() -> str | None:
+    target = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU"
+    build = f"torch {torch.__version__}, built for {target}"
+    if not torch.cuda.is_available():
+        cards = list_gpus() if visible_gpus() else []
+        found = f" It has {cards[0]}, which {build}, can't use. {_FITTING_WHEEL}" if cards else ""
+        return f"PyTorch finds no CUDA device on this machine.{found}"
+    major, minor = torch.cuda.get_device_capability()
+    oldest = min(
+        map(int, re.findall(r"(?:sm|compute)_(\d+)", str(torch.cuda.get_arch_list()))), default=0
+    )
+    if 10 * major + minor < oldest:
+        return f"the {torch.cuda.get_device_name()} is too old for {build}. {_FITTING_WHEEL}"
+    return None
+
+
+def resolve_precision(precision: str, device: torch.device) -> str:
+    if precision == "auto":
+        return "bf16" if _has_native_bf16(device) else "fp32"
+    if precision not in ("fp32", "bf16"):
+        raise InputError(f"precision is {precision!r}, but must be auto, fp32 or bf16.")
+    return precision
+
+
+def _has_native_bf16(device: torch.device) -> bool:
+    # Emulated bf16 is several times slower than fp32.
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+class Batcher:
+    """Halves its `size` for good whenever the device runs out of memory."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def map(
+        self, function: Callable[[list[T]], R], items: Iterable[T], at_most: int | None = None
+    ) -> Iterator[R]:
+        """Yield the result of each batch, in order."""
+        remaining = iter(items)
+        waiting: list[T] = []
+        while True:
+            size = min(self.size, at_most or self.size)
+            waiting += islice(remaining, max(size - len(waiting), 0))
+            if not (batch := waiting[:size]):
+                return
+            try:
+                result = function(batch)
+            except torch.OutOfMemoryError:
+                if len(batch) == 1:
+                    raise
+                self.size = len(batch) // 2
+                warn(f"The GPU ran out of memory. Going on in batches of {self.size}.")
+            else:
+                del waiting[: len(batch)]
+                yield result
+
+
+def prefetch(load: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
+    """`map(load, items)`, with threads that stay no more than `ahead` items in front."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(min(ahead, _MAX_LOADERS)) as pool:
+        loading = deque(pool.submit(load, item) for item in islice(remaining, ahead))
+        while loading:
+            loaded = loading.popleft().result()
+            loading.extend(pool.submit(load, item) for item in islice(remaining, 1))
+            yield loaded

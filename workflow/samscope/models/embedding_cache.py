@@ -1,0 +1,75 @@
+"""Encoded images on disk, keyed on pixels, weights, precision and the encoder's version.
+
+Snakemake never deletes these files, so a job that is re-run or resumed finds what was encoded.
+"""
+
+import shutil
+import zlib
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+
+from samscope.core.atomic import atomic
+from samscope.core.errors import InputError
+from samscope.core.images import RGB
+from samscope.core.messages import track
+from samscope.models.encoder import ENCODER_VERSION, Encoder, Maps
+from samscope.models.predictor import load_encoder
+from samscope.models.weights import Weights
+
+
+class EmbeddingCache:
+    def __init__(self, root: Path, weights: Weights, device: torch.device, precision: str) -> None:
+        self.folder = root / f"{weights.sha256[:16]}-{precision}-v{ENCODER_VERSION}"
+        self._weights, self._device, self._precision = weights, device, precision
+        self._checked: set[str] = set()
+
+    def load(self, digest: str) -> Maps | None:
+        """None if the entry is missing or damaged."""
+        try:
+            with safetensors.safe_open(self._path(digest), "pt") as file:
+                maps = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                recorded = (file.metadata() or {}).get("crc32")
+        except (OSError, safetensors.SafetensorError):
+            return None
+        if recorded and digest not in self._checked and recorded != _checksum(maps):
+            return None
+        self._checked.add(digest)
+        return maps
+
+    def encode_missing(self, images: Mapping[str, Callable[[], RGB]], label: str) -> int:
+        """`images` gives the pixels for each digest. Returns how many had to be encoded."""
+        if not (missing := [digest for digest in images if self.load(digest) is None]):
+            return 0
+        encoded = self._encoder.encode_all(missing, lambda digest: images[digest]())
+        for position, (digest, maps) in enumerate(zip(track(missing, label), encoded, strict=True)):
+            if position == 0:  # The first image shows how much room each takes.
+                self.require_room(len(missing), maps)
+            on_host = {name: values.cpu() for name, values in maps.items()}
+            with atomic(self._path(digest), shared=True) as draft:
+                draft.write_bytes(safetensors.torch.save(on_host, {"crc32": _checksum(on_host)}))
+        return len(missing)
+
+    def require_room(self, count: int, example: Maps) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        needed = count * sum(values.nbytes for values in example.values())
+        if needed > (free := shutil.disk_usage(self.folder).free):
+            raise InputError(
+                f"Features for {count} images need {needed / 2**20:,.0f} MiB in {self.folder}, "
+                f"but only {free / 2**20:,.0f} MiB are free."
+            )
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return load_encoder(self._weights, self._device, self._precision)
+
+    def _path(self, digest: str) -> Path:
+        return self.folder / f"{digest}.safetensors"
+
+
+def _checksum(maps: Maps) -> str:
+    return " ".join(f"{zlib.crc32(maps[name].numpy().data):08x}" for name in sorted(maps))

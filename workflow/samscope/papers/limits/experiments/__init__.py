@@ -1,0 +1,1 @@
+"""The steps that run the Limits paper's experiments."""

@@ -1,0 +1,60 @@
+"""What tuning wins back on a hard data set, from a given number of labelled images."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from samscope.core.cache import Cache
+from samscope.core.seeds import stable_hash
+from samscope.core.table_files import write_table
+from samscope.datasets.object_set import OBJECT_KEY, read_object_set
+from samscope.finetuning.cross_validation import TUNED
+from samscope.finetuning.trainer import FINAL_EFFORT, Trainer
+from samscope.finetuning.training import NO_SAM
+from samscope.methods.cached_sam import CachedSam
+from samscope.models.finetuned import UNTUNED
+from samscope.stats.estimates import MIN_N
+
+_COLUMNS = [
+    *OBJECT_KEY,
+    "group",
+    "stand_ins",
+    "iou",
+    "model",
+    "prompt",
+    "labelled",
+    "remedy",
+    "way",
+]
+
+
+def evaluate_finetuning(
+    object_sets: list[Path],
+    embedded: list[Path],
+    weights: Path,
+    out: Path,
+    *,
+    prompt: str,
+    labelled: int,
+    store: str,
+    seed: int,
+    device: str,
+) -> None:
+    """Half of the images are tested on, whatever the number that is labelled."""
+    model, records = CachedSam.load(weights, embedded, device), read_object_set(*object_sets)
+    groups = sorted({each.group for each in records}, key=lambda g: stable_hash(seed, g, "remedy"))
+    pool, tested = groups[: len(groups) // 2], groups[len(groups) // 2 :]
+    if len(pool) < max(labelled, MIN_N):
+        write_table(out, pd.DataFrame(columns=_COLUMNS))
+        return
+    workshop, training = (
+        Trainer(records, prompt, model, Cache(Path(store)), seed),
+        pool[:labelled],
+    )
+    remedy, *_ = workshop.tune(training)
+    about = {"model": model.name, "prompt": prompt, "labelled": labelled, "remedy": remedy}
+    parts = [
+        workshop.trial(name, training, tested, FINAL_EFFORT).assign(**about, way=way)
+        for way, name in {UNTUNED: UNTUNED, TUNED: remedy, NO_SAM: NO_SAM}.items()
+    ]
+    write_table(out, pd.concat(parts)[_COLUMNS])

@@ -1,0 +1,130 @@
+"""What an artifact of the Limits paper is made from, so that a target plans nothing more."""
+
+from dataclasses import dataclass
+from itertools import chain, product
+from typing import Any, ClassVar, Literal
+
+from samscope.core.lazy import Lazy
+from samscope.papers.artifacts import Config, Selection
+
+# The kind of data set that plays each role in the paper.
+_PAPER_KINDS = {
+    "synthetic": "synthetic_trees",
+    "branching": "branching_shapes",
+    "detailed": "dis",
+    "instances": "ishape",
+    "low_contrast": "plittersdorf",
+    "search": "dis",
+    "styled": "styled_objects",
+}
+
+
+LABELLED = ("5", "10", "20")
+
+
+def models_on(config: Config, dataset: str) -> list[str]:
+    only_on = config["limits"].get("only_on", {})
+    return [name for name in config["limits"]["models"] if dataset in only_on.get(name, [dataset])]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The data sets that play any of these roles, or with `every`, each of them.
+
+    `names` has keys of the config's `limits`, and `sources` for the sets that the synthetic shapes
+    come from. `also` names inputs beyond shapes and scores. With `votes`, a synthetic object's
+    score is that of its masks' majority vote.
+    """
+
+    names: str
+    models: Literal["all", "first", "none"] = "all"
+    also: str = ""
+    votes: bool = True
+    every: bool = False
+
+    results: ClassVar[Lazy] = Lazy("samscope.papers.limits.results:Results")
+
+    def missing(self, config: Config) -> list[str]:
+        cast = self._cast(config)
+        absent = [role for role in self.names.split() if role not in cast]
+        keys = [role.replace("sources", "synthetic") for role in absent if self.every or not cast]
+        if "textures" in self.also.split() and "texture_network" not in config.get("limits", {}):
+            keys.append("texture_network")
+        return [f"limits.{key}" for key in keys]
+
+    def datasets(self, config: Config) -> list[str]:
+        return list(dict.fromkeys(chain(*self._cast(config).values())))
+
+    def inputs(self, config: Config) -> dict[str, Selection]:
+        datasets = self.datasets(config)
+        scored = {"models": self._models(config), "unscored": self._unscored(config)}
+        voted = self._cast(config).get("synthetic", []) if self.votes else []
+        return {
+            **{name: {"datasets": datasets} for name in ("shapes", *self.also.split())},
+            "scores": {
+                "datasets": [name for name in datasets if name not in voted],
+                **scored,
+            },
+            "votes": {"datasets": voted, **scored},
+        }
+
+    def controls(self, config: Config) -> dict[str, Selection]:
+        return {"controls": {"datasets": self.datasets(config)}} if self._models(config) else {}
+
+    def settings(self, config: Config) -> dict[str, Any]:
+        roles = self._cast(config)
+        miscast = [
+            dataset
+            for role in roles.keys() & _PAPER_KINDS.keys()
+            for dataset in roles[role]
+            if config["datasets"][dataset]["kind"] != _PAPER_KINDS[role]
+        ]
+        scored = {"models": self._models(config), "unscored": self._unscored(config)}
+        styled = config["datasets"][roles["styled"][0]] if "styled" in roles else {}
+        extra = {"extra_alpha": styled.get("extra_alpha")}
+        return {"roles": roles, "miscast": sorted(miscast), **scored, **extra}
+
+    def _cast(self, config: Config) -> dict[str, list[str]]:
+        section = dict(config.get("limits", {}))
+        if "synthetic" in section:
+            section["sources"] = config["datasets"][section["synthetic"]]["masks"]
+        named = {role: section[role] for role in self.names.split() if section.get(role)}
+        return {
+            role: [value] if isinstance(value, str) else list(value)
+            for role, value in named.items()
+        }
+
+    def _models(self, config: Config) -> list[str]:
+        used = {model for name in self.datasets(config) for model in models_on(config, name)}
+        models = [model for model in config["limits"]["models"] if model in used]
+        return models[: {"all": None, "first": 1, "none": 0}[self.models]]
+
+    def _unscored(self, config: Config) -> list[str]:
+        pairs = product(self._models(config), self.datasets(config))
+        return [f"{model}/{name}" for model, name in pairs if model not in models_on(config, name)]
+
+
+@dataclass(frozen=True)
+class Rescored(Roles):
+    """The models' scores beside the controls', with textures where the paper measures them."""
+
+    def missing(self, config: Config) -> list[str]:
+        is_textures_only = set(self._cast(config)) == {"low_contrast"}
+        return Roles(self.names, also="textures" * is_textures_only).missing(config)
+
+    def inputs(self, config: Config) -> dict[str, Selection]:
+        cast = self._cast(config) if "texture_network" in config["limits"] else {}
+        faint = [*cast.get("instances", []), *cast.get("low_contrast", [])]
+        return {
+            **self.controls(config),
+            "shapes": {"datasets": self.datasets(config)},
+            "textures": {"datasets": faint},
+        }
+
+
+@dataclass(frozen=True)
+class Remedied(Roles):
+    """The data sets under `limits.remedies`, each tuned on with each number of labelled images."""
+
+    def inputs(self, config: Config) -> dict[str, Selection]:
+        return {"mended": {"datasets": self.datasets(config), "sources": LABELLED}}

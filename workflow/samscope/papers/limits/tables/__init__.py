@@ -1,0 +1,1 @@
+"""The Limits paper's tables and figures, computed from the experiments' results."""

@@ -1,0 +1,257 @@
+"""The Limits paper's numbered tables, and its search for the metrics' settings."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from samscope.core.errors import InputError
+from samscope.core.messages import track
+from samscope.core.stand_ins import merge_stand_ins
+from samscope.measures.registry import CPR, CPR_SWEEP, DOGD, DOGD_SWEEP, SEPARABILITY, Setting
+from samscope.methods.controls import CONTROLS
+from samscope.papers.limits.experiments.controls import SCORES
+from samscope.papers.limits.results import Results
+from samscope.render.figures import Drawing, scatter_grid
+from samscope.render.labels import label
+from samscope.stats.cells import Cell, cell
+from samscope.stats.correlation import (
+    RANK_STATISTICS,
+    Ranker,
+    Values,
+    correlate_with_iou,
+    in_groups_of_five,
+    kendall,
+    kendall_p_value,
+    pearson,
+    spearman,
+)
+from samscope.stats.estimates import Bootstrap, Estimate, Rows
+
+SEPARABILITY_MEANS = {
+    "separability": SEPARABILITY.column,
+    "separability_cv": "separability_cv",
+    "separability_samples": "separability_samples",
+}
+_AGREEMENTS = {"pearson_r": pearson, "spearman_rho": spearman, "kendall_tau": kendall}
+
+_POOLED = "all_real"
+_TREE_ROLES, _TEXTURE_ROLES = ("synthetic", "detailed", "instances"), ("instances", "low_contrast")
+
+_ROLE_TITLES = {
+    "synthetic": "Synthetic objects",
+    "detailed": "Detailed objects",
+    "instances": "Irregular instances",
+    "low_contrast": "Low-contrast objects",
+}
+
+
+def correlations(
+    results: Results, bootstrap: Bootstrap, settings: Sequence[Setting]
+) -> Iterator[Cell]:
+    """Tables 1 to 10. Real objects are averaged in fives, and synthetic ones aren't."""
+    cells = list(product(settings, _by_model(results)))
+    for setting, (dataset, model) in track(cells, "correlations"):
+        rows = results.outcomes_of(dataset, model)
+        grouped = not results.is_synthetic(dataset)
+        for name, estimate in correlate_with_iou(rows, setting.column, grouped, bootstrap).items():
+            yield cell(
+                estimate, rows, dataset=dataset, model=model, **asdict(setting), statistic=name
+            )
+
+
+def _by_model(results: Results) -> list[tuple[str, str]]:
+    return sorted(results.pairs, key=lambda pair: results.models.index(pair[1]))
+
+
+def separability_checked(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    """Table 3, with what shows how much of a training accuracy is overfitting."""
+    yield from correlations(results, bootstrap, [SEPARABILITY])
+    for dataset, model in _by_model(results):
+        outcomes = results.outcomes_of(dataset, model)
+        rows = outcomes.dropna(subset=SEPARABILITY.column)
+        held_out = correlate_with_iou(rows, "separability_cv", True, bootstrap)
+        estimates = {f"{name}_cv": held_out[name] for name in RANK_STATISTICS}
+        estimates |= {name: bootstrap.mean(rows[c], rows) for name, c in SEPARABILITY_MEANS.items()}
+        keys = {"dataset": dataset, "model": model, **asdict(SEPARABILITY)}
+        for name, estimate in estimates.items():
+            yield cell(estimate, outcomes, **keys, statistic=name)
+
+
+def metric_agreement(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    """Table 11: CPR against DoGD, on each data set, on the instance sets pooled, and on average."""
+    objects = results.distinct_objects.dropna(subset=[CPR.column, DOGD.column])
+    columns = {name: [name] for name in results.datasets}
+    if len(instances := list(results.roles.get("instances", ()))) > 1:
+        is_ishape = all(name.startswith("ishape_") for name in instances)
+        columns["ishape_all" if is_ishape else "instances_all"] = instances
+
+    # As in the paper, the average takes the pooled column as well as its parts.
+    parts = {name: [members] for name, members in columns.items()}
+    for name, members in (parts | {"average": list(columns.values())}).items():
+        rows = objects[objects["dataset"].isin([each for part in members for each in part])]
+        estimates = _mean_agreement(rows, members, bootstrap)
+        keys = asdict(Setting("cpr_vs_dogd", R=CPR.R, a=DOGD.a, b=DOGD.b))
+        for statistic, estimate in zip(_AGREEMENTS, estimates, strict=True):
+            yield cell(estimate, rows, dataset=name, **keys, statistic=statistic)
+
+
+def _mean_agreement(
+    objects: pd.DataFrame, parts: list[list[str]], bootstrap: Bootstrap
+) -> list[Estimate]:
+    x, y = objects[CPR.column].to_numpy(), objects[DOGD.column].to_numpy()
+    memberships = [objects["dataset"].isin(part).to_numpy() for part in parts]
+
+    def statistics(rows: Rows) -> list[float]:
+        subsets = [rows[belongs[rows]] for belongs in memberships]
+        return [
+            float(np.mean([correlation(x[subset], y[subset]) for subset in subsets]))
+            for correlation in _AGREEMENTS.values()
+        ]
+
+    return bootstrap.estimate(statistics, objects)
+
+
+def search(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    """Rank each metric's settings by the p-value of their grouped Kendall's tau with IoU."""
+    [dataset], [model] = results.datasets, results.models
+    rows = results.outcomes_of(dataset, model)
+    for sweep in (CPR_SWEEP, DOGD_SWEEP):
+        p_values = pd.Series([_grouped_p_value(rows, setting.column) for setting in sweep])
+        for setting, p_value, rank in zip(
+            sweep, p_values, p_values.rank(method="min"), strict=True
+        ):
+            tau = correlate_with_iou(rows, setting.column, True, bootstrap)["kendall_tau"]
+            note = tau.note if math.isnan(p_value) else ""
+            bare = replace(tau, ci_low=math.nan, ci_high=math.nan, note=note)
+            estimates = {
+                "kendall_tau": tau,
+                "p_value": replace(bare, value=p_value),
+                "rank": replace(bare, value=rank),
+            }
+            keys = {"metric": setting.metric, "R": setting.R, "a": setting.a, "b": setting.b}
+            for name, estimate in estimates.items():
+                yield cell(estimate, rows, dataset=dataset, model=model, **keys, statistic=name)
+
+
+def _grouped_p_value(outcomes: pd.DataFrame, column: str) -> float:
+    rows = outcomes.dropna(subset=column)
+    return kendall_p_value(*in_groups_of_five(rows[column].to_numpy(), rows["iou"].to_numpy()))
+
+
+def beside_controls(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    shapes = replace(results, textures=())
+    work = [(shapes, *each) for each in product(_columns(results, _TREE_ROLES), (CPR, DOGD))]
+    if results.textures:
+        work += [(results, each, SEPARABILITY) for each in _columns(results, _TEXTURE_ROLES)]
+    for source, members, setting in track(work, "correlations"):
+        yield from _cells(source, members, setting, bootstrap)
+
+
+def _columns(results: Results, roles: Sequence[str]) -> list[list[str]]:
+    """Each data set, and then the real ones pooled, since one alone may span too little."""
+    names = results.playing(*roles)
+    real = [name for name in names if not results.is_synthetic(name)]
+    return [[name] for name in names] + [real] * (len(real) > 1)
+
+
+def _cells(
+    results: Results, members: Sequence[str], setting: Setting, bootstrap: Bootstrap
+) -> Iterator[Cell]:
+    """A cell with both a model and a control is the model's correlation less the control's."""
+    dataset, models = _POOLED if len(members) > 1 else members[0], results.models_on(*members)
+    rows = results.rescored[results.rescored["dataset"].isin(members)]
+    names, defined = [*models, *CONTROLS], rows.dropna(subset=setting.column)
+    objects = defined[defined["model"] == names[0]]
+    pairs = list(product(models, CONTROLS))
+    keys = [(name, "", "") for name in models] + [("", name, "") for name in CONTROLS]
+    keys += [(*pair, "_difference") for pair in pairs]
+    statistics = {"kendall_tau": kendall, "spearman_rho": spearman}
+    grouped = not results.is_synthetic(dataset)
+    for statistic, score in product([*statistics, *["spearman_rho_ungrouped"] * grouped], SCORES):
+        estimates = _with_differences(
+            objects,
+            objects[setting.column].to_numpy(float),
+            [defined[defined["model"] == name][score].to_numpy(float) for name in names],
+            [(names.index(model), names.index(control)) for model, control in pairs],
+            Ranker(statistics.get(statistic, spearman), grouped and statistic in statistics),
+            bootstrap,
+        )
+        for (model, control, suffix), estimate in zip(keys, estimates, strict=True):
+            yield cell(
+                estimate,
+                rows[rows["model"].isin([model, control])],
+                dataset=dataset,
+                metric=setting.metric,
+                model=model,
+                control=control,
+                score=score,
+                statistic=statistic + suffix,
+            )
+
+
+def _with_differences(
+    objects: pd.DataFrame,
+    metric: np.ndarray,
+    scores: Sequence[np.ndarray],
+    pairs: Sequence[tuple[int, int]],
+    rank: Ranker,
+    bootstrap: Bootstrap,
+) -> list[Estimate]:
+    def statistics(rows: Rows) -> list[float]:
+        values = [rank(metric[rows], score[rows]) for score in scores]
+        return [*values, *(values[first] - values[second] for first, second in pairs)]
+
+    return bootstrap.estimate(statistics, objects, biased=len(scores) if rank.grouped else 0)
+
+
+def iou_against(results: Results, _: Bootstrap, settings: Sequence[Setting]) -> pd.DataFrame:
+    """The points that the tables correlate: synthetic objects, or real ones in groups of five."""
+    parts = []
+    for model, setting, role in product(results.models, settings, results.roles):
+        for series, rows in _series(results, role, results.outcomes.query("model == @model")):
+            if rows.empty:  # The model is kept off this data set.
+                continue
+            rows = rows.dropna(subset=setting.column)
+            x, y = rows[setting.column].to_numpy(), rows["iou"].to_numpy()
+            if role != "synthetic":
+                x, y = in_groups_of_five(x, y)
+            panel = f"{_ROLE_TITLES[role]}, {label(model)}"
+            parts.append(_points(panel, series, {setting.metric: x, "iou": y}, rows))
+    return _joined(parts)
+
+
+def dogd_against_cpr(results: Results, _: Bootstrap) -> pd.DataFrame:
+    objects = results.distinct_objects.dropna(subset=[CPR.column, DOGD.column])
+    parts = []
+    for role in results.roles:
+        for series, rows in _series(results, role, objects):
+            axes = {setting.metric: rows[setting.column].to_numpy() for setting in (CPR, DOGD)}
+            parts.append(_points(_ROLE_TITLES[role], series, axes, rows))
+    return _joined(parts)
+
+
+def draw_scatter(points: pd.DataFrame, note: str, columns: int = 2) -> Drawing:
+    return Drawing(scatter_grid(points, columns), points["stand_ins"], note)
+
+
+def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    if not (filled := [part for part in parts if len(part)]):
+        raise InputError("The plot has no point: its metric is undefined for every object.")
+    return pd.concat(filled, ignore_index=True)
+
+
+def _series(results: Results, role: str, rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each data set, or each source of a synthetic one."""
+    for dataset in results.roles[role]:
+        for origin, series in rows[rows["dataset"] == dataset].groupby("origin"):
+            yield str(origin) or dataset, series
+
+
+def _points(panel: str, series: str, axes: dict[str, Values], rows: pd.DataFrame) -> pd.DataFrame:
+    (x_metric, x), (y_metric, y) = axes.items()
+    keys = {"panel": panel, "series": series, "x_metric": x_metric, "y_metric": y_metric}
+    return pd.DataFrame({**keys, "x": x, "y": y, "stand_ins": merge_stand_ins(rows["stand_ins"])})

@@ -1,0 +1,63 @@
+"""How each model does on real objects of each kind, and on each data set."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from samscope.core.errors import InputError
+from samscope.core.table_files import read_shards
+from samscope.datasets.object_set import OBJECT_KEY
+from samscope.measures.objects import kinds_of, size_as_seen
+from samscope.measures.registry import CPR, FAILURE_IOU, SEPARABILITY
+from samscope.papers.limits.results import Results
+from samscope.stats.cells import Cell, cell
+from samscope.stats.estimates import Bootstrap
+
+
+def by_kind(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    """Where texture isn't measured, no object counts as one of low contrast."""
+    scores = replace(results, textures=()).rescored.assign(**{SEPARABILITY.column: np.nan})
+    if results.textures:
+        textures = read_shards(results.textures, OBJECT_KEY)[[*OBJECT_KEY, SEPARABILITY.column]]
+        scores = scores.drop(columns=SEPARABILITY.column).merge(textures, how="left")
+    kinds = kinds_of(size_as_seen(scores), scores[CPR.column], scores[SEPARABILITY.column])
+    parts = [("all_real", kind, among, results.datasets) for kind, among in kinds.items()]
+    parts += [(name, "all", scores["dataset"] == name, [name]) for name in results.datasets]
+    for dataset, kind, among, members in parts:
+        models = results.models_on(*members)
+        of_model = {model: scores[among & (scores["model"] == model)] for model in models}
+        for model, rows in of_model.items():
+            for statistic, values in _scores(rows, of_model[models[0]]).items():
+                if statistic != "miou_change" or model != models[0]:
+                    keys = {"dataset": dataset, "objects": kind, "model": model}
+                    yield cell(bootstrap.mean(values, rows), rows, **keys, statistic=statistic)
+
+
+def _scores(rows: pd.DataFrame, of_first_model: pd.DataFrame) -> dict[str, pd.Series]:
+    return {
+        "miou": rows["iou"],
+        "contour_f": rows["contour_f"],
+        "failure_share": rows["iou"] < FAILURE_IOU,
+        "miou_change": rows["iou"] - of_first_model["iou"].to_numpy(),
+    }
+
+
+def after_tuning(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    scores = read_shards(results.mended, OBJECT_KEY)
+    if scores.empty:
+        raise InputError(
+            "limits.remedies: no data set has the 10 images that the smallest try needs."
+        )
+    for dataset in results.datasets:
+        for labelled, rows in scores[scores["dataset"] == dataset].groupby("labelled"):
+            ious = rows.pivot(index=[*OBJECT_KEY, "group"], columns="way", values="iou")
+            columns = {name: ious[name] for name in ("untuned", "tuned", "no_sam")} | {
+                "tuned_less_untuned": ious["tuned"] - ious["untuned"],
+                "tuned_less_no_sam": ious["tuned"] - ious["no_sam"],
+            }
+            keys = {name: rows[name].iloc[0] for name in ("dataset", "model", "prompt", "remedy")}
+            for name, values in columns.items():
+                estimate = bootstrap.mean(values, ious.index.to_frame(index=False))
+                yield cell(estimate, rows, **keys, labelled=labelled, statistic=name)

@@ -1,0 +1,266 @@
+"""The Prompting paper's headline claims, each beside another explanation for it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from samscope.core.table_files import read_table
+from samscope.measures.prompting_features import OF_COUNTS
+from samscope.methods.registry import FEEDBACK
+from samscope.papers.claims import (
+    NEGATIVE,
+    POSITIVE,
+    Bounds,
+    Claim,
+    Control,
+    read_published,
+    stand_ins_of,
+)
+from samscope.papers.prompting.experiments.features import GUESSED_COUNTS
+from samscope.papers.prompting.inputs import HUMAN, PAPER_STRATEGIES
+from samscope.papers.prompting.results import Results
+from samscope.papers.prompting.tables.ious import (
+    CLICKS,
+    Ious,
+    Request,
+    against_clicks,
+    alone,
+    with_clicks,
+)
+from samscope.papers.prompting.tables.published_tables import printed, printed_changes
+from samscope.papers.prompting.tables.regressions import FEATURE_SETS, Regression
+from samscope.render.labels import label
+from samscope.stats.estimates import Bootstrap, Estimate, restricted_to
+
+_AVERAGES = {
+    "automated": PAPER_STRATEGIES,
+    "without_saliency": tuple(name for name in PAPER_STRATEGIES if name != "saliency"),
+}
+# Our reading of "exclusion points matter little", in percent.
+_LITTLE = -10, 10
+# For each table: the claim, what it measures, where that should lie, and the paper's text.
+_CHANGES: dict[str, tuple[str, str, Bounds, dict[str, str]]] = {
+    "table1": (
+        "automated_vs_clicks",
+        "Automated points against clicks",
+        NEGATIVE,
+        {"automated": "−29%"},
+    ),
+    "table2": (
+        "clicks_exclusion",
+        "With the clicks' exclusion points",
+        _LITTLE,
+        {"automated": "−2.43%"},
+    ),
+    "table3": (
+        "clicks_inclusion",
+        "With the clicks' inclusion points",
+        POSITIVE,
+        {"automated": "+36.3%"},
+    ),
+    "table4": (
+        "finetuning",
+        "After fine-tuning",
+        POSITIVE,
+        {"kmedoids": "+22%", "saliency": "+68%"},
+    ),
+}
+
+
+def mean_changes(
+    results: Results, ours: pd.DataFrame, bootstrap: Bootstrap, name: str
+) -> Iterator[Claim]:
+    key, about, bounds, stated = _CHANGES[name]
+    averages = ours[ours["dataset"] == "average"].set_index(["statistic", "strategy"]).sort_index()
+    statistic = "pct_change_vs_clicks" if name == "table1" else "pct_change_vs_table1"
+    ious = Ious(results, "oracle" if name in ("table1", "table3") else "first")
+    for strategy in dict.fromkeys([*_AVERAGES, *stated]):
+        members, fair = _AVERAGES.get(strategy, [strategy]), None
+        if name == "table4":
+            fair = _estimate(averages.loc[[("pct_change_vs_untrained", strategy)]])
+            control = _untrained(ious, members, fair, bootstrap)
+        elif name == "table2":
+            control = _inclusion_points(ious, members, bootstrap)
+        else:
+            control = _oracles_mask(ious, members, name, bootstrap)
+        row = averages.loc[[(statistic, strategy)]]
+        yield Claim(
+            "Prompting",
+            f"{key}_{strategy}",
+            f"{about}, % change in IoU: {label(strategy)}",
+            stated.get(strategy, ""),
+            _estimate(row),
+            labels_of(row["stand_ins"], ours),
+            bounds,
+            printed_changes(name)[list(members)].mean(axis=None),
+            fair,
+            control,
+        )
+
+
+def finetuning_claims(
+    results: Results, ours: pd.DataFrame, bootstrap: Bootstrap
+) -> Iterator[Claim]:
+    yield from mean_changes(results, ours, bootstrap, "table4")
+    ious = Ious(results)
+    yield _kmedoids_wins(ious, ours, bootstrap, "automated")
+    yield _kmedoids_wins(ious, ours, bootstrap, "without_saliency")
+
+
+def labels_of(labels: pd.Series, ours: pd.DataFrame) -> str:
+    """`ours` has the data sets and the model that a claim rests on."""
+    cells: list[set[object]] = [
+        {pair for pair in zip(rows["dataset"], rows["model"], strict=True) if pair[0] != "average"}
+        for rows in (ours, read_published("prompting_table1"))
+    ]
+    return stand_ins_of(labels.tolist(), *cells)
+
+
+def _oracles_mask(ious: Ious, members: Sequence[str], table: str, bootstrap: Bootstrap) -> Control:
+    """The gap may come from scoring the first of SAM's masks, and not from the points."""
+    sign = -1 if table == "table1" else 1
+    requests = [against_clicks(n) if sign < 0 else with_clicks(n, "exclusion") for n in members]
+    [margin] = ious.estimate(requests, lambda values: [sign * values.mean()], bootstrap)
+    return Control("Under the oracle's mask", sign * margin.value, margin)
+
+
+def _inclusion_points(ious: Ious, members: Sequence[str], bootstrap: Bootstrap) -> Control:
+    """Exclusion points would also matter little to a model that ignored all its points."""
+
+    def compare(values: np.ndarray) -> list[float]:
+        exclusion, inclusion = (half.mean() for half in np.hsplit(values, 2))
+        return [inclusion, inclusion - abs(exclusion)]
+
+    requests = [with_clicks(name, kept) for kept in ("inclusion", "exclusion") for name in members]
+    inclusion, margin = ious.estimate(requests, compare, bootstrap)
+    return Control("With their inclusion points", inclusion.value, margin)
+
+
+def _untrained(ious: Ious, members: Sequence[str], gain: Estimate, bootstrap: Bootstrap) -> Control:
+    """Table IV has other images and another mask than Table I, which needs no training."""
+    requests = [Request("change", (n, n, "untrained"), alone(n), paired=False) for n in members]
+    [change] = ious.estimate(requests, lambda values: [values.mean()], bootstrap)
+    return Control("Untrained", change.value, gain)
+
+
+def _kmedoids_wins(ious: Ious, ours: pd.DataFrame, bootstrap: Bootstrap, average: str) -> Claim:
+    """The paper's figure needs a tie at three decimals to count. The fair one counts no tie."""
+    rivals = [name for name in _AVERAGES[average] if name != "kmedoids"]
+    sources = ["kmedoids", *rivals, CLICKS]
+
+    def wins(means: np.ndarray, ties: bool = False) -> float:
+        leads = means[:, 0].round(3) - means[:, 1:].max(axis=1).round(3)
+        return (
+            math.nan if np.isnan(leads).any() else float((leads >= 0 if ties else leads > 0).sum())
+        )
+
+    def counts(values: np.ndarray) -> list[float]:
+        tuned, untrained = np.hsplit(values, 2)
+        return [wins(tuned, ties=True), wins(tuned), wins(untrained), wins(tuned) - wins(untrained)]
+
+    requests = [Request("miou", (n, n, state)) for state in ("tuned", "untrained") for n in sources]
+    tested = ious.objects_with(requests[0].condition)
+    datasets = ours[ours["dataset"] != "average"]["dataset"].nunique()
+    count, fair, untrained, margin = (
+        _centred(restricted_to(each, tested), least, datasets)
+        for each, least in zip(
+            ious.estimate(requests, counts, bootstrap), (0, 0, 0, -datasets), strict=True
+        )
+    )
+    is_whole = average == "automated"
+    used = ours[ours["finetuned"] & ours["strategy"].isin([*sources, HUMAN, FEEDBACK])]
+    return Claim(
+        "Prompting",
+        "finetuned_kmedoids_wins" + ("" if is_whole else f"_{average}"),
+        f"Data sets on which fine-tuned K-medoids is best: {label(average)}",
+        "11 of 16" if is_whole else "",
+        count,
+        labels_of(used["stand_ins"], ours),
+        (datasets / 2, math.inf),
+        wins(printed("table4")[["kmedoids", *rivals, HUMAN]].to_numpy(), ties=True),
+        fair,
+        Control("Untrained", untrained.value, margin),
+    )
+
+
+def _centred(count: Estimate, least: int, datasets: int) -> Estimate:
+    """Resampling adds noise, which takes wins from a leader. So only the width is kept."""
+    width = count.ci_high - count.ci_low
+    low = float(np.clip(count.value - width / 2, least, datasets - width))
+    return replace(count, ci_low=low, ci_high=low + width, n=datasets)
+
+
+def _estimate(row: pd.DataFrame) -> Estimate:
+    return Estimate(*row[["value", "ci_low", "ci_high", "n", "note"]].iloc[0])
+
+
+class _Scored(NamedTuple):
+    estimate: Estimate
+    regression: Regression
+
+
+def best_r_squared(results: Results, ours: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Claim]:
+    tables = [read_table(path) for path in results.features]
+    regressions = [
+        Regression(rows, FEATURE_SETS[name], degree, "row")
+        for rows, name, degree in product(tables, FEATURE_SETS, (1, 2))
+    ]
+    about = "The best R-squared of any data set and regression"
+    yield _claim("best_r_squared", about, "over 0.5", regressions, ours, bootstrap)
+    # These two stand in even under the paper's config.
+    untouched = list(map(_without_stand_ins, regressions))
+    about += ", without saliency or guessed object counts"
+    yield _claim("best_r_squared_without_saliency", about, "", untouched, ours, bootstrap)
+
+
+def _without_stand_ins(regression: Regression) -> Regression:
+    guessed = OF_COUNTS if GUESSED_COUNTS in regression.stand_ins else ()
+    rows = regression.rows[regression.rows["inclusion"] != "saliency"]
+    return replace(
+        regression, rows=rows, features=[n for n in regression.features if n not in guessed]
+    )
+
+
+def _claim(
+    key: str,
+    about: str,
+    stated: str,
+    regressions: list[Regression],
+    ours: pd.DataFrame,
+    bootstrap: Bootstrap,
+) -> Claim:
+    """A split by rows lets a fit memorise images, so the claim is judged on the split by image."""
+    by_row = _best(regressions, bootstrap, "value")
+    by_image = _best([replace(each, split="image") for each in regressions], bootstrap, "ci_low")
+    control = None
+    if "hull_iou" in by_image.regression.rows:
+        _, hull, margin = by_image.regression.r_squared(bootstrap, beside="hull_iou")
+        control = Control("convex_hull", hull.value, margin)
+    labels = labels_of(pd.Series([each.regression.stand_ins for each in (by_row, by_image)]), ours)
+    return Claim(
+        "Prompting",
+        key,
+        about,
+        stated,
+        by_row.estimate,
+        labels,
+        (0.5, math.inf),
+        fair=by_image.estimate,
+        control=control,
+    )
+
+
+def _best(regressions: list[Regression], bootstrap: Bootstrap, by: str) -> _Scored:
+    """Its lower bound allows for how many were tried, and its upper bound is the highest of all."""
+    estimates = pd.DataFrame(asdict(each.r_squared(bootstrap)[0]) for each in regressions)
+    best = regressions[estimates.sort_values([by, "value"], ascending=False).index[0]]
+    strict = replace(bootstrap, level=1 - (1 - bootstrap.level) / len(regressions))
+    estimate = best.r_squared(strict)[0]
+    if not math.isnan(estimate.ci_high):
+        estimate = replace(estimate, ci_high=estimates["ci_high"].max())
+    return _Scored(estimate, best)

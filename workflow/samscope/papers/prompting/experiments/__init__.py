@@ -1,0 +1,1 @@
+"""The steps that run the Prompting paper's experiments."""

@@ -1,0 +1,1 @@
+"""The Prompting paper's tables and figures, computed from the experiments' results."""

@@ -1,0 +1,66 @@
+"""Inputs and settings for the rules of the Prompting benchmark."""
+
+import csv
+from collections.abc import Callable
+from typing import Any
+
+from samscope.methods.registry import STRATEGIES
+from samscope.papers.artifacts import PUBLISHED
+from samscope.papers.prompting.inputs import HUMAN, prompt_sources, references
+from samscope.pipeline.plan import Plan
+
+_USUAL_START = [5, 2]
+
+
+class PromptingPlan:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.config = plan.config.get("prompting", {})
+        self.references, self.sources = references(plan.config), prompt_sources(plan.config)
+        self.subjects = {
+            "per_image": self.config.get("objects_per_image"),
+            "seed": plan.config["seed"],
+        }
+
+    def setting(self, key: str) -> Callable[[Any], Any]:
+        return lambda wildcards: self.config[key]
+
+    def model_file(self, pattern: Any, key: str) -> Callable[[Any], str]:
+        return lambda wildcards: str(pattern).format(model=self.config[key])
+
+    def shard_file(self, pattern: Any) -> Callable[[Any], str]:
+        """An input: the model's file for the job's own shard."""
+        return lambda wildcards: str(pattern).format(model=self.config["model"], **wildcards)
+
+    def files(self, patterns: Any) -> Callable[[Any], list[str]]:
+        """An input: the files of the job's data set, or of all that have its source."""
+
+        def of_job(wildcards: Any) -> list[str]:
+            datasets = [
+                dataset
+                for dataset, clicks in self.references.items()
+                if dataset == wildcards.get("dataset")
+                or wildcards.get("source") in (clicks, *STRATEGIES)
+            ]
+            return self._plan.shard_files(patterns, datasets, [self.config["model"]])
+
+        return of_job
+
+    def reference(self, wildcards: Any) -> str:
+        return self.references[wildcards.dataset]
+
+    def subset(self, wildcards: Any) -> str | None:
+        """Its name in PointPrompt, if it is from there."""
+        is_logged = self.reference(wildcards) == HUMAN
+        return self._plan.datasets[wildcards.dataset]["subset"] if is_logged else None
+
+    def start(self, wildcards: Any) -> list[int]:
+        """The counts that the search starts from: the authors' own, for their data sets."""
+        with (PUBLISHED / "prompting_point_counts.csv").open() as file:
+            pairs = {name: counts for name, *counts in csv.reader(file)}
+        return [int(count) for count in pairs.get(self.subset(wildcards) or "", _USUAL_START)]
+
+    def object_counts(self, wildcards: Any) -> list[str]:
+        """One that is missing is no input, so that the plan is made and can list all that is."""
+        path = self._plan.object_counts
+        return [str(path)] if path and path.is_file() and self.subset(wildcards) else []

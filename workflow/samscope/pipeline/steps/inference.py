@@ -1,0 +1,50 @@
+"""Encoding images, and scoring prompts on the stored features."""
+
+import os
+from pathlib import Path
+
+import torch
+
+from samscope.core.json_files import write_json
+from samscope.core.messages import track
+from samscope.core.table_files import write_table
+from samscope.datasets.object_set import read_object_set
+from samscope.methods.box_prompts import box_and_points
+from samscope.methods.cached_sam import CachedSam
+from samscope.methods.evaluation import Counts, Options, evaluate
+from samscope.methods.registry import Method
+from samscope.models.devices import resolve_device, resolve_precision
+from samscope.models.embedding_cache import EmbeddingCache
+from samscope.models.weights import Weights
+
+
+def embed_images(
+    object_set: Path, weights: Path, out: Path, *, store: str, device: str, precision: str
+) -> None:
+    model, hardware = Weights.from_record(weights), resolve_device(device)
+    precision = resolve_precision(precision, hardware)
+    features = EmbeddingCache(Path(store), model, hardware, precision)
+    records = read_object_set(object_set)
+    label = f"encode {object_set.parent.name} with {model.name}"
+    count = features.encode_missing({each.digest: each.pixels for each in records}, label)
+    print(f"Encoded {count} of {len(records)} images.")
+    record = {"device": hardware.type, "precision": precision, "torch": torch.__version__}
+    write_json(out, record | {"store": os.path.relpath(features.folder, out.parent)})
+
+
+def score_boxes(
+    object_set: Path,
+    weights: Path,
+    embedded: Path,
+    out: Path,
+    *,
+    points: list[int],
+    seed: int,
+    device: str,
+) -> None:
+    model = CachedSam.load(weights, [embedded], device)
+    method = Method("box+{}/{}".format(*points) if any(points) else "box", box_and_points)
+    records = track(read_object_set(object_set), f"decode with {model.name}")
+    write_table(
+        out, evaluate(records, method, model, Options(Counts(*points), seed), keep="oracle")
+    )

@@ -1,0 +1,1 @@
+"""`samscope segment`: making masks for images that have none."""

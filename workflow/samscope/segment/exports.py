@@ -1,0 +1,98 @@
+"""What `samscope segment` writes beside the masks: COCO, and the list and page for review."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pycocotools import mask as coco_mask
+
+from samscope.core.atomic import atomic, write_text
+from samscope.core.masks import decode_rle
+from samscope.datasets.image_files import read_photo
+from samscope.datasets.unlabelled import UnlabelledImage
+from samscope.methods.scores import Row
+from samscope.render.contact_sheet import paint_objects
+from samscope.render.html import CloseUp, fill_page, jpeg_address
+from samscope.segment.inference import Segmenter
+
+REVIEW_COLUMNS = ["image", "object", "predicted_iou", "risk", "category", "area"]
+# This bounds the page's size.
+_MOST_SHOWN = 200
+
+
+def write_coco(
+    path: Path,
+    images: Sequence[UnlabelledImage],
+    categories: Mapping[int, str],
+    segmenter: Segmenter,
+) -> None:
+    """One image at a time, so that memory doesn't grow with their number."""
+    ids = [number if each.number is None else each.number for number, each in enumerate(images, 1)]
+
+    def listed() -> Iterator[Row]:
+        for key, image in zip(ids, images, strict=True):
+            height, width = segmenter.rows(image)[0]["shape"]
+            yield {"id": key, "file_name": image.name, "height": height, "width": width}
+
+    def annotations() -> Iterator[Row]:
+        for key, image in zip(ids, images, strict=True):
+            about, *rows = segmenter.rows(image)
+            for row in (each for each in rows if "mask" in each):
+                runs = {"size": about["shape"], "counts": row["mask"]}
+                yield {
+                    "image_id": key,
+                    "category_id": row["category"],
+                    "segmentation": runs,
+                    "bbox": coco_mask.toBbox(runs).tolist(),
+                    "iscrowd": 0,
+                    "score": 1 - row["risk"],
+                    **{name: row[name] for name in ("area", "object")},
+                }
+
+    sections = {
+        "images": listed(),
+        "annotations": ({"id": number, **row} for number, row in enumerate(annotations(), 1)),
+        "categories": ({"id": key, "name": categories[key]} for key in sorted(categories)),
+    }
+    with atomic(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.write('{"info": {"description": "Masks that a model made, with samscope"}')
+        for name, rows in sections.items():
+            file.write(f',\n"{name}": [')
+            file.writelines(f"{',' * bool(n)}\n{json.dumps(row)}" for n, row in enumerate(rows))
+            file.write("]")
+        file.write("}\n")
+
+
+def write_review_page(
+    path: Path, review: pd.DataFrame, images: Sequence[UnlabelledImage], segmenter: Segmenter
+) -> None:
+    by_name, shown = {each.name: each for each in images}, review.head(_MOST_SHOWN)
+    cards = {}
+    for name, rows in shown.groupby("image"):
+        image = by_name[str(name)]
+        pixels, (_, *objects) = read_photo(image.photo, segmenter.bands), segmenter.rows(image)
+        for index, number in rows["object"].items():
+            cards[index] = _pictures(pixels, image, number, objects[number - 1]["mask"])
+    page = fill_page(
+        Path(__file__).with_name("review.html.jinja"),
+        cards=[row | cards[index] for index, row in shown.to_dict("index").items()],
+        total=len(review),
+        model=segmenter.weights.name,
+    )
+    write_text(path, page)
+
+
+def _pictures(pixels: np.ndarray, image: UnlabelledImage, number: int, runs: str) -> dict[str, Any]:
+    """Of the mask and its box, or of the whole image if it had none."""
+    shape = pixels.shape[0], pixels.shape[1]
+    mask, region = decode_rle(runs, shape), np.full(shape, image.boxes is None)
+    if image.boxes:
+        x0, y0, x1, y1 = map(int, image.boxes[number - 1].corners(shape))
+        region[y0 : y1 + 1, x0 : x1 + 1] = True
+    close_up = CloseUp(mask | region, longest=380)
+    photo = close_up.pixels(pixels)
+    painted = paint_objects(photo, [close_up.mask(mask)], None)
+    return {"photo": jpeg_address(photo), "painted": jpeg_address(painted)}

@@ -1,0 +1,54 @@
+"""How likely a mask is to be wrong, judged without the truth."""
+
+import math
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from samscope.core.masks import Mask, bounding_box, box_slices
+
+# Part of every stored mask's key. Raise it whenever a change alters the risks.
+RISK_VERSION = 1
+# An edge is taken to be off by this share of the object's size.
+EDGE_ERROR = 0.01
+
+
+class QualityFeatures(NamedTuple):
+    """The first three are 1 for a mask that looks right, and `thinness` is then low."""
+
+    agreement: float
+    rating: float
+    fit: float
+    thinness: float
+
+    def risk(self, edge_error: float = EDGE_ERROR) -> float:
+        return 1 - self.agreement * self.rating * self.fit / (1 + edge_error * self.thinness)
+
+
+def quality_features(
+    masks: Mask, ratings: NDArray[Any], output: int, box: NDArray[Any] | None
+) -> QualityFeatures:
+    """Of one of a prompt's four masks."""
+    if not masks[output].any():
+        return QualityFeatures(0, 0, 0, 0)
+    own = np.array(bounding_box(masks[output]))
+    box = own if box is None else box
+    shared = _area(np.append(np.maximum(own, box)[:2], np.minimum(own, box)[2:]))
+    crop = box_slices(bounding_box(np.logical_or.reduce(masks)))
+    parts = [each[crop] for each in masks]
+    mask = parts.pop(output)
+    ious = [np.count_nonzero(mask & other) / np.count_nonzero(mask | other) for other in parts]
+    inner = cv2.erode(np.pad(mask, 1).astype(np.uint8), np.ones((3, 3), np.uint8))
+    edge_share = 1 - np.count_nonzero(inner) / np.count_nonzero(mask)
+    return QualityFeatures(
+        agreement=float(np.mean(ious)),
+        rating=float(np.clip(ratings[output], 0, 1)),
+        fit=shared / (_area(own) + _area(box) - shared),
+        thinness=float(edge_share * math.sqrt(_area(box))),
+    )
+
+
+def _area(box: NDArray[Any]) -> float:
+    return float((box[2:] - box[:2] + 1).clip(0).prod())

@@ -1,1 +1,0 @@
-"""From a poor audit to usable masks: tuning a model, and segmenting new images with it."""
