@@ -45,7 +45,7 @@ def files_from(folder: Path) -> dict[Path, bytes]:
     texts = {
         "README.md": _HEADLINES.sub(lambda _: _filled("headlines.md.jinja", folder), readme),
         "docs/findings.md": _filled("findings.md.jinja", folder),
-        "workflow/samscope/audit/reference.csv": columns.round(3).to_csv(index=False),
+        "workflow/samscope/auditing/reference.csv": columns.round(3).to_csv(index=False),
     }
     copies = {PUBLISHED / path.relative_to(folder): path.read_bytes() for path in made}
     return copies | {Path(name): text.encode() for name, text in texts.items()}

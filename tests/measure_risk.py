@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from samscope.audit.thresholds import POOR_IOU
+from samscope.auditing.thresholds import POOR_IOU
 from samscope.core.masks import bounding_box
 from samscope.core.prompts import Prompt
 from samscope.datasets.object_set import read_object_set
 from samscope.methods.cached_sam import CachedSam
 from samscope.methods.scores import count_pixels, iou_of
-from samscope.segment.risk import EDGE_ERROR, QualityFeatures, quality_features
+from samscope.segmenting.risk import EDGE_ERROR, QualityFeatures, quality_features
 from support.workflow import shipped_config
 
 EDGE_ERRORS = (0, 0.0025, 0.005, 0.01, 0.02, 0.04)

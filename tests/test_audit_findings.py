@@ -10,9 +10,9 @@ import pytest
 import scipy.stats
 
 import samscope
-from samscope.audit.causes import Causes
-from samscope.audit.next_steps import next_steps, python_for
-from samscope.audit.recommendation import Setting, recommend
+from samscope.auditing.causes import Causes
+from samscope.auditing.next_steps import next_steps, python_for
+from samscope.auditing.recommendation import Setting, recommend
 from samscope.cli.main import _parser
 from samscope.datasets.user_data import Item
 from samscope.methods.boundary_metrics import boundary_iou

@@ -1,21 +1,14 @@
 """Files that change, break or are shared while samscope works. Each test drives it from outside."""
 
-import csv
 import json
 import os
 import shutil
-import signal
-import subprocess
-import time
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 from threading import Thread
 
-import pytest
-
 from support.layouts import corner, grey, noise, save
-from support.workflow import planned_rules, samscope, small_config, snakemake
+from support.workflow import planned_rules, small_config, snakemake
 
 OBJECTS, FEATURES = "out/object_sets/mine/0", "out/features/sam/mine/0.json"
 
@@ -28,82 +21,6 @@ def write_pair(folder, name="a", seed=0):
 def own_config(folder, sam):
     config = small_config(sam) | {"datasets": {"mine": {"kind": "folder", "path": str(folder)}}}
     return config | {"limits": {"models": ["sam"], "detailed": ["mine"]}}
-
-
-def audit(sam, data):
-    return samscope(
-        "audit",
-        f"{data}/images",
-        f"{data}/masks",
-        "--out",
-        "out",
-        "--model",
-        sam,
-        "--prompts",
-        "box",
-    )
-
-
-@pytest.fixture(scope="module")
-def audited(tmp_path_factory, small_sam_path):
-    """A finished audit, and the second one that was started into its folder while it began."""
-    folder = tmp_path_factory.mktemp("faults")
-    write_pair(folder / "first", "line\rbreak")
-    write_pair(folder / "second", "other", seed=1)
-    pipes = {"cwd": folder, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(audit(small_sam_path, "first"), **pipes) as first:
-        # Held between writing its config and taking Snakemake's lock, where the two could meet.
-        while not (folder / "out/.samscope/snakemake.log").exists():
-            assert first.poll() is None, first.stderr.read()
-            time.sleep(0.002)
-        [child] = wait_for_child(first.pid)
-        os.kill(child, signal.SIGSTOP)
-        try:
-            second = subprocess.run(audit(small_sam_path, "second"), **pipes)
-        finally:
-            os.kill(child, signal.SIGCONT)
-        first.communicate()
-    return folder, first, second
-
-
-def wait_for_child(pid):
-    while not (children := Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
-        time.sleep(0.002)
-    return list(map(int, children))
-
-
-def test_a_second_audit_into_the_same_folder_is_refused(audited):
-    folder, first, second = audited
-    assert (first.returncode, second.returncode) == (0, 1)
-    assert "Another audit is still working in out" in second.stderr
-    assert "other" not in (folder / "out/scores.csv").read_text()
-
-
-def test_a_carriage_return_in_a_name_stays_in_its_row(audited):
-    with (audited[0] / "out/scores.csv").open(newline="") as file:
-        assert [row["image"] for row in csv.DictReader(file)] == ["line\rbreak.bmp"]
-
-
-@pytest.mark.parametrize(
-    "damaged",
-    [
-        ["audit/scores.csv"],
-        ["features/store/*/*", "audit/scores/*.parquet", "store/scores/*", "audit/report.html"],
-    ],
-)
-def test_an_audit_makes_again_what_is_damaged(audited, small_sam_path, damaged):
-    folder = audited[0]
-    good = (folder / "out/scores.csv").read_bytes()
-    for pattern in damaged:
-        for path in (folder / "out/.samscope/results").glob(pattern):
-            times = path.stat().st_atime_ns, path.stat().st_mtime_ns
-            path.write_bytes(b"")
-            os.utime(path, ns=times)
-    done = subprocess.run(
-        audit(small_sam_path, "first"), cwd=folder, capture_output=True, text=True
-    )
-    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
-    assert (folder / "out/scores.csv").read_bytes() == good
 
 
 def test_an_empty_feature_file_is_encoded_again(tmp_path, small_sam_path):

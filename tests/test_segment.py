@@ -13,8 +13,8 @@ import samscope
 from samscope.datasets.unlabelled import GivenBox
 from samscope.models.finetuned import save_finetuned_model
 from samscope.models.predictor import find_sam_weights
-from samscope.segment.inference import Segmenter
-from samscope.segment.risk import quality_features
+from samscope.segmenting.inference import Segmenter
+from samscope.segmenting.risk import quality_features
 from support.browser import chromium, opened
 from support.commands import run
 from support.layouts import block, grey, noise, save

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from skimage.measure import shannon_entropy
 
 import samscope
-from samscope.audit.library import _pictures
+from samscope.auditing.library import _pictures
 from samscope.core.prompts import Prompt
 from samscope.datasets.user_data import Item
 from samscope.methods.custom_model import CustomModel

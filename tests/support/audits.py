@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from samscope.audit.answer import answer
-from samscope.audit.causes import Causes
-from samscope.audit.findings import Findings
-from samscope.audit.next_steps import next_steps
-from samscope.audit.report import render_page
+from samscope.auditing.answer import answer
+from samscope.auditing.causes import Causes
+from samscope.auditing.findings import Findings
+from samscope.auditing.next_steps import next_steps
+from samscope.auditing.report import render_page
 from samscope.core.masks import encode_rle
 from samscope.core.paths import PACKAGE
 from samscope.datasets.object_set import ImageRecord
@@ -81,4 +81,4 @@ def page_of(found, skipped=NO_SKIPS):
     )
     about = {"title": "photos", "points": [5, 2], "run": {"precision": "fp32", "device": "cpu"}}
     about |= {"answer": answer(found, causes), "steps": next_steps(found, audit)}
-    return render_page(PACKAGE / "audit/report.html.jinja", causes, skipped, about)
+    return render_page(PACKAGE / "auditing/report.html.jinja", causes, skipped, about)

@@ -8,7 +8,6 @@ from samscope.core.errors import InputError
 from samscope.core.files import fingerprint
 from samscope.pipeline.run_lock import mark_alive, sign_lock
 from samscope.core.paths import PACKAGE, PROJECT
-from samscope.methods.registry import METHODS
 from samscope.papers.artifacts import Chart, Gallery, Plot, Table
 from samscope.papers.limits.inputs import LABELLED, models_on
 from samscope.papers.artifacts import PUBLISHED, published_file
@@ -59,7 +58,6 @@ SEED = CONFIG["seed"]
 RESULTS = PLAN.results
 # Costly results, by content. No rule declares them, so Snakemake never deletes them.
 STORE = RESULTS / "store"
-AUDIT = CONFIG.get("audit")
 RECORD = RunRecord(PLAN)
 
 # In a conda env, -s keeps out the packages in the user's home folder.

@@ -26,7 +26,7 @@ rule measure_textures:
     input:
         object_set=OBJECT_SET,
         weights=lambda wildcards: expand(
-            rules.fetch_weights.output, model=(AUDIT or CONFIG["limits"])["texture_network"]
+            rules.fetch_weights.output, model=CONFIG["limits"]["texture_network"]
         ),
     output:
         out=RESULTS / "objects/{dataset}/{shard}.textures.parquet",

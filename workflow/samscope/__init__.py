@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from samscope.audit.library import evaluate, measure
+    from samscope.auditing.library import evaluate, measure
     from samscope.datasets.user_data import read_dataset
     from samscope.measures.separability import separability
     from samscope.measures.tree_likeness import cpr, dogd
@@ -30,9 +30,9 @@ __all__ = [
 _HOMES = {
     "cpr": "samscope.measures.tree_likeness",
     "dogd": "samscope.measures.tree_likeness",
-    "evaluate": "samscope.audit.library",
+    "evaluate": "samscope.auditing.library",
     "load_model": "samscope.models.predictor",
-    "measure": "samscope.audit.library",
+    "measure": "samscope.auditing.library",
     "read_dataset": "samscope.datasets.user_data",
     "sample_points": "samscope.methods.point_prompts",
     "separability": "samscope.measures.separability",

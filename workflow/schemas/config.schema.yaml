@@ -231,10 +231,6 @@ properties:
             additionalProperties: {type: array, items: {type: [string, integer]}}
             default: {}
 
-  audit:
-    description: Private. `samscope audit` writes it, and its keys may change.
-    type: object
-
 $defs:
   name: {type: string, pattern: "^[A-Za-z][A-Za-z0-9_]*$"}
   model_name: {type: string, x-names: models}

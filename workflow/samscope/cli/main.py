@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from samscope.audit.thresholds import DEFAULT_PROMPTS
+from samscope.auditing.thresholds import DEFAULT_PROMPTS
 from samscope.core.errors import InputError
 from samscope.core.paths import CONTACT_SHEET
 from samscope.methods.registry import METHODS

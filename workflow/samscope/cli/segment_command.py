@@ -23,8 +23,8 @@ from samscope.datasets.user_data import checked_reading
 from samscope.methods.scores import Row
 from samscope.models.devices import resolve_precision
 from samscope.models.weights import Weights
-from samscope.segment.exports import REVIEW_COLUMNS, write_coco, write_review_page
-from samscope.segment.inference import Segmenter, write_labels
+from samscope.segmenting.exports import REVIEW_COLUMNS, write_coco, write_review_page
+from samscope.segmenting.inference import Segmenter, write_labels
 
 _OUTPUTS = ("masks", "coco.json", "review.csv", "review.html", "skipped.csv")
 

@@ -3,18 +3,28 @@
 A step's bars take standard output, so that they can be told from Snakemake's own messages.
 """
 
-import os
 import sys
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, redirect_stderr
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, redirect_stderr
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
 
-# Set where Snakemake's messages are hidden, so that even a short step shows its bar.
-SHOW_EVERY_BAR = "SAMSCOPE_SHOW_EVERY_BAR"
+# Seconds before a bar appears, so that short work shows none.
+_BAR_DELAY = ContextVar("bar_delay", default=5)
+
+
+@contextmanager
+def showing_every_bar() -> Iterator[None]:
+    """Show each progress bar from its start, however short its work is."""
+    token = _BAR_DELAY.set(0)
+    try:
+        yield
+    finally:
+        _BAR_DELAY.reset(token)
 
 
 def on_terminal() -> AbstractContextManager[object]:
@@ -31,7 +41,7 @@ def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[
         total=total,
         file=terminal,
         bar_format="{desc}: {n_fmt} of {total_fmt} |{bar}| {elapsed} gone, {remaining} left",
-        delay=0 if SHOW_EVERY_BAR in os.environ else 5,
+        delay=_BAR_DELAY.get(),
         # A redirected bar can't overwrite itself, so it reports seldom.
         mininterval=0.5 if is_live else 60,
     )
@@ -44,7 +54,8 @@ def warn(message: str) -> None:
 
 
 def _terminal() -> Any:
-    return sys.stderr if sys.stderr is sys.__stderr__ else sys.__stdout__
+    # A step sends both streams to its one log. Anywhere else, as in a notebook, they differ.
+    return sys.__stdout__ if sys.stderr is sys.stdout else sys.stderr
 
 
 def counted(amount: int, noun: str) -> str:

@@ -4,9 +4,10 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
-from samscope.core.images import RGB
+from samscope.core.images import RGB, digest_pixels
 from samscope.core.masks import crop_to_object, label_components
 from samscope.core.messages import counted, track
 from samscope.datasets.importing import Listing
@@ -101,7 +102,9 @@ class DatasetSummary(Collector):
         return doubts
 
     def _keep(self, record: ImageRecord, pixels: RGB | None) -> None:
-        self.records.append(record)
+        self.records.append(
+            record if pixels is None else replace(record, digest=digest_pixels(pixels))
+        )
         for name, mask in record.masks():
             self._classes[record.category(name)] += 1
             areas = label_components(crop_to_object(mask))[1]

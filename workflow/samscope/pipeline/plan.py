@@ -10,7 +10,7 @@ from typing import Any
 
 from samscope.core.errors import InputError
 from samscope.core.files import fingerprint
-from samscope.core.paths import PROJECT, WORK_FOLDER
+from samscope.core.paths import PROJECT
 from samscope.pipeline.bundle import open_bundle
 from samscope.pipeline.config import check_config
 from samscope.pipeline.sources import Source, source_of
@@ -38,7 +38,7 @@ class Plan:
         self.sources = {source.name: source for source in map(self.source, self.raw_datasets)}
         results = self.results.resolve()
         for source in self.sources.values():
-            if results.is_relative_to(source.folder.resolve()) and WORK_FOLDER not in results.parts:
+            if results.is_relative_to(source.folder.resolve()):
                 raise InputError(
                     f"results_dir lies inside the folder of datasets.{source.dataset}, where "
                     "every result would look like a change to the data."
@@ -108,8 +108,8 @@ class Plan:
         }
 
     def texture_settings(self, wildcards: Any) -> dict[str, Any]:
-        # No table compares classifiers on the many styled images, or in an audit.
-        is_plain = "audit" in self.config or wildcards.dataset in self.of_kind("styled_objects")
+        # No table compares classifiers on the many styled images.
+        is_plain = wildcards.dataset in self.of_kind("styled_objects")
         return {**self.config["separability"], "sweep": not is_plain}
 
     def parent_shards(self, pattern: Any, key: str) -> Callable[[Any], list[str]]:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from samscope.audit.recommendation import Recommendation, Setting, recommend
-from samscope.audit.thresholds import CLICK_GOALS, NEAR_MISS_F, POOR_IOU
+from samscope.auditing.recommendation import Recommendation, Setting, recommend
+from samscope.auditing.thresholds import CLICK_GOALS, NEAR_MISS_F, POOR_IOU
 from samscope.core.masks import decode_rle
 from samscope.datasets.object_set import ImageRecord
 from samscope.measures.objects import kinds_of

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from samscope.audit.tables import ROW_COLUMNS, score_image
+from samscope.auditing.tables import ROW_COLUMNS, score_image
 from samscope.core.cache import Cache
 from samscope.core.json_files import read_json
 from samscope.core.messages import track

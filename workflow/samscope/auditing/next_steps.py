@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from samscope.audit.findings import Findings
-from samscope.audit.recommendation import Setting
-from samscope.audit.thresholds import GOOD_IOU, POOR_IOU
+from samscope.auditing.findings import Findings
+from samscope.auditing.recommendation import Setting
+from samscope.auditing.thresholds import GOOD_IOU, POOR_IOU
 from samscope.methods.registry import CLICKS, STRATEGIES
 from samscope.stats.estimates import MIN_N
 

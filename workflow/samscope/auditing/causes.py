@@ -13,8 +13,8 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer
 
-from samscope.audit.findings import Findings
-from samscope.audit.thresholds import GOOD_IOU
+from samscope.auditing.findings import Findings
+from samscope.auditing.thresholds import GOOD_IOU
 from samscope.core.paths import PACKAGE
 from samscope.stats.correlation import spearman, spearman_beyond
 from samscope.stats.estimates import Bootstrap, Estimate, Rows
@@ -34,7 +34,7 @@ _SOME, _MOST = 0.1, 0.5
 @cache
 def reference() -> dict[str, Estimate]:
     """ViT-B's mean IoU on each kind of real object, from the replication's `limits_kinds`."""
-    table = pd.read_csv(PACKAGE / "audit/reference.csv", index_col="objects")
+    table = pd.read_csv(PACKAGE / "auditing/reference.csv", index_col="objects")
     return {str(kind): Estimate(*row) for kind, *row in table.itertuples()}
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from samscope.audit.answer import prompt_in_words
-from samscope.audit.findings import Findings
+from samscope.auditing.answer import prompt_in_words
+from samscope.auditing.findings import Findings
 from samscope.core.masks import decode_rle
 from samscope.measures.registry import FAILURE_IOU
 from samscope.render.html import CloseUp

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from samscope.audit.causes import PREDICTORS, Causes, reference
-from samscope.audit.findings import Findings
-from samscope.audit.recommendation import Setting
-from samscope.audit.thresholds import FAIR_IOU, GOOD_IOU, POOR_IOU
+from samscope.auditing.causes import PREDICTORS, Causes, reference
+from samscope.auditing.findings import Findings
+from samscope.auditing.recommendation import Setting
+from samscope.auditing.thresholds import FAIR_IOU, GOOD_IOU, POOR_IOU
 from samscope.core.messages import counted
 from samscope.datasets.object_set import PAST_LIMIT
 from samscope.measures.registry import FAILURE_IOU

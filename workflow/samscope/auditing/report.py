@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from samscope.audit import answer as terms
-from samscope.audit import causes, thresholds
-from samscope.audit.answer import MEASURES
-from samscope.audit.gallery import gallery
+from samscope.auditing import answer as terms
+from samscope.auditing import causes, thresholds
+from samscope.auditing.answer import MEASURES
+from samscope.auditing.gallery import gallery
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import PAST_LIMIT
 from samscope.datasets.summary import by_reason

@@ -4,12 +4,12 @@ import math
 from pathlib import Path
 from typing import Any
 
-from samscope.audit.answer import answer, left_out, trained_on
-from samscope.audit.causes import Causes
-from samscope.audit.findings import Findings
-from samscope.audit.next_steps import next_steps
-from samscope.audit.report import render_page
-from samscope.audit.tables import AUDITED_COLUMNS, OBJECT_COLUMNS, join_measures
+from samscope.auditing.answer import answer, left_out, trained_on
+from samscope.auditing.causes import Causes
+from samscope.auditing.findings import Findings
+from samscope.auditing.next_steps import next_steps
+from samscope.auditing.report import render_page
+from samscope.auditing.tables import AUDITED_COLUMNS, OBJECT_COLUMNS, join_measures
 from samscope.core.atomic import write_text
 from samscope.core.files import digest_file
 from samscope.core.json_files import read_json, write_json

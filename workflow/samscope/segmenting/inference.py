@@ -22,7 +22,7 @@ from samscope.models.decoder import Decoder
 from samscope.models.encoder import ENCODER_VERSION, Encoder
 from samscope.models.predictor import load_decoder, load_encoder
 from samscope.models.weights import Weights
-from samscope.segment.risk import RISK_VERSION, quality_features
+from samscope.segmenting.risk import RISK_VERSION, quality_features
 
 
 @dataclass(frozen=True)

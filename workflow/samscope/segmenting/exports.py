@@ -16,7 +16,7 @@ from samscope.datasets.unlabelled import UnlabelledImage
 from samscope.methods.scores import Row
 from samscope.render.contact_sheet import paint_objects
 from samscope.render.html import CloseUp, fill_page, jpeg_address
-from samscope.segment.inference import Segmenter
+from samscope.segmenting.inference import Segmenter
 
 REVIEW_COLUMNS = ["image", "object", "predicted_iou", "risk", "category", "area"]
 # This bounds the page's size.

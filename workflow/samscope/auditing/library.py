@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from samscope.audit.tables import AUDITED_COLUMNS, OBJECT_COLUMNS, join_measures, score_image
+from samscope.auditing.tables import AUDITED_COLUMNS, OBJECT_COLUMNS, join_measures, score_image
 from samscope.core.errors import InputError
 from samscope.core.images import RGB, as_rgb
 from samscope.core.masks import as_mask, encode_rle

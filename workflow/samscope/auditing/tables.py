@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from samscope.audit.thresholds import CLICK_GOALS
+from samscope.auditing.thresholds import CLICK_GOALS
 from samscope.core.masks import decode_rle
 from samscope.core.prompts import PROMPT_COLUMNS
 from samscope.core.stand_ins import merge_stand_ins
