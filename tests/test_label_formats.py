@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 import samscope
+from samscope.core.masks import bounding_box, encode_rle
+from samscope.datasets.entries import MaskRules
+from samscope.datasets.unlabelled import check_against, list_unlabelled
 from support.encodings import labelme_mask
 from support.layouts import HEIGHT, WIDTH, block, corner, grey, noise, save, square, write_coco
 
@@ -35,7 +38,111 @@ def test_yolo_with_its_class_names(tmp_path, names):
     (tmp_path / "data.yaml").write_text(names)
     found, skipped = read(tmp_path / "images/train", labels)
     assert found == {"a.jpg": [("no", 900), ("cat", 900)]}
-    assert "a box or a point" in skipped and "aren't shares" in skipped
+    assert "a box but no mask" in skipped and "aren't shares" in skipped
+
+
+def boxes_of(images, labels, **options):
+    """Give what `segment` takes from the labels: each object's class and corners, or a reason."""
+    batch = list_unlabelled(images, labels, images / "out", **options)
+
+    def describe(box):
+        try:
+            return box.category, batch.categories[box.category], box.corners((HEIGHT, WIDTH))
+        except ValueError as error:
+            return str(error)
+
+    return {image.name: list(map(describe, image.boxes)) for image in batch.images}
+
+
+@pytest.mark.parametrize(
+    ("line", "is_polygon", "corners"),
+    [
+        ("0.2 0.2 1.02 0.2 0.5 1.0", True, [18, 12, 89, 59]),
+        ("0.2 0.2 0.8 0.2 0.5 1.02", True, [18, 12, 71, 59]),
+        ("0.1 0.1 0.5 0.1 0.3 0.5", True, [9, 6, 44, 29]),
+        ("0.1 0.1 0.5 0.1 0.3 0.5 17", True, [9, 6, 44, 29]),
+        ("0.6 0.5 0.9 0.5 0.9 1 0.6 1", True, [54, 30, 80, 59]),
+        ("0.5 0.5 0.2 0.2", False, [36, 24, 53, 35]),
+        ("0.5 0.5 0.2 0.2 0.9", False, [36, 24, 53, 35]),
+        ("0.5 0.5 0.2 0.2 0.9 1", False, [36, 24, 53, 35]),
+        ("0.5 0.5 0.2 0.2 0.9 17", False, [36, 24, 53, 35]),
+        ("0.5 0.5 0.2 0.2 0.4 0.4 2", False, [36, 24, 53, 35]),
+        ("0.5 0.5 0.2 0.2 0.4 0.4 2 0.5 0.5 0", False, [36, 24, 53, 35]),
+        ("40 30 10 10", False, "aren't shares"),
+        ("0.1 0.1 0.5 0.1 1.7 0.5", False, "aren't shares"),
+        ("0.5 0.5", False, "too few numbers"),
+    ],
+)
+def test_a_yolo_line_means_the_same_to_audit_and_segment(tmp_path, line, is_polygon, corners):
+    save(tmp_path / "a.png", noise())
+    (tmp_path / "a.txt").write_text(f"0 {line}")
+    [box] = boxes_of(tmp_path, tmp_path)["a.png"]
+    data = samscope.read_dataset(tmp_path, tmp_path)
+    masks, skipped = [item.masks["1"] for item in data], " ".join(data.skipped["reason"])
+    if isinstance(corners, str):
+        assert corners in box and corners in skipped and not masks
+    elif is_polygon:
+        assert box == (0, "0", corners)
+        # A sharp tip covers no pixel's centre.
+        assert bounding_box(masks[0]) == pytest.approx(corners, abs=1)
+    else:
+        assert box == (0, "0", corners) and "a box but no mask" in skipped and not masks
+
+
+def test_coco_gives_boxes_masks_or_both(tmp_path):
+    save(tmp_path / "a.png", noise())
+    annotations = [
+        {"bbox": [-5, 10, 200, 0.5], "segmentation": [square(5, 5, 10)]},
+        {"bbox": [9, 6, 27, 18], "category_id": 13},
+        {},
+        {"segmentation": {"size": [HEIGHT, WIDTH], "counts": encode_rle(block())}},
+        {"bbox": [1, 1, float("nan"), 5]},
+        {"bbox": [1, 1, 5]},
+    ]
+    write_coco(path := tmp_path / "a.json", ["a.png"], annotations)
+    assert boxes_of(tmp_path, path)["a.png"] == [
+        (1, "animal", [0, 10, 89, 10]),
+        (13, "stop sign", [9, 6, 35, 23]),
+        "it has no box and no mask",
+        (1, "animal", [20, 10, 49, 29]),
+        "its box is empty, or lies outside the image",
+        "it has no box of four numbers",
+    ]
+    found, skipped = read(tmp_path, path)
+    assert found == {"a.png": [("animal", 100), ("animal", 600)]} and "a box but no mask" in skipped
+
+
+def test_boxes_keep_the_keys_under_which_earlier_runs_cached_their_masks(tmp_path):
+    save(tmp_path / "im/a.png", noise())
+    save(tmp_path / "yolo/a.png", noise())  # A copy of the photo is no mask.
+    (tmp_path / "yolo/a.txt").write_text("3 0.5 0.5 0.25 0.25 0.9")
+    write_coco(tmp_path / "a.json", ["a.png"], [{"bbox": [9, 6, 27.5, 18], "category_id": 13}])
+    keys = {
+        "yolo": "[[[[0.5, 0.5, 0.25, 0.25, 0.9], 3, true]], null]",
+        "a.json": "[[[[9, 6, 27.5, 18], 13, false]], [60, 90]]",
+    }
+    for labels, key in keys.items():
+        [image] = list_unlabelled(tmp_path / "im", tmp_path / labels, tmp_path / "out").images
+        assert json.dumps([image.boxes, image.shape]) == key
+
+
+@pytest.mark.parametrize("masks", ["masks", "."])
+def test_mask_images_give_the_boxes_around_their_objects(tmp_path, masks):
+    for name in ("a", "b", "out/masks/a"):
+        save(tmp_path / f"{name}.png", noise())
+    save(tmp_path / masks / "a_mask.png", (2 * block() + block(40, 5, 8, 8)).astype(np.uint8))
+    save(tmp_path / masks / "b_mask.png", grey(corner(3)))
+    (tmp_path / "classes.txt").write_text("wire\nplug")
+    assert boxes_of(tmp_path, tmp_path / masks) == {
+        "a.png": [(1, "wire", [5, 40, 12, 47]), (2, "plug", [20, 10, 49, 29])],
+        "b.png": [(3, "object", [25, 5, 64, 44])],
+    }
+    as_one = boxes_of(tmp_path, tmp_path / masks, rules=MaskRules("binary"))
+    assert as_one["a.png"] == [(1, "object", [5, 10, 49, 47])]
+    batch = list_unlabelled(tmp_path, tmp_path / masks, tmp_path / "out")
+    assert not batch.left_out
+    with pytest.raises(ValueError, match="for 90x60 pixels, but it has 60x90"):
+        check_against(batch.images[0], (WIDTH, HEIGHT))
 
 
 def test_labelme_beside_its_photos(tmp_path):
@@ -60,6 +167,12 @@ def test_labelme_beside_its_photos(tmp_path):
     assert "a line of 2 points encloses nothing" in skipped
     [item] = samscope.read_dataset(tmp_path, tmp_path)
     assert item.void.sum() == 20 and item.masks["5"][53, 6]
+    assert boxes_of(tmp_path, tmp_path)["a.jpg"] == [
+        (3, "cat", [5, 5, 29, 14]),
+        (1, "ball", [50, 20, 70, 40]),
+        (2, "brush", [3, 50, 6, 53]),
+        "a line of 2 points encloses nothing",
+    ]
 
 
 def test_a_crowd_is_skipped_with_the_flag_that_reads_it(tmp_path):
@@ -139,7 +252,7 @@ def test_the_union_of_an_images_masks_is_no_further_object(tmp_path):
 @pytest.mark.parametrize(
     ("masks", "flags", "message"),
     [
-        ("gt", {}, "a.mat: it isn't a mask: samscope reads .*png.*YOLO.*labelme.*COCO"),
+        ("gt", {}, "a.mat: it isn't a mask: samscope reads .*png.*labelme.*YOLO.*COCO"),
         ("gt/a.mat", {}, "isn't a COCO annotation file.*YOLO"),
         ("gt/a.mat", {"void": 3}, "--void.* is for a folder"),
         ("gt", {"mask_names": "*.mat"}, "--mask-names.* must hold {id}"),

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image, ImageFilter
 
 from samscope.core.errors import InputError, UnusableFileError
-from samscope.datasets.formats.mask_images import MaskRules, read_labels
+from samscope.datasets.entries import LabelFiles, MaskRules
+from samscope.datasets.formats.mask_images import parse_mask_images, read_labels
 from samscope.datasets.image_files import read_photo
 from support.layouts import block, grey, noise, palette, save
 
@@ -16,7 +17,8 @@ OTHER = block(40, 5, 10, 12)
 
 
 def objects_in(path, **rules):
-    return dict(read_labels(path, MaskRules(**rules)).objects())
+    labels = parse_mask_images(LabelFiles([path], rules=MaskRules(**rules)))
+    return {each.name: each.draw(labels.shape) for each in labels.annotations}
 
 
 def painted(*layers, dtype=np.uint8):
@@ -173,7 +175,7 @@ def test_an_ambiguous_mask_asks_for_the_setting_that_settles_it(tmp_path):
 def test_a_void_value_is_never_an_object(tmp_path, masks_are):
     path = save(tmp_path / "a.png", painted((MASK, 1), (OTHER, 255)))
     labels = read_labels(path, MaskRules(masks_are, void=255))
-    assert np.array_equal([mask for _, mask in labels.objects()], [MASK])
+    assert np.array_equal([labels.ids == value for value in labels.object_ids], [MASK])
     assert np.array_equal(labels.void, OTHER)
 
 

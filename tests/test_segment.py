@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 from pycocotools.coco import COCO
 
 import samscope
-from samscope.datasets.unlabelled import GivenBox
 from samscope.models.finetuned import save_finetuned_model
 from samscope.models.predictor import find_sam_weights
 from samscope.segmenting.inference import Segmenter
@@ -136,27 +135,6 @@ def test_yolo_boxes_give_the_same_masks(done, tmp_path, small_sam_path):
     assert segment(tmp_path, small_sam_path, boxes="labels", out="yolo") is None
     assert np.array_equal(labels(tmp_path / "yolo/masks/a.png"), labels(done / "masks/a.png"))
     assert set(pd.read_csv(tmp_path / "yolo/review.csv")["category"]) == {"wire", "plug"}
-
-
-@pytest.mark.parametrize(
-    ("box", "expected"),
-    [
-        (GivenBox([-5, 10, 200, 0.5], 0), [0, 10, 89, 10]),
-        (GivenBox([0.1, 0.1, 0.5, 0.1, 0.3, 0.5], 0, is_yolo=True), [9, 6, 44, 29]),
-        (GivenBox([0.5, 0.5, 0.2, 0.2, 0.9, 17], 0, is_yolo=True), [36, 24, 53, 35]),
-        (GivenBox([0.6, 0.5, 0.9, 0.5, 0.9, 1, 0.6, 1], 0, is_yolo=True), [54, 30, 80, 59]),
-        (GivenBox([0.5, 0.5, 0.2, 0.2, 0.4, 0.4, 2], 0, is_yolo=True), [36, 24, 53, 35]),
-        (GivenBox([40, 30, 10, 10], 0, is_yolo=True), "aren't shares"),
-        (GivenBox([], 0), "no box"),
-        (GivenBox([1, 1, float("nan"), 5], 0), "empty"),
-    ],
-)
-def test_a_box_is_read_or_refused(box, expected):
-    if isinstance(expected, str):
-        with pytest.raises(ValueError, match=expected):
-            box.corners((60, 90))
-    else:
-        assert box.corners((60, 90)) == expected
 
 
 def test_with_no_prompt_it_needs_a_model_tuned_for_that(tmp_path, small_sam_path):

@@ -1,5 +1,7 @@
 """Geometry and storage of binary masks."""
 
+import warnings
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import cv2
@@ -18,6 +20,12 @@ def as_mask(values: ArrayLike) -> Mask:
     array = np.asarray(values)
     if array.ndim != 2:
         raise InputError(f"A mask has shape (H, W), but this one has {array.shape}.")
+    if array.dtype.kind == "f" and (array != np.rint(array)).any():
+        warnings.warn(
+            "This mask holds fractions, as a probability map does, and every value but 0 counts as "
+            "the object. Apply a threshold first, such as `mask > 0.5`.",
+            stacklevel=3,
+        )
     return array.astype(bool, copy=False)
 
 
@@ -73,3 +81,19 @@ def encode_rle(mask: Mask) -> str:
 def decode_rle(counts: str, shape: Shape) -> Mask:
     mask: Mask = coco_mask.decode({"size": list(shape), "counts": counts}).view(bool)
     return mask
+
+
+def check_coordinates(coordinates: NDArray[Any], shape: Shape) -> NDArray[Any]:
+    """Refuse a polygon with a wild point, since drawing it pixel by pixel would stall the run."""
+    if not (np.abs(coordinates) <= 10 * max(shape)).all():
+        raise ValueError("its polygon has a point that is missing, or far outside the image")
+    return coordinates
+
+
+def fill_polygons(polygons: Sequence[Any], shape: Shape) -> Mask:
+    """Draw the union of polygons as COCO does. Each polygon lists x and y in turn."""
+    arrays = [np.asarray(points, float).ravel() for points in polygons]
+    outlines = [check_coordinates(each, shape).tolist() for each in arrays if len(each) >= 6]
+    if not outlines:
+        raise ValueError("it has no polygon of three points or more")
+    return decode_rle(coco_mask.merge(coco_mask.frPyObjects(outlines, *shape))["counts"], shape)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
@@ -21,6 +22,19 @@ AUDIT_OUTPUTS = ("objects.csv", "scores.csv", "skipped.csv", "answer.json", "rep
 
 def is_hidden(relative: Path) -> bool:
     return any(part.startswith(".") or part == "__MACOSX" for part in relative.parts)
+
+
+def is_image_file(relative: Path) -> bool:
+    return relative.suffix.lower() in IMAGE_SUFFIXES and not is_hidden(relative)
+
+
+def normalise_name(name: str) -> str:
+    """Return a form in which names match whatever their case or the encoding of their accents."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def normalised_stem(name: str) -> str:
+    return normalise_name(name.removesuffix(Path(name).suffix))
 
 
 def printable(text: str) -> str:

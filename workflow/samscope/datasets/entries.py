@@ -1,149 +1,164 @@
-"""What a reader yields: cheap descriptions of files, which only the owning shard then opens."""
+"""What readers and label parsers produce: a data set's images, and each image's annotations.
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+A reader yields an `Entry` for each image without opening it. A parser turns that image's label
+files into `ImageLabels`, which every command reads: `audit` and `tune` take the masks, and
+`segment` takes the boxes.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from samscope.core.errors import InputError, UnusableFileError
 from samscope.core.images import RGB
 from samscope.core.masks import Mask, Shape
-from samscope.datasets.formats.mask_images import MAX_OBJECTS, Labels, MaskRules, read_labels
+
+MAX_OBJECTS = 10_000
 
 Settings: TypeAlias = Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class Skipped:
-    image: str
-    reason: str
+class Box(NamedTuple):
+    """A box as its label file gives it, which is checked once the image's size is known.
+
+    `numbers` is (x, y, width, height) in pixels. With `is_relative` it is in shares of the image's
+    size, and is either (centre x, centre y, width, height) or a list of (x, y) points to enclose.
+    `category` is the id of its class. These fields are part of the key of `segment`'s cache.
+    """
+
+    numbers: Any
+    category: int = 0
+    is_relative: bool = False
+
+    def corners(self, shape: Shape) -> list[float]:
+        """Return (x0, y0, x1, y1) as inclusive pixel indices, clipped to the image."""
+        values, size = np.asarray(self.numbers, float), np.array(shape[::-1])
+        if self.is_relative and values.ndim == 2:
+            start, end = values.min(axis=0) * size, values.max(axis=0) * size
+        elif self.is_relative:
+            start, end = (
+                (values[:2] - values[2:4] / 2) * size,
+                (values[:2] + values[2:4] / 2) * size,
+            )
+        elif values.shape == (4,):
+            start, end = values[:2], values[:2] + values[2:]
+        else:
+            raise ValueError("it has no box of four numbers")
+        start, end = np.clip([start, end], 0, size).round(2)
+        if not (end > start).all():
+            raise ValueError("its box is empty, or lies outside the image")
+        start = np.minimum(start, size - 1)
+        return [*start.tolist(), *np.maximum(end - 1, start).tolist()]
 
 
 @dataclass(frozen=True)
 class Annotation:
-    """An image's objects, made one at a time, and the names and reasons of those left out.
+    """One labelled object, with its class and a mask, a box or both.
 
-    `categories` are by the object's name, and `rules` say in words how the objects were found.
+    `mask(shape)` draws the mask when it is needed, so that an image's masks aren't all in memory
+    at once. `problem` says why the annotation has no mask, and stands for the box if that is
+    missing too. `category_id` is the number of the class, in a format that numbers its classes.
+    """
+
+    name: str
+    category: str = ""
+    mask: Callable[[Shape], Mask] | None = None
+    box: Box | None = None
+    category_id: int | None = None
+    problem: str = "it has a box but no mask. `samscope segment --boxes` makes masks from boxes"
+
+    def draw(self, shape: Shape) -> Mask:
+        """Return the mask, or raise a `ValueError` that says why there is none."""
+        if self.mask is None:
+            raise ValueError(self.problem)
+        return self.mask(shape)
+
+
+@dataclass(frozen=True)
+class ImageLabels:
+    """One image's annotations, and the image's size if its label `file` states that.
+
+    `left_out` has the name and reason of each part of the labels that is no object. `rules` say in
+    words how the objects were found.
     """
 
     file: Path
-    shape: Shape
-    objects: Iterable[tuple[str, Mask]]
+    annotations: Sequence[Annotation]
+    shape: Shape | None = None
     void: Mask | None = None
     left_out: Sequence[tuple[str, str]] = ()
-    categories: Mapping[str, str] = field(default_factory=dict)
     rules: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
-class Entry:
-    """An image that has no file of its own has `render`, which gives its pixels by variant.
+class MaskRules:
+    """The settings for reading mask images.
 
-    `pairing` says in words how its annotation was found, and `example` names a file of that.
+    With `as_stored`, nothing is guessed: 0 is the background, and no edge is anti-aliased.
+    """
+
+    masks_are: str = "auto"
+    threshold: int = 127
+    void: int | str | None = None
+    background: int | str | None = None
+    first_id: int = 1
+    as_stored: bool = False
+
+
+@dataclass(frozen=True)
+class LabelFiles:
+    """What a parser is given: the label files of one photo, and the names of numbered classes."""
+
+    paths: Sequence[Path]
+    photo: Path | None = None
+    rules: MaskRules = field(default_factory=MaskRules)
+    class_names: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def path(self) -> Path:
+        """Return the only file, for a format that has one for each image."""
+        if len(self.paths) > 1:
+            raise UnusableFileError(f"{self.paths[0]} and {self.paths[1]} both label it.")
+        return self.paths[0]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One image of a data set. `annotate()` parses its labels.
+
+    An image that has no file of its own has `render`, which returns its pixels by variant.
+    `pairing` says in words how its labels were found, and `example` names one of their files.
     """
 
     image: str
     group: str
     photo: Path | None
-    annotate: Callable[[], Annotation] | None
+    annotate: Callable[[], ImageLabels] | None
     render: Callable[[], Mapping[str, RGB]] | None = None
     pairing: str = ""
     example: str = ""
 
 
-def grouped_by_number(
-    items: Iterable[Entry | Skipped], unit: str, group_of: Callable[[int], int]
-) -> Iterator[Entry | Skipped]:
-    """For images whose names are numbers, which tell the eye or video that each is from."""
-    for item in items:
-        number = Path(item.image).stem
-        if isinstance(item, Skipped):
-            yield item
-        elif number.isdecimal():
-            yield replace(item, group=f"{unit} {group_of(int(number))}")
-        else:
-            yield Skipped(item.image, f"its name isn't a number, so its {unit} is unknown")
+@dataclass(frozen=True)
+class Skipped:
+    """A file that is left out, with the reason."""
+
+    image: str
+    reason: str
 
 
 def mask_rules(settings: Settings, **fixed: Any) -> MaskRules:
-    """The data set's settings, with those that its layout settles."""
+    """Return a data set's rules for mask images, with any that its layout fixes."""
     chosen = {key.name: settings[key.name] for key in fields(MaskRules) if key.name in settings}
     return MaskRules(**(chosen | fixed))
 
 
-def read_mask_files(
-    paths: Sequence[Path], rules: MaskRules, class_names: Mapping[str, str] | None = None
-) -> Annotation:
-    """Objects are named by id, after the file's name if the image has several."""
-    if len(paths) > MAX_OBJECTS:
-        raise UnusableFileError(f"It has {len(paths):,} mask files. The limit is {MAX_OBJECTS:,}.")
-    common = Path(os.path.commonpath([path.parent for path in paths]))
-    files = {path.relative_to(common).as_posix(): read_labels(path, rules) for path in paths}
-    height, width = next(iter(files.values())).ids.shape
-    for path, labels in zip(paths, files.values(), strict=True):
-        require_same_size(paths[0], (height, width), path, labels.ids.shape)
-    left_out = [
-        (name, "the mask is empty")
-        for name in files
-        if len(paths) > 1 and not files[name].object_ids
-    ]
-    if (
-        len(files) > 1
-        and (guessed := [name for name in files if "_cp_masks." in name])
-        and len(guessed) < len(files)
-    ):
-        left_out += [(name, "it is Cellpose's prediction, beside another mask") for name in guessed]
-        files = {name: labels for name, labels in files.items() if name not in guessed}
-    if union := _union_among(files):
-        left_out.append((union, "it is the union of the image's other mask files"))
-        del files[union]
-    prefixes = {name: f"{name}:" if len(paths) > 1 else "" for name in files}
-    categories = {}
-    for name, labels in files.items():
-        small = [value for value in labels.object_ids if 0 < value < rules.first_id]
-        left_out += [
-            (f"{prefixes[name]}{value}", f"ids under {rules.first_id} aren't objects")
-            for value in small
-        ]
-        files[name] = replace(
-            labels, object_ids=[each for each in labels.object_ids if each not in small]
-        )
-        for value, stored in labels.classes.items():
-            categories[f"{prefixes[name]}{value}"] = (class_names or {}).get(stored, stored)
-    objects = (
-        (prefixes[name] + value, mask)
-        for name, labels in files.items()
-        for value, mask in labels.objects()
-    )
-    voids = [labels.void for labels in files.values() if labels.void is not None]
-    void = np.logical_or.reduce(voids) if voids else None
-    return Annotation(
-        paths[0],
-        (height, width),
-        objects,
-        void,
-        left_out,
-        categories,
-        [each.rule for each in files.values()],
-    )
-
-
-def _union_among(files: Mapping[str, Labels]) -> str | None:
-    """Some data sets keep all of an image's objects in one more file, beside one for each."""
-    if len(files) < 3:
-        return None
-    covers = {name: np.packbits(np.isin(each.ids, each.object_ids)) for name, each in files.items()}
-    largest = max(covers, key=lambda name: np.bitwise_count(covers[name]).sum())
-    whole = covers.pop(largest)
-    is_repeat = any(np.array_equal(whole, other) for other in covers.values())
-    return (
-        largest
-        if not is_repeat and np.array_equal(whole, np.bitwise_or.reduce(list(covers.values())))
-        else None
-    )
+def require_few_objects(file: Path, count: int) -> None:
+    if count > MAX_OBJECTS:
+        raise UnusableFileError(f"{file} has {count:,} objects. The limit is {MAX_OBJECTS:,}.")
 
 
 def require_same_size(
@@ -157,7 +172,7 @@ def require_same_size(
 
 
 def require(root: Path, *candidates: str) -> Path:
-    """The first of these paths that exists under `root`."""
+    """Return the first of these paths that exists under `root`, or raise an `InputError`."""
     for candidate in candidates:
         if (root / candidate).exists():
             return root / candidate

@@ -1,46 +1,41 @@
-"""Which image a mask belongs to, going by the two files' names."""
+"""Pairing photos with their label files by name. The two may share a folder."""
 
 import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from samscope.core.errors import InputError, UnusableFileError, setting
+from samscope.core.errors import InputError, setting
 from samscope.core.files import walk_files
-from samscope.core.paths import IMAGE_SUFFIXES, is_hidden, printable
+from samscope.core.paths import (
+    IMAGE_SUFFIXES,
+    is_hidden,
+    is_image_file,
+    normalise_name,
+    normalised_stem,
+    printable,
+)
 from samscope.datasets.entries import (
-    Annotation,
     Entry,
+    LabelFiles,
+    MaskRules,
     Settings,
     Skipped,
     mask_rules,
-    read_mask_files,
     require,
 )
-from samscope.datasets.formats.class_names import read_class_names
-from samscope.datasets.formats.mask_images import MaskRules
-from samscope.datasets.formats.outlines import read_labelme, read_yolo
+from samscope.datasets.registry import LABEL_FORMATS, LabelFormat, describe_formats
 
 _KEPT_SUFFIX = re.compile(rf"\.({'|'.join(suffix[1:] for suffix in IMAGE_SUFFIXES)})$")
 _MASK_WORDS = "cp_masks|masks?|gt|ground_?truth|segmentation|seg|labels?|annotation|anno|manual"
-MASK_ENDING = re.compile(rf"[ _.-]({_MASK_WORDS})([_-]?\d+)?$")
+_MASK_ENDING = re.compile(rf"[ _.-]({_MASK_WORDS})([_-]?\d+)?$")
 _PHOTO_ENDING = re.compile(r"[ _.-](image|img|sat|raw|rgb|orig|original|0000)$")
 
-FORMATS = (
-    f"samscope reads masks as images ({', '.join(IMAGE_SUFFIXES)}), YOLO's .txt, "
-    "labelme's .json, or one COCO .json given in place of the folder"
-)
-# Stray text files are common, so only the kind that labels the most photos is read.
-_LABEL_SUFFIXES = (IMAGE_SUFFIXES, (".json",), (".txt",))
-
-
-def plain(name: str) -> str:
-    """Names match whatever their case, and however their accents are encoded."""
-    return unicodedata.normalize("NFC", name).casefold()
+NO_LABELS = "no mask has its name"
 
 
 class Pattern:
@@ -52,7 +47,7 @@ class Pattern:
                 f"{setting(key)} is {text!r}, but must hold {{id}}, and no other braces."
             )
         self.text = text
-        escaped = re.escape(plain(text).removeprefix("./")).replace(r"\*", "[^/]*")
+        escaped = re.escape(normalise_name(text).removeprefix("./")).replace(r"\*", "[^/]*")
         before, *after = escaped.split(re.escape("{id}"))
         self._expressions = [
             re.compile(before + id_ + "(?P=id)".join(after), re.DOTALL)
@@ -61,27 +56,35 @@ class Pattern:
         self.fixed_length = len(text.replace("{id}", "").replace("*", ""))
 
     def ids(self, name: str) -> list[str]:
-        """The longest id that fits and the shortest, which differ only beside a `*`."""
-        return [match["id"] for each in self._expressions if (match := each.fullmatch(plain(name)))]
+        """Return the longest id that fits and the shortest, which differ only beside a `*`."""
+        return [
+            match["id"]
+            for each in self._expressions
+            if (match := each.fullmatch(normalise_name(name)))
+        ]
 
 
-def photo_aliases(ids: Collection[str]) -> dict[str, str]:
-    """Each photo's id by itself, and without its usual ending where that is still unique."""
+def _photo_aliases(ids: Collection[str]) -> dict[str, str]:
+    """Map each photo's id to itself, and so too its id without an ending such as `_img`."""
     shortened = Counter(_PHOTO_ENDING.sub("", each) for each in ids)
     unique = {short: each for each in ids if shortened[short := _PHOTO_ENDING.sub("", each)] == 1}
     return unique | {each: each for each in ids}
 
 
-def mask_ids(stem: str) -> Iterator[tuple[str, str]]:
-    """The ids that a mask of this name may belong to, the likeliest first, each with the reason."""
+def _mask_ids(stem: str) -> Iterator[tuple[str, str]]:
+    """Yield the ids of the photos that a mask may belong to, likeliest first, with the reasons."""
     yield stem, "by the same name"
-    bare = MASK_ENDING.sub("", stem)
+    bare = _MASK_ENDING.sub("", stem)
     yield bare, "by the same name, but for the mask's ending"
     yield _KEPT_SUFFIX.sub("", bare), "by the photo's whole name, suffix included"
-    yield MASK_ENDING.sub("", stem.rpartition("/")[0]), "by a folder of masks with the photo's name"
+    yield (
+        _MASK_ENDING.sub("", stem.rpartition("/")[0]),
+        "by a folder of masks with the photo's name",
+    )
 
 
 def read_folders(root: Path, settings: Settings) -> Iterator[Entry | Skipped]:
+    """Read a data set of the kind `folder`: a folder of photos and a folder of label files."""
     images, masks = require(root, settings["images"]), require(root, settings["masks"])
     patterns: dict[str, Any] = {
         key: Pattern(key, settings[key]) for key in ("image_names", "mask_names") if key in settings
@@ -97,49 +100,55 @@ def pair_files(
     image_names: Pattern | None = None,
     mask_names: Pattern | None = None,
     needs_photo: bool = True,
+    ignore: Callable[[Path], bool] = lambda path: False,
 ) -> Iterator[Entry | Skipped]:
+    """Yield an entry for each photo that has labels, and a reason for each other file.
+
+    Unless it `needs_photo`, a mask with no photo gets an entry too. Files to `ignore` aren't
+    listed.
+    """
     photos: dict[str, list[Path]] = defaultdict(list)
     candidates = []
     for path in sorted({*walk_files(images), *walk_files(masks)}):
+        if ignore(path):
+            continue
         side, name, why_not = _sort_file(path, images, masks, image_names, mask_names)
         if why_not:
             yield Skipped(name, why_not)
         elif side == "mask":
             candidates.append(path)
         else:
-            photos[image_names.ids(name)[0] if image_names else _stem(name)].append(path)
+            photos[image_names.ids(name)[0] if image_names else normalised_stem(name)].append(path)
 
     if images == masks and not (image_names or mask_names):
         for path in _photos_named_like_masks(candidates, photos, masks):
             candidates.remove(path)
-            photos[_stem(_name(path, images))].append(path)
-    aliases = photo_aliases(photos)
+            photos[normalised_stem(_name(path, images))].append(path)
+    aliases = _photo_aliases(photos)
     owners = {path: _owner(_name(path, masks), mask_names, aliases) for path in candidates}
 
-    def count_paired(kind: Sequence[str]) -> int:
+    def count_paired(label_format: LabelFormat) -> int:
+        suffixes = label_format.suffixes
         return len(
-            {key for path, (key, why) in owners.items() if why and path.suffix.lower() in kind}
+            {key for path, (key, how) in owners.items() if how and path.suffix.lower() in suffixes}
         )
 
-    suffixes = max(_LABEL_SUFFIXES, key=count_paired) if needs_photo else IMAGE_SUFFIXES
-    kind = "an image file" if suffixes == IMAGE_SUFFIXES else f"a {suffixes[0]} file"
-    why_not = (
-        f"it is not {kind}, as the masks here are"
-        if count_paired(suffixes)
-        else f"it isn't a mask: {FORMATS}"
-    )
+    # Stray text files are common, so only the format that labels the most photos is read.
+    chosen = LABEL_FORMATS["mask_images"]
+    if needs_photo:
+        chosen = max(chosen, *LABEL_FORMATS.values(), key=count_paired)
+    kind = "an image file" if chosen.suffixes == IMAGE_SUFFIXES else f"a {chosen.suffixes[0]} file"
+    why_not = f"it is not {kind}, as the masks here are"
+    if not count_paired(chosen):
+        why_not = f"it isn't a mask: {describe_formats()}"
     masks_of = defaultdict(list)
     for path, (key, _) in owners.items():
-        if path.suffix.lower() in suffixes:
+        if path.suffix.lower() in chosen.suffixes:
             masks_of[key].append(path)
         else:
             yield Skipped(_name(path, masks), why_not)
 
-    # A list of classes doesn't name the ids of instances.
-    has_classes = suffixes == (".txt",) or (
-        rules.masks_are == "auto" and not re.search("object|instance", plain(masks.name))
-    )
-    class_names = read_class_names(masks, suffixes == (".txt",)) if has_classes else {}
+    class_names = chosen.class_names(masks, rules.masks_are) if chosen.class_names else {}
     for key in sorted({*photos, *masks_of}):
         names = [_name(path, images) for path in photos[key]]
         others = [_name(path, masks) for path in masks_of[key]]
@@ -150,52 +159,47 @@ def pair_files(
                 for name in names + others
             )
         elif not others:
-            yield Skipped(names[0], "no mask has its name")
+            yield Skipped(names[0], NO_LABELS)
         elif not names and needs_photo:
             yield from (Skipped(name, "no image has its name") for name in others)
         else:
             name, photo = (names or others)[0], next(iter(photos[key]), None)
-            annotate = partial(_annotate, masks_of[key], photo, rules, class_names)
-            yield Entry(
-                name, name, photo, annotate, pairing=owners[masks_of[key][0]][1], example=others[0]
-            )
-
-
-def is_image_file(relative: Path) -> bool:
-    return relative.suffix.lower() in IMAGE_SUFFIXES and not is_hidden(relative)
+            files = LabelFiles(masks_of[key], photo, rules, class_names)
+            how = owners[masks_of[key][0]][1]
+            yield Entry(name, name, photo, partial(chosen.parse, files), None, how, others[0])
 
 
 def _owner(name: str, pattern: Pattern | None, aliases: Mapping[str, str]) -> tuple[str, str]:
-    """The id of a mask's photo, and how it was found. With no such photo, that is empty."""
+    """Return the id of a mask's photo and how it was found, or "" if there is no such photo."""
     ids = (
         [(each, "by the name patterns") for each in pattern.ids(name)]
         if pattern
-        else list(mask_ids(_stem(name)))
+        else list(_mask_ids(normalised_stem(name)))
     )
-    unpaired = ids[0][0] if pattern else MASK_ENDING.sub("", _stem(name)), ""
+    unpaired = ids[0][0] if pattern else _MASK_ENDING.sub("", normalised_stem(name)), ""
     return next(((aliases[each], why) for each, why in ids if each in aliases), unpaired)
 
 
 def _photos_named_like_masks(
     files: Sequence[Path], photos: Collection[str], folder: Path
 ) -> list[Path]:
-    """Such as face_mask_01.jpg, which shows itself by having a mask of its own and no photo."""
-    stems = {path: _stem(_name(path, folder)) for path in files}
+    """Find photos such as face_mask_01.jpg, which have a mask and are no other photo's mask."""
+    stems = {path: normalised_stem(_name(path, folder)) for path in files}
     images = [path for path in files if is_image_file(Path(path.name))]
-    labelled = {MASK_ENDING.sub("", stems[path]) for path in images} | {
+    labelled = {_MASK_ENDING.sub("", stems[path]) for path in images} | {
         stems[path] for path in stems.keys() - images
     }
     return [
         path
         for path in images
-        if stems[path] in labelled and MASK_ENDING.sub("", stems[path]) not in photos
+        if stems[path] in labelled and _MASK_ENDING.sub("", stems[path]) not in photos
     ]
 
 
 def _sort_file(
     path: Path, images: Path, masks: Path, image_names: Pattern | None, mask_names: Pattern | None
 ) -> tuple[str, str, str]:
-    """A file's side (`photo` or `mask`), its name below that folder, and any reason to skip it."""
+    """Return a file's side (`photo` or `mask`), its name there, and any reason to skip it."""
     sides = {"photo": (images, image_names), "mask": (masks, mask_names)}
     inside = {
         side: _name(path, folder)
@@ -209,10 +213,12 @@ def _sort_file(
         return "", shortest, "its path isn't valid UTF-8"
 
     def claim(side: str) -> float:
-        """A pattern that fits beats all else, and the longer of two. Then the inner folder wins."""
+        """Rank a side: a pattern that fits wins, the longer of two first, then the inner folder."""
         if pattern := sides[side][1]:
             return 1 + pattern.fixed_length if pattern.ids(inside[side]) else -math.inf
-        looks_like_mask = MASK_ENDING.search(_stem(shortest)) or not is_image_file(Path(shortest))
+        looks_like_mask = _MASK_ENDING.search(normalised_stem(shortest)) or not is_image_file(
+            Path(shortest)
+        )
         return -len(inside[side]) + 0.5 * (bool(looks_like_mask) == (side == "mask"))
 
     side = max(inside, key=claim)
@@ -223,24 +229,5 @@ def _sort_file(
     return side, inside[side], ""
 
 
-def _annotate(
-    paths: Sequence[Path], photo: Path | None, rules: MaskRules, class_names: Mapping[str, str]
-) -> Annotation:
-    suffix = paths[0].suffix.lower()
-    if suffix in IMAGE_SUFFIXES or photo is None:
-        return read_mask_files(paths, rules, class_names)
-    if len(paths) > 1:
-        raise UnusableFileError(f"{paths[0]} and {paths[1]} both label it.")
-    return (
-        read_labelme(paths[0], photo)
-        if suffix == ".json"
-        else read_yolo(paths[0], photo, class_names)
-    )
-
-
 def _name(path: Path, folder: Path) -> str:
     return unicodedata.normalize("NFC", printable(path.relative_to(folder).as_posix()))
-
-
-def _stem(name: str) -> str:
-    return plain(name.removesuffix(Path(name).suffix))

@@ -15,7 +15,7 @@ from numpy.lib import format as npy_format
 from samscope.core.errors import InputError, UnusableFileError
 from samscope.core.images import RGB
 from samscope.core.prompts import Prompt
-from samscope.datasets.entries import Annotation, Entry, Settings, Skipped
+from samscope.datasets.entries import Annotation, Entry, ImageLabels, Settings, Skipped
 from samscope.datasets.image_files import to_rgb
 
 SEISMIC = ("salt_dome", "chalk_group")
@@ -102,11 +102,11 @@ def _render(sample: Any) -> dict[str, RGB]:
     return {"": as_the_tool_shows(values), CONVERTED_TWICE: twice}
 
 
-def _annotate(file: Path, label: Any) -> Annotation:
+def _annotate(file: Path, label: Any) -> ImageLabels:
     values = _numbers(label)
     values = values[..., :3].max(axis=2) if values.ndim == 3 else values
     mask = (values == values.max()) & (values > 0)
-    return Annotation(file, mask.shape, [("1", mask)])
+    return ImageLabels(file, [Annotation("1", mask=lambda _: mask)], mask.shape)
 
 
 def _numbers(array: Any) -> np.ndarray:

@@ -1,16 +1,63 @@
-"""The readers, by the `kind` that a config gives a data set. A new one is one entry here."""
+"""The label formats, and the readers by the `kind` that a config gives a data set."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from samscope.core.lazy import Lazy
+from samscope.core.paths import IMAGE_SUFFIXES
+
+
+@dataclass(frozen=True)
+class LabelFormat:
+    """A format of label files, which every command can read.
+
+    `parse(files)` turns one image's `LabelFiles` into its `ImageLabels`. A folder's files are
+    recognised by their `suffixes`. A format with none is one file for all images, whose path
+    `parse` takes. `class_names(folder, masks_are)` reads the names of numbered classes.
+    """
+
+    description: str
+    suffixes: Sequence[str]
+    parse: Lazy
+    class_names: Lazy | None = None
+
+
+# Where two formats label equally many of a folder's photos, the earlier one is read.
+LABEL_FORMATS = {
+    "mask_images": LabelFormat(
+        f"images ({', '.join(IMAGE_SUFFIXES)})",
+        IMAGE_SUFFIXES,
+        Lazy("samscope.datasets.formats.mask_images:parse_mask_images"),
+        Lazy("samscope.datasets.formats.class_names:mask_class_names"),
+    ),
+    "labelme": LabelFormat(
+        "labelme's .json", [".json"], Lazy("samscope.datasets.formats.labelme:parse_labelme")
+    ),
+    "yolo": LabelFormat(
+        "YOLO's .txt",
+        [".txt"],
+        Lazy("samscope.datasets.formats.yolo:parse_yolo"),
+        Lazy("samscope.datasets.formats.class_names:yolo_class_names"),
+    ),
+    "coco": LabelFormat(
+        "one COCO .json given in place of the folder",
+        [],
+        Lazy("samscope.datasets.formats.coco:CocoFile"),
+    ),
+}
+
+
+def describe_formats() -> str:
+    *others, last = (each.description for each in LABEL_FORMATS.values())
+    return f"samscope reads labels as {', '.join(others)}, or {last}"
 
 
 @dataclass(frozen=True)
 class Reader:
-    """`read(root, settings)` yields an `Entry` for each image, and a `Skipped` for any other file.
+    """A way to list the images of a data set's folder.
 
+    `read(root, settings)` yields an `Entry` for each image, and a `Skipped` for any other file.
     `shared` names the config keys that it takes from the schema's `$defs.reading`, and `keys` has
     the JSON Schema of any others. `source` is its usual entry in resources/datasets.yaml.
     `paper_sizes` counts the paper's images in each split: any other number is a stand-in.
@@ -81,7 +128,7 @@ READERS = {
         paper_sizes={"val": 500},
     ),
     "plittersdorf": Reader(
-        Lazy("samscope.datasets.formats.coco:read_plittersdorf"),
+        Lazy("samscope.datasets.public_datasets:read_plittersdorf"),
         source="plittersdorf",
         paper_sizes={None: 187},
     ),
@@ -96,7 +143,7 @@ READERS = {
     ),
     "davis345": Reader(Lazy("samscope.datasets.public_datasets:read_davis"), required=["path"]),
     "whats_the_point": Reader(
-        Lazy("samscope.datasets.public_datasets:read_photos"),
+        Lazy("samscope.datasets.public_datasets:read_whats_the_point"),
         keys={"split_components": {"const": False}},
         required=["path"],
     ),

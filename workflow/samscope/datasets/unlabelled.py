@@ -1,223 +1,223 @@
-"""Images that have no masks yet, with any boxes from a COCO file or from YOLO's."""
+"""The images that `samscope segment` is given, with their boxes from labels of any format."""
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from samscope.core.errors import InputError, UnusableFileError
 from samscope.core.files import walk_files
-from samscope.core.masks import Shape
-from samscope.core.paths import SEGMENT_RECORD, printable
-from samscope.datasets.entries import Skipped
-from samscope.datasets.formats.class_names import read_class_names
-from samscope.datasets.formats.coco import find_photos, parse_coco
-from samscope.datasets.formats.mask_images import MAX_OBJECTS
-from samscope.datasets.pairing import is_image_file, plain
+from samscope.core.masks import Shape, bounding_box
+from samscope.core.paths import SEGMENT_RECORD, is_image_file, normalised_stem, printable
+from samscope.datasets.entries import Annotation, Box, ImageLabels, MaskRules, Skipped
+from samscope.datasets.formats.class_names import CLASS_LISTS
+from samscope.datasets.formats.coco import CocoFile, find_photos
+from samscope.datasets.image_files import decode
+from samscope.datasets.pairing import NO_LABELS, Pattern, pair_files
+from samscope.datasets.registry import LABEL_FORMATS
 
-_OTHER_BOXES = "--boxes takes one such file, or a folder of YOLO's .txt files"
+_UNNAMED_CLASS = "object"
 
 
-class GivenBox(NamedTuple):
-    """`numbers` are as its file has them, and checked only once the image's size is known."""
+class MissingBox(NamedTuple):
+    """An annotation that gives no box. It holds its place, so later objects keep their numbers."""
 
-    numbers: Any
-    category: int
-    is_yolo: bool = False
+    reason: str
+    category: int = 0
 
     def corners(self, shape: Shape) -> list[float]:
-        """(x0, y0, x1, y1) with inclusive indices, cut off at the frame."""
-        values, size = np.asarray(self.numbers, float), np.array(shape[::-1])
-        if self.is_yolo and not (np.abs(values[:4] - 0.5) <= 1).all():
-            raise ValueError("its numbers aren't shares of the image's size, as YOLO's are")
-        # After a box may come a confidence and an id, or a pose's points with their visibility.
-        is_outline = len(values) > 6 or (len(values) == 6 and values[5] < 1)
-        if self.is_yolo and is_outline and values.max() < 1.5:
-            points = values[: len(values) // 2 * 2].reshape(-1, 2) * size
-            start, end = points.min(axis=0), points.max(axis=0)
-        elif self.is_yolo and len(values) >= 4:
-            start, end = ((values[:2] + side * values[2:4] / 2) * size for side in (-1, 1))
-        elif values.shape == (4,):
-            start, end = values[:2], values[:2] + values[2:]
-        else:
-            raise ValueError("it has no box of four numbers")
-        start, end = np.clip([start, end], 0, size).round(2)
-        if not (end > start).all():
-            raise ValueError("its box is empty, or lies outside the image")
-        start = np.minimum(start, size - 1)
-        return [*start.tolist(), *np.maximum(end - 1, start).tolist()]
+        raise ValueError(self.reason)
 
 
 @dataclass(frozen=True)
 class UnlabelledImage:
-    """`boxes` is None where there is no prompt. `shape` and `number` are from a COCO file."""
+    """An image to segment. `boxes` is None where there is no prompt.
+
+    `shape` is the size that its labels state, if any, and `number` is its id in a COCO file.
+    """
 
     name: str
     photo: Path
-    boxes: Sequence[GivenBox] | None = None
+    boxes: Sequence[Box | MissingBox] | None = None
     shape: Any = None
     number: Any = None
 
 
 @dataclass
 class Batch:
+    """The images to segment, the files that are left out, and the names of the classes by id."""
+
     images: list[UnlabelledImage] = field(default_factory=list)
     left_out: list[Skipped] = field(default_factory=list)
     categories: dict[int, str] = field(default_factory=dict)
 
+    def has_boxes(self) -> bool:
+        return any(each.boxes for each in self.images)
 
-def list_unlabelled(images: Path, boxes: Path | None, ignored: Path) -> Batch:
-    """Nothing is read from the folder `ignored`, or from that of an earlier run."""
+
+def list_unlabelled(
+    images: Path, boxes: Path | None, ignored: Path, rules: MaskRules | None = None
+) -> Batch:
+    """List the photos in `images`, each with its boxes from the file or folder `boxes`.
+
+    An annotation that has only a mask gives the box around it. `rules` are for mask images. The
+    output folder `ignored` isn't searched, and nor is that of an earlier run.
+    """
     if not images.is_dir():
         raise InputError(f"IMAGES: {images} is not a folder.")
     if boxes and not boxes.exists():
         raise InputError(f"--boxes: {boxes} doesn't exist.")
-    batch, images = Batch(), images.resolve()
-    photos = _photos(images, boxes and boxes.resolve(), ignored.resolve(), batch.left_out)
-    if not photos:
+    images, labels = images.resolve(), boxes and boxes.resolve()
+    ignore = _ignorer(images, labels, ignored.resolve())
+    batch = _list_photos(images, ignore)
+    if not batch.images:
         raise InputError(f"IMAGES: {images} holds no image that can be used.")
-    if boxes is None:
-        batch.images, batch.categories = (
-            [UnlabelledImage(*each) for each in photos.items()],
-            {1: "object"},
-        )
+    if labels is None:
         return batch
-    found = (
-        _from_yolo(photos, boxes, batch)
-        if boxes.is_dir()
-        else _from_coco(photos, images, boxes, batch)
-    )
-    batch.images = sorted(found, key=lambda each: each.name)
-    if not any(each.boxes for each in batch.images):
+    if labels.is_dir():
+        # YOLO's labels often lie among copies of the photos, which would pass for mask images.
+        batch = _from_folder(images, labels, MaskRules(), ignore, Pattern("boxes", "{id}.txt"))
+        if not batch.has_boxes():
+            batch = _from_folder(images, labels, rules or MaskRules(), ignore, None)
+    else:
+        batch = _from_coco(LABEL_FORMATS["coco"].parse(labels), images, batch)
+    if not batch.has_boxes():
         example = "".join(f" {each.image}: {each.reason}." for each in batch.left_out[-1:])
         raise InputError(f"--boxes: {boxes} has no box for any image in {images}.{example}")
+    batch.images.sort(key=lambda each: each.name)
     return batch
 
 
-def _photos(
-    folder: Path, boxes: Path | None, ignored: Path, left_out: list[Skipped]
-) -> dict[str, Path]:
-    """Each will give a mask of its own name, so no two may differ only in suffix or case."""
+def _ignorer(images: Path, labels: Path | None, out: Path) -> Callable[[Path], bool]:
+    """Return a test for the files that aren't listed: outputs, the COCO file and class lists."""
 
     @cache
-    def is_output(below: Path) -> bool:
-        return folder / below == ignored or (folder / below / SEGMENT_RECORD).exists()
+    def is_in_output(folder: Path) -> bool:
+        if folder in (images, labels):
+            return False
+        return folder == out or (folder / SEGMENT_RECORD).exists() or is_in_output(folder.parent)
 
-    alike = defaultdict(list)
-    for path in sorted(walk_files(folder)):
-        name = (relative := path.relative_to(folder)).as_posix()
-        is_label = boxes and path.is_relative_to(boxes) and path.suffix in (".txt", ".json")
-        if is_label or any(map(is_output, relative.parents[:-1])):
-            continue
+    return lambda path: path == labels or path.name in CLASS_LISTS or is_in_output(path.parent)
+
+
+def _list_photos(folder: Path, ignore: Callable[[Path], bool]) -> Batch:
+    """List the photos. Each names its mask, so no two may differ only in suffix or case."""
+    batch, alike = Batch(categories={1: _UNNAMED_CLASS}), defaultdict(list)
+    for path in sorted(path for path in walk_files(folder) if not ignore(path)):
+        name = path.relative_to(folder).as_posix()
         if printable(name) != name:
-            left_out.append(Skipped(printable(name), "its path isn't valid UTF-8"))
-        elif is_image_file(relative):
-            alike[_stem(name)].append(name)
+            batch.left_out.append(Skipped(printable(name), "its path isn't valid UTF-8"))
+        elif is_image_file(Path(name)):
+            alike[normalised_stem(name)].append(name)
         else:
-            left_out.append(Skipped(name, "it is hidden, or not an image file"))
-    for names in (each for each in alike.values() if len(each) > 1):
-        why = f"{' and '.join(names)} differ only in suffix or case, so their masks would clash"
-        left_out += [Skipped(name, why) for name in names]
-    return {names[0]: folder / names[0] for names in alike.values() if len(names) == 1}
+            batch.left_out.append(Skipped(name, "it is hidden, or not an image file"))
+    for names in alike.values():
+        if len(names) == 1:
+            batch.images.append(UnlabelledImage(names[0], folder / names[0]))
+        else:
+            why = f"{' and '.join(names)} differ only in suffix or case, so their masks would clash"
+            batch.left_out += [Skipped(name, why) for name in names]
+    return batch
 
 
-def _from_coco(
-    photos: Mapping[str, Path], folder: Path, file: Path, batch: Batch
-) -> Iterator[UnlabelledImage]:
-    coco = parse_coco(file, _OTHER_BOXES)
-    found = {
-        key: name.replace("\\", "/") for key, name in find_photos(coco.file_names, folder).items()
+def _from_coco(coco: CocoFile, folder: Path, photos: Batch) -> Batch:
+    paths = {
+        key: Path(os.path.normpath(folder / name.replace("\\", "/")))
+        for key, name in find_photos(coco.file_names, folder).items()
     }
-    keys = {os.path.normpath(folder / name): key for key, name in found.items()}
-    if len(keys) < len(found):
-        raise InputError(f"{file} lists one image under two ids.")
-    numbers = _numbered(
-        {*coco.classes, *(_category(x) for of in coco.records.values() for x in of)}
-    )
-    batch.categories = {
-        number: coco.classes.get(key, key or "object") for key, number in numbers.items()
-    }
-    batch.left_out += [
-        Skipped(
-            coco.file_names.get(key, f"image id {key}"), f"{file.name} has it, but IMAGES doesn't"
-        )
-        for key in sorted({*coco.images, *coco.records})
-        if key not in found
-        or not Path(os.path.normpath(folder / found[key])).is_relative_to(folder)
-    ]
-    for name, photo in photos.items():
-        if (key := keys.get(str(photo))) is None:
-            batch.left_out.append(Skipped(name, f"{file.name} doesn't name it"))
-            continue
-        about = coco.images[key]
-        boxes = [
-            GivenBox(each.get("bbox") or [], numbers[_category(each)]) for each in coco.records[key]
-        ]
-        yield UnlabelledImage(
-            name, photo, boxes, [about.get("height"), about.get("width")], about["id"]
-        )
-
-
-def _category(record: Mapping[str, Any]) -> str:
-    return str(record.get("category_id", ""))
-
-
-def _numbered(keys: set[str]) -> dict[str, int]:
-    """Ids keep their numbers, if they are all numbers."""
-    if all(key.isdecimal() for key in keys):
-        return {key: int(key) for key in sorted(keys, key=int)}
-    return {key: number for number, key in enumerate(sorted(keys), start=1)}
-
-
-def _from_yolo(photos: Mapping[str, Path], folder: Path, batch: Batch) -> Iterator[UnlabelledImage]:
-    names = read_class_names(folder.resolve(), of_outlines=True)
-    files = {
-        _stem(path.relative_to(folder).as_posix()): path
-        for path in walk_files(folder)
-        if path.suffix.lower() == ".txt" and path.name != "classes.txt"
-    }
-    for name, photo in photos.items():
+    keys = {path: key for key, path in paths.items()}
+    if len(keys) < len(paths):
+        raise InputError(f"{coco.path} lists one image under two ids.")
+    categories = {number: name or _UNNAMED_CLASS for number, name in coco.categories.items()}
+    batch = Batch([], photos.left_out, categories)
+    for key in sorted({*coco.images, *coco.records}):
+        if key not in paths or not paths[key].is_relative_to(folder):
+            name = coco.file_names.get(key, f"image id {key}")
+            batch.left_out.append(Skipped(name, f"{coco.path.name} has it, but IMAGES doesn't"))
+    for image in photos.images:
         try:
-            boxes = _yolo_boxes(files.pop(_stem(name), None))
+            if image.photo not in keys:
+                raise UnusableFileError(f"{coco.path.name} doesn't name it")
+            boxes = list(_boxes(coco.labels(keys[image.photo]), image.photo))
         except UnusableFileError as error:
-            batch.left_out.append(Skipped(name, str(error)))
+            batch.left_out.append(Skipped(image.name, str(error)))
             continue
-        for box in boxes:
-            batch.categories[box.category] = names.get(str(box.category), str(box.category))
-        yield UnlabelledImage(name, photo, boxes)
-    batch.left_out += [
-        Skipped(printable(path.name), "no image has its name") for path in sorted(files.values())
-    ]
+        about = coco.images[keys[image.photo]]
+        shape = [about.get("height"), about.get("width")]
+        batch.images.append(replace(image, boxes=boxes, shape=shape, number=about["id"]))
+    return batch
 
 
-def _yolo_boxes(path: Path | None) -> list[GivenBox]:
-    if path is None:
-        raise UnusableFileError("no file of boxes has its name")
+def _from_folder(
+    images: Path,
+    folder: Path,
+    rules: MaskRules,
+    ignore: Callable[[Path], bool],
+    names: Pattern | None,
+) -> Batch:
+    batch = Batch()
+    classes: dict[str, list[tuple[int | None, str]]] = {}
+    for entry in pair_files(images, folder, rules, mask_names=names, ignore=ignore):
+        if isinstance(entry, Skipped):
+            reason = entry.reason.replace(NO_LABELS, "no file of boxes has its name")
+            batch.left_out.append(Skipped(entry.image, reason))
+            continue
+        assert entry.photo and entry.annotate
+        name = entry.photo.relative_to(images).as_posix()
+        try:
+            labels = entry.annotate()
+            boxes = list(_boxes(labels, entry.photo))
+        except UnusableFileError as error:
+            batch.left_out.append(Skipped(name, str(error).replace(f"{folder}/", "")))
+            continue
+        batch.images.append(UnlabelledImage(name, entry.photo, boxes, labels.shape))
+        classes[name] = [(x.category_id, x.category or _UNNAMED_CLASS) for x in labels.annotations]
+    ids = _class_ids(set(chain(*classes.values())))
+    batch.categories = {number: name for (_, name), number in ids.items()}
+    for index, image in enumerate(batch.images):
+        pairs = zip(image.boxes or (), classes[image.name], strict=True)
+        boxes = [box._replace(category=ids[kind]) for box, kind in pairs]
+        batch.images[index] = replace(image, boxes=boxes)
+    return batch
+
+
+def _class_ids(classes: set[tuple[int | None, str]]) -> dict[tuple[int | None, str], int]:
+    """Keep the ids that classes have, and give the others the next ones in order of their names."""
+    ids = {each: each[0] for each in classes if each[0] is not None}
+    free = count(max(ids.values(), default=0) + 1)
+    return ids | {each: next(free) for each in sorted(classes - ids.keys())}
+
+
+def _boxes(labels: ImageLabels, photo: Path) -> Iterator[Box | MissingBox]:
+    """Yield each annotation's box. The photo is opened only if a mask's size isn't known."""
+    shape = cache(lambda: labels.shape or decode(photo).shape)
+    for annotation in labels.annotations:
+        box = annotation.box or _box_around_mask(annotation, shape)
+        yield box._replace(category=annotation.category_id or 0)
+
+
+def _box_around_mask(annotation: Annotation, shape: Callable[[], Shape]) -> Box | MissingBox:
+    if annotation.mask is None:
+        return MissingBox(annotation.problem)
     try:
-        rows = [line.split() for line in path.read_text(encoding="utf-8-sig").splitlines()]
-        return [
-            GivenBox(list(map(float, numbers)), int(float(kind)), is_yolo=True)
-            for kind, *numbers in filter(None, rows)
-        ]
-    except (ValueError, OverflowError) as error:
-        raise UnusableFileError(f"{path.name} isn't a YOLO label file: {error}") from error
+        mask = annotation.mask(shape())
+    except ValueError as error:
+        return MissingBox(str(error))
+    if not mask.any():
+        return MissingBox("the mask is empty")
+    x0, y0, x1, y1 = bounding_box(mask)
+    return Box([x0, y0, x1 - x0 + 1, y1 - y0 + 1])
 
 
 def check_against(image: UnlabelledImage, shape: Shape) -> None:
-    if len(image.boxes or ()) > MAX_OBJECTS:
-        raise UnusableFileError(f"it has more than {MAX_OBJECTS:,} boxes")
+    """Refuse an image whose labels were made for a photo of another size."""
     stated = [str(length).removesuffix(".0") for length in image.shape or ()]
     if image.shape and all(image.shape) and stated != list(map(str, shape)):
         raise UnusableFileError(
             f"its boxes are for {stated[1]}x{stated[0]} pixels, but it has {shape[1]}x{shape[0]} "
             "(after any EXIF rotation)"
         )
-
-
-def _stem(name: str) -> str:
-    return plain(name.removesuffix(Path(name).suffix))

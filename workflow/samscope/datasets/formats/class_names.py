@@ -9,44 +9,50 @@ from samscope.core.errors import InputError
 from samscope.core.messages import warn
 
 _BACKGROUND = re.compile(r"_*(background|bg|unlabell?ed|void|none|other)(?![a-z])", re.IGNORECASE)
-_LISTS = ("data.yaml", "dataset.yaml", "classes.txt", "class_names.txt", "labelmap.txt")
+CLASS_LISTS = ("data.yaml", "dataset.yaml", "classes.txt", "class_names.txt", "labelmap.txt")
 
 
 def class_list(labels: Path) -> Path | None:
-    """The nearest, in the labels' folder or up to two above, as from `labels/train`."""
-    places = (folder / name for folder in (labels, *labels.parents[:2]) for name in _LISTS)
+    """Find the nearest list of classes, in the labels' folder or up to two folders above it."""
+    places = (folder / name for folder in (labels, *labels.parents[:2]) for name in CLASS_LISTS)
     return next((path for path in places if path.is_file()), None)
 
 
-def read_class_names(labels: Path, of_outlines: bool) -> dict[str, str]:
-    """By the class's number, and by its colour as #rrggbb where the list gives one."""
+def yolo_class_names(labels: Path, masks_are: str) -> dict[str, str]:
+    """Return the names of YOLO's classes by their numbers, which start at 0."""
+    return _read_class_names(labels, of_yolo=True)
+
+
+def mask_class_names(labels: Path, masks_are: str) -> dict[str, str]:
+    """Return the names of a mask's values, unless those values are the ids of instances."""
+    if masks_are != "auto" or re.search("object|instance", labels.name.casefold()):
+        return {}
+    return _read_class_names(labels, of_yolo=False)
+
+
+def _read_class_names(labels: Path, of_yolo: bool) -> dict[str, str]:
+    """Return each name by its number, and by its colour as #rrggbb where the list gives one."""
     if (path := class_list(labels)) is None:
         return {}
     try:
-        if path.suffix == ".yaml":
-            content = dict(yaml.load(path.read_bytes(), yaml.BaseLoader) or {})
-        else:
-            content = {
-                "lines": [
-                    line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()
-                ]
-            }
+        if path.suffix != ".yaml":
+            return _numbered_lines(path.read_text(encoding="utf-8-sig"), of_yolo)
+        content = dict(yaml.load(path.read_bytes(), yaml.BaseLoader) or {})
     except (ValueError, TypeError, yaml.YAMLError) as error:
         warn(f"Classes go by their numbers, since {path} can't be read: {error}")
         return {}
-    if of_outlines and "kpt_shape" in content:
+    if of_yolo and "kpt_shape" in content:
         raise InputError(f"{path} has `kpt_shape`, so these labels are poses and not outlines.")
-    if "lines" not in content:
-        names = content.get("names", [])
-        return (
-            dict(names)
-            if isinstance(names, dict)
-            else {str(n): name for n, name in enumerate(names)}
-        )
+    names = content.get("names", [])
+    return names if isinstance(names, dict) else {str(n): name for n, name in enumerate(names)}
+
+
+def _numbered_lines(text: str, of_yolo: bool) -> dict[str, str]:
+    lines = [line.strip() for line in text.splitlines()]
     # labelme numbers its ignore class −1.
-    lines = [line for line in content["lines"] if line and line != "__ignore__" and line[0] != "#"]
+    lines = [line for line in lines if line and line != "__ignore__" and line[0] != "#"]
     # In a mask, 0 is the background, whether or not the list starts with it.
-    first = int(not of_outlines and not _BACKGROUND.match("".join(lines[:1])))
+    first = 0 if of_yolo or (lines and _BACKGROUND.match(lines[0])) else 1
     found = {}
     for number, line in enumerate(lines, first):
         # CVAT writes `name:r,g,b::`.

@@ -1,4 +1,4 @@
-"""Readers for COCO-style JSON."""
+"""The parser for COCO: one JSON file that labels a whole folder of images."""
 
 import json
 import re
@@ -8,31 +8,135 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
 from pycocotools import mask as coco_mask
 
 from samscope.core.errors import InputError, UnusableFileError, setting
 from samscope.core.files import walk_files
-from samscope.core.masks import Shape, decode_rle
-from samscope.core.paths import printable
-from samscope.datasets.entries import Annotation, Entry, Settings, Skipped, require
-from samscope.datasets.formats.mask_images import MAX_OBJECTS
-from samscope.datasets.formats.outlines import polygon_runs
+from samscope.core.masks import Mask, Shape, decode_rle, encode_rle, fill_polygons
+from samscope.core.paths import is_image_file, normalise_name, printable
+from samscope.datasets.entries import (
+    MAX_OBJECTS,
+    Annotation,
+    Box,
+    Entry,
+    ImageLabels,
+    Settings,
+    Skipped,
+    require,
+)
 from samscope.datasets.image_files import MAX_PIXELS, decode
-from samscope.datasets.pairing import FORMATS, is_image_file, plain
+from samscope.datasets.registry import describe_formats
 
 # Label Studio puts this before the name of an uploaded file.
 _UPLOAD_PREFIX = re.compile("^[0-9a-f]{8}-")
 
 
+class CocoFile:
+    """A parsed COCO file. Its `images`, `file_names` and annotation `records` are by image id.
+
+    Ids are held as text, since some tools write one as a number here and as text there.
+    `categories` names every class by a number, which is its id unless some id isn't a number.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.records: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        try:
+            content = json.loads(path.read_bytes())
+            self.images = {str(image["id"]): image for image in content["images"]}
+            self.file_names = {key: str(image["file_name"]) for key, image in self.images.items()}
+            names = {str(each["id"]): str(each["name"]) for each in content.get("categories") or ()}
+            for record in content["annotations"]:
+                names.setdefault(_class_id(record), _class_id(record))
+                self.records[str(record["image_id"])].append(record)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise InputError(
+                f"{path} isn't a COCO annotation file ({cause}). {describe_formats()}."
+            ) from error
+        for key, count in Counter(str(image["id"]) for image in content["images"]).most_common(1):
+            if count > 1:
+                raise InputError(f"{path} gives the id {key} to {count} images.")
+        if all(key.isdecimal() for key in names):
+            self._numbers = {key: int(key) for key in sorted(names, key=int)}
+        else:
+            self._numbers = {key: number for number, key in enumerate(sorted(names), start=1)}
+        self._names = names
+        self.categories = {number: names[key] for key, number in self._numbers.items()}
+
+    def keep_categories(self, wanted: list[str]) -> None:
+        """Drop the annotations of all other classes."""
+        if unknown := [name for name in wanted if name not in self._names.values()]:
+            raise InputError(
+                f"{setting('categories')} names {unknown[0]!r}, which {self.path} doesn't have."
+            )
+        for key, records in self.records.items():
+            self.records[key] = [each for each in records if self._names[_class_id(each)] in wanted]
+
+    def labels(self, key: str, with_crowds: bool = True) -> ImageLabels:
+        """Return the annotations of the image with this id, in the file's order."""
+        image, records = self.images[key], self.records[key]
+        try:
+            shape = int(float(image.get("height") or 0)), int(float(image.get("width") or 0))
+        except (ValueError, TypeError, OverflowError) as error:
+            raise UnusableFileError(f"{self.path} gives it a size that isn't a number.") from error
+        if len(records) > MAX_OBJECTS or shape[0] * shape[1] > MAX_PIXELS:
+            raise UnusableFileError(
+                f"{self.path} gives it {len(records):,} objects on {shape[1]}x{shape[0]} pixels. "
+                f"The limits are {MAX_OBJECTS:,} objects and {MAX_PIXELS:,} pixels."
+            )
+        annotations, taken = [], set()
+        for position, record in enumerate(records, start=1):
+            name, kind = str(record.get("id", position)), _class_id(record)
+            name = f"{name}.{position}" if name in taken else name
+            box = Box(record["bbox"]) if record.get("bbox") else None
+            annotation = Annotation(name, self._names[kind], None, box, self._numbers[kind])
+            if _is_crowd(record) and not with_crowds:
+                problem = f"it is marked as a crowd. {setting('include_crowds')} reads those too"
+                annotation = replace(annotation, problem=problem)
+            elif segmentation := record.get("segmentation"):
+                annotation = replace(annotation, mask=partial(_draw, segmentation))
+                taken.add(name)
+            elif box is None:
+                annotation = replace(annotation, problem="it has no box and no mask")
+            annotations.append(annotation)
+        return ImageLabels(self.path, annotations, shape if min(shape) > 0 else None)
+
+
+def _class_id(record: Mapping[str, Any]) -> str:
+    return str(record.get("category_id", ""))
+
+
+def _is_crowd(record: Mapping[str, Any]) -> bool:
+    return record.get("iscrowd") in (1, "1", "true")
+
+
+def _draw(segmentation: Any, shape: Shape) -> Mask:
+    """Decode an annotation's polygons or run lengths."""
+    try:
+        if isinstance(segmentation, list):
+            # One polygon may come bare: as its numbers, or as its points.
+            is_bare = all(not isinstance(each, list) or len(each) == 2 for each in segmentation)
+            return fill_polygons([segmentation] if is_bare else segmentation, shape)
+        if tuple(segmentation["size"]) != shape:
+            raise ValueError(f"its mask has size {segmentation['size']}, unlike its image")
+        if isinstance(segmentation["counts"], list):
+            segmentation = coco_mask.frPyObjects(segmentation, *shape)
+        return decode_rle(segmentation["counts"], shape)
+    except (TypeError, KeyError) as error:
+        raise ValueError(str(error)) from error
+
+
 def read_coco(root: Path, settings: Settings) -> Iterator[Entry | Skipped]:
+    """Read a data set of the kind `coco`, and list the photos that its files don't name."""
     for split in settings["splits"]:
         file, folder = require(root, split["annotations"]), require(root, split["images"])
         # Two splits may number their images alike.
         prefix = f"{split['images']}/" if len(settings["splits"]) > 1 else ""
-        items = list(_read_file(file, folder, prefix, settings))
+        items = list(read_coco_file(file, folder, settings, prefix))
         yield from items
         named = {item.image.replace("\\", "/") for item in items}
         used = {item.photo for item in items if isinstance(item, Entry)}
@@ -41,81 +145,58 @@ def read_coco(root: Path, settings: Settings) -> Iterator[Entry | Skipped]:
                 yield Skipped(printable(name), f"{file.name} doesn't name it")
 
 
-def read_plittersdorf(root: Path, settings: Settings) -> Iterator[Entry | Skipped]:
-    folder = require(root, "plittersdorf_instance_segmentation_coco")
-    for file in sorted(folder.glob("[!.]*.json")):
-        for item in _read_file(file, require(folder, "images"), "", settings):
-            # Frames are named <video>_<frame>, and those of one video are much alike.
-            video = item.image.rpartition("_")[0] or item.image
-            yield replace(item, group=video) if isinstance(item, Entry) else item
-
-
-class Coco(NamedTuple):
-    """Each by its id as text. An image's `records` are its annotations, each with a `category`."""
-
-    images: dict[str, Any]
-    file_names: dict[str, str]
-    classes: dict[str, str]
-    records: dict[str, list[dict[str, Any]]]
-
-
-def parse_coco(file: Path, hint: str) -> Coco:
-    """`hint` says what else the file could have been."""
-    try:
-        content = json.loads(file.read_bytes())
-        # Some tools write an id as a number in one place and as text in another.
-        images = {str(image["id"]): image for image in content["images"]}
-        file_names = {key: str(image["file_name"]) for key, image in images.items()}
-        classes = {str(each["id"]): str(each["name"]) for each in content.get("categories") or ()}
-        records = defaultdict(list)
-        for record in content["annotations"]:
-            kind = str(record.get("category_id", ""))
-            records[str(record["image_id"])].append(record | {"category": classes.get(kind, kind)})
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise InputError(f"{file} isn't a COCO annotation file ({cause}). {hint}.") from error
-    for key, count in Counter(str(image["id"]) for image in content["images"]).most_common(1):
-        if count > 1:
-            raise InputError(f"{file} gives the id {key} to {count} images.")
-    return Coco(images, file_names, classes, records)
-
-
-def _read_file(
-    file: Path, folder: Path, prefix: str, settings: Settings
+def read_coco_file(
+    file: Path, folder: Path, settings: Settings, prefix: str = ""
 ) -> Iterator[Entry | Skipped]:
-    images, file_names, classes, records = parse_coco(file, FORMATS)
+    """Yield an entry for each image of one COCO file, with `prefix` before its name."""
+    coco = CocoFile(file)
     # A brush tool marks every mask as a crowd.
-    all_crowds = all(map(_is_crowd, chain(*records.values())))
+    all_crowds = all(map(_is_crowd, chain(*coco.records.values())))
+    with_crowds = all_crowds or settings.get("include_crowds", False)
+    merges = settings.get("merge_categories", False)
     if wanted := settings.get("categories"):
-        known = {*classes.values(), *(each["category"] for each in chain(*records.values()))}
-        if unknown := [name for name in wanted if str(name) not in known]:
-            raise InputError(
-                f"{setting('categories')} names {unknown[0]!r}, which {file} doesn't have."
-            )
-        for key in records:
-            records[key] = [each for each in records[key] if each["category"] in map(str, wanted)]
-    for key in records.keys() - images.keys():
+        coco.keep_categories(list(map(str, wanted)))
+    rule = f"an object for each {'category' if merges else 'annotation'} of COCO"
+    rule += ", crowds included" if with_crowds else ""
+
+    def annotate(key: str, photo: Path) -> ImageLabels:
+        labels = replace(coco.labels(key, with_crowds), rules=[rule])
+        return _merge_categories(labels, coco.records[key], photo) if merges else labels
+
+    for key in coco.records.keys() - coco.images.keys():
         yield Skipped(f"image id {key}", f"{file.name} annotates it, but doesn't list it")
-    found = find_photos(file_names, folder)
-    options = (
-        all_crowds or settings.get("include_crowds", False),
-        settings.get("merge_categories", False),
-    )
-    for key, image in images.items():
-        name = prefix + found.get(key, file_names[key])
+    found = find_photos(coco.file_names, folder)
+    for key, written in coco.file_names.items():
+        name = prefix + found.get(key, written)
         if key not in found:
             yield Skipped(name, f"{file.name} names it, but the image is missing, or several fit")
-        elif not records[key]:
+        elif not coco.records[key]:
             yield Skipped(name, "it has no object")
         else:
             photo = folder / found[key].replace("\\", "/")
-            annotate = partial(_annotate, file, photo, image, records[key], *options)
-            pairing = "by file_name" if found[key] == file_names[key] else "by the end of file_name"
-            yield Entry(name, name, photo, annotate, pairing=pairing, example=file_names[key])
+            how = "by file_name" if found[key] == written else "by the end of file_name"
+            yield Entry(name, name, photo, partial(annotate, key, photo), None, how, written)
+
+
+def _merge_categories(labels: ImageLabels, records: list[Any], photo: Path) -> ImageLabels:
+    """Join all annotations of one class into one object."""
+    shape = labels.shape or decode(photo).shape
+    rles: dict[str, str] = {}
+    merged, left_out = {}, []
+    for annotation, record in zip(labels.annotations, records, strict=True):
+        try:
+            mask = annotation.draw(shape)
+        except ValueError as error:
+            left_out.append((annotation.name, str(error)))
+            continue
+        name = f"category {record.get('category_id')}"
+        rles[name] = encode_rle(mask | decode_rle(rles[name], shape) if name in rles else mask)
+        merged[name] = Annotation(name, annotation.category, partial(decode_rle, rles[name]))
+    return replace(labels, annotations=list(merged.values()), left_out=left_out)
 
 
 def find_photos(file_names: Mapping[str, str], folder: Path) -> dict[str, str]:
-    """Each image's path below the folder. A tool may have written one from its own disk."""
+    """Find each image's path below `folder`, even if a tool wrote a path from its own disk."""
     found = {
         key: name
         for key, name in file_names.items()
@@ -131,91 +212,33 @@ def find_photos(file_names: Mapping[str, str], folder: Path) -> dict[str, str]:
             and printable(str(path)) == str(path)
             and is_image_file(path.relative_to(folder))
         ):
-            by_name[plain(path.name)].append(path)
-    # For each photo, the images that may mean it, by how many names end both paths alike.
+            by_name[normalise_name(path.name)].append(path)
+    # For each photo, the images that may mean it, by how many folders their paths have in common.
     claims: dict[Path, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     for key in file_names.keys() - found.keys():
-        *parents, last = re.split(r"[\\/]", plain(file_names[key]))
-        spellings = (
-            last,
-            plain(unquote(last)),
-            _UPLOAD_PREFIX.sub("", last)
-            if "upload" in parents or not last[:8].isdecimal()
-            else last,
-        )
-        fits = defaultdict(list)
-        for path in next(filter(None, map(by_name.get, spellings)), ()):
-            pairs = zip(parents[::-1], map(plain, path.absolute().parts[-2::-1]), strict=False)
-            shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
-            if shared >= min(len(parents), len(path.relative_to(folder).parts) - 1):
-                fits[shared].append(path)
-        if fits and len(best := fits[max(fits)]) == 1:
-            claims[best[0]][max(fits)].append(key)
+        if match := _best_match(file_names[key], by_name, folder):
+            path, shared = match
+            claims[path][shared].append(key)
     for path, keys in claims.items():
         if len(closest := keys[max(keys)]) == 1:
             found[closest[0]] = path.relative_to(folder).as_posix()
     return found
 
 
-def _annotate(
-    file: Path,
-    photo: Path,
-    image: Mapping[str, Any],
-    records: list[dict[str, Any]],
-    with_crowds: bool,
-    merges: bool,
-) -> Annotation:
-    try:
-        shape = int(float(image.get("height") or 0)), int(float(image.get("width") or 0))
-    except (ValueError, TypeError, OverflowError) as error:
-        raise UnusableFileError(f"{file} gives it a size that isn't a number.") from error
-    shape = shape if min(shape) > 0 else decode(photo).shape
-    if len(records) > MAX_OBJECTS or shape[0] * shape[1] > MAX_PIXELS:
-        raise UnusableFileError(
-            f"{file} gives it {len(records):,} objects on {shape[1]}x{shape[0]} pixels. "
-            f"The limits are {MAX_OBJECTS:,} objects and {MAX_PIXELS:,} pixels."
-        )
-    rles: dict[str, list[Any]] = {}
-    categories, left_out = {}, []
-    for position, record in enumerate(records, start=1):
-        name = str(record.get("id", position))
-        name = f"{name}.{position}" if name in rles else name
-        try:
-            if _is_crowd(record) and not with_crowds:
-                raise ValueError(
-                    f"it is marked as a crowd. {setting('include_crowds')} reads those too"
-                )
-            rle = {
-                "size": list(shape),
-                "counts": _run_lengths(record.get("segmentation") or [], shape),
-            }
-        except (ValueError, TypeError, KeyError) as error:
-            left_out.append((name, str(error)))
-            continue
-        name = f"category {record.get('category_id')}" if merges else name
-        rles.setdefault(name, []).append(rle)
-        categories[name] = record["category"]
-    objects = (
-        (name, decode_rle(coco_mask.merge(parts)["counts"], shape)) for name, parts in rles.items()
-    )
-    rule = f"an object for each {'category' if merges else 'annotation'} of COCO"
-    return Annotation(
-        file, shape, objects, None, left_out, categories, [rule + ", crowds included" * with_crowds]
-    )
-
-
-def _is_crowd(record: Mapping[str, Any]) -> bool:
-    return record.get("iscrowd") in (1, "1", "true")
-
-
-def _run_lengths(outline: Any, shape: Shape) -> Any:
-    if isinstance(outline, list):
-        # One polygon may come bare: as its numbers, or as its points.
-        is_bare = all(not isinstance(each, list) or len(each) == 2 for each in outline)
-        return polygon_runs([outline] if is_bare else outline, shape)
-    if tuple(outline["size"]) != shape:
-        raise ValueError(f"its mask has size {outline['size']}, unlike its image")
-    if isinstance(outline["counts"], list):
-        outline = coco_mask.frPyObjects(outline, *shape)
-    decode_rle(outline["counts"], shape)  # Raises if the runs overflow the image.
-    return outline["counts"]
+def _best_match(
+    file_name: str, by_name: Mapping[str, list[Path]], folder: Path
+) -> tuple[Path, int] | None:
+    """Find the one photo whose path ends most like `file_name`, and count their shared folders."""
+    *parents, last = re.split(r"[\\/]", normalise_name(file_name))
+    spellings = [last, normalise_name(unquote(last))]
+    if "upload" in parents or not last[:8].isdecimal():  # Eight digits are more likely a date.
+        spellings.append(_UPLOAD_PREFIX.sub("", last))
+    fits = defaultdict(list)
+    for path in next(filter(None, map(by_name.get, spellings)), ()):
+        pairs = zip(parents[::-1], map(normalise_name, path.absolute().parts[-2::-1]), strict=False)
+        shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+        if shared >= min(len(parents), len(path.relative_to(folder).parts) - 1):
+            fits[shared].append(path)
+    if fits and len(best := fits[max(fits)]) == 1:
+        return best[0], max(fits)
+    return None

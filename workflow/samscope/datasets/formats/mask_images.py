@@ -1,7 +1,9 @@
 """The one place where a mask file's stored values become objects."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samscope.core.errors import InputError, UnusableFileError, setting
-from samscope.core.masks import Mask, border_of
+from samscope.core.masks import Mask, Shape, border_of
+from samscope.datasets.entries import (
+    MAX_OBJECTS,
+    Annotation,
+    ImageLabels,
+    LabelFiles,
+    MaskRules,
+    require_few_objects,
+    require_same_size,
+)
 from samscope.datasets.formats.antialiasing import (
     DARKEST_GREY,
     Shades,
@@ -19,24 +30,11 @@ from samscope.datasets.formats.antialiasing import (
 from samscope.datasets.formats.label_maps import ZERO_COLOURS, LabelMap, find_background, find_void
 from samscope.datasets.image_files import decode
 
-MAX_OBJECTS = 10_000
 _WHITES = (255, 2**16 - 1)
 
 
 @dataclass(frozen=True)
-class MaskRules:
-    """With `as_stored`, the layout is known: 0 is the background, and no edge is blended."""
-
-    masks_are: str = "auto"
-    threshold: int = 127
-    void: int | str | None = None
-    background: int | str | None = None
-    first_id: int = 1
-    as_stored: bool = False
-
-
-@dataclass(frozen=True)
-class Labels:
+class ObjectIds:
     """An id for each pixel, those ids that are objects, and in words the `rule` that found them.
 
     `classes` has the stored value of each object for which that may be a class.
@@ -48,13 +46,71 @@ class Labels:
     void: Mask | None = None
     classes: Mapping[int, str] = field(default_factory=dict)
 
-    def objects(self) -> Iterator[tuple[str, Mask]]:
-        by_column = np.asfortranarray(self.ids)  # The order that run lengths are stored in.
-        for value in self.object_ids:
-            yield str(value), by_column == value
+    def mask(self, value: int, shape: Shape) -> Mask:
+        return np.asarray(self.ids == value)
 
 
-def read_labels(path: Path, rules: MaskRules) -> Labels:
+def parse_mask_images(files: LabelFiles) -> ImageLabels:
+    """Read an image's mask files. Objects are named by id, and by file if there are several."""
+    paths, rules = files.paths, files.rules
+    if len(paths) > MAX_OBJECTS:
+        raise UnusableFileError(f"It has {len(paths):,} mask files. The limit is {MAX_OBJECTS:,}.")
+    common = Path(os.path.commonpath([path.parent for path in paths]))
+    by_name = {path.relative_to(common).as_posix(): read_labels(path, rules) for path in paths}
+    height, width = next(iter(by_name.values())).ids.shape
+    for path, labels in zip(paths, by_name.values(), strict=True):
+        require_same_size(paths[0], (height, width), path, labels.ids.shape)
+    left_out = []
+    if len(paths) > 1:
+        left_out += [
+            (name, "the mask is empty") for name in by_name if not by_name[name].object_ids
+        ]
+        left_out += _drop_duplicates(by_name)
+    annotations = []
+    for file, labels in by_name.items():
+        for value in labels.object_ids:
+            name = f"{file}:{value}" if len(paths) > 1 else str(value)
+            if 0 < value < rules.first_id:
+                left_out.append((name, f"ids under {rules.first_id} aren't objects"))
+                continue
+            stored = labels.classes.get(value, "")
+            category = files.class_names.get(stored, stored)
+            number = int(stored) if stored.isdecimal() else None
+            mask = partial(labels.mask, value)
+            annotations.append(Annotation(name, category, mask, category_id=number))
+    voids = [labels.void for labels in by_name.values() if labels.void is not None]
+    void = np.logical_or.reduce(voids) if voids else None
+    how = [labels.rule for labels in by_name.values()]
+    return ImageLabels(paths[0], annotations, (height, width), void, left_out, how)
+
+
+def _drop_duplicates(files: dict[str, ObjectIds]) -> list[tuple[str, str]]:
+    """Remove the files that repeat an image's other masks, and return each name with its reason."""
+    dropped = []
+    predictions = [name for name in files if "_cp_masks." in name]
+    if len(predictions) < len(files):
+        for name in predictions:
+            dropped.append((name, "it is Cellpose's prediction, beside another mask"))
+            del files[name]
+    if union := _find_union(files):
+        dropped.append((union, "it is the union of the image's other mask files"))
+        del files[union]
+    return dropped
+
+
+def _find_union(files: Mapping[str, ObjectIds]) -> str | None:
+    """Find a file that holds all of an image's objects, beside one file for each of them."""
+    if len(files) < 3:
+        return None
+    covers = {name: np.packbits(np.isin(each.ids, each.object_ids)) for name, each in files.items()}
+    largest = max(covers, key=lambda name: np.bitwise_count(covers[name]).sum())
+    whole = covers.pop(largest)
+    if any(np.array_equal(whole, other) for other in covers.values()):
+        return None
+    return largest if np.array_equal(whole, np.bitwise_or.reduce(list(covers.values()))) else None
+
+
+def read_labels(path: Path, rules: MaskRules) -> ObjectIds:
     stored = decode(path)
     label_map = LabelMap.of(stored, path)
     void, why_void = find_void(label_map, stored, rules.void)
@@ -65,14 +121,13 @@ def read_labels(path: Path, rules: MaskRules) -> Labels:
         labels = _lossy(label_map, counted, rules)
     else:
         labels = _on_background(label_map, counted, rules, path)
-    if len(labels.object_ids) > MAX_OBJECTS:
-        raise UnusableFileError(
-            f"{path} has {len(labels.object_ids):,} objects. The limit is {MAX_OBJECTS:,}."
-        )
+    require_few_objects(path, len(labels.object_ids))
+    # Run lengths are stored column by column, so each object's mask is encoded without a copy.
+    labels = replace(labels, ids=np.asfortranarray(labels.ids))
     return labels if void is None else replace(labels, void=void, rule=f"{labels.rule}; {why_void}")
 
 
-def _on_background(label_map: LabelMap, counted: Mask, rules: MaskRules, path: Path) -> Labels:
+def _on_background(label_map: LabelMap, counted: Mask, rules: MaskRules, path: Path) -> ObjectIds:
     background: int | None = 0
     why = "0 is background"
     if rules.background is not None:
@@ -93,12 +148,12 @@ def _objects(
     rules: MaskRules,
     path: Path,
     is_smoothed: bool = False,
-) -> Labels:
+) -> ObjectIds:
     marked = counted if background is None else counted & (label_map.ids != background)
     values = np.unique(label_map.ids[marked]).tolist()
     may_be_classes = rules.masks_are == "auto" and not (len(values) == 1 and values[0] in _WHITES)
     classes = {value: label_map.name_of(value) for value in values if may_be_classes}
-    as_instances = Labels(label_map.ids, values, "an object for each value", classes=classes)
+    as_instances = ObjectIds(label_map.ids, values, "an object for each value", classes=classes)
     # Beside void or under `instances`, even a lone object keeps its id.
     keeps_ids = rules.masks_are == "instances" or (rules.masks_are == "auto" and not counted.all())
     if rules.as_stored or (keeps_ids and len(values) < 2):
@@ -120,7 +175,7 @@ def _objects(
             joined := shades.unblended(is_smoothed, keeps_rims=rules.masks_are == "instances")
         ) is not None:
             kept = np.unique(joined[counted & (joined != background)]).tolist()
-            return Labels(
+            return ObjectIds(
                 joined,
                 kept,
                 "an object for each solid value, with blends joined to them",
@@ -140,7 +195,7 @@ def _objects(
     )
 
 
-def _binary(shades: Shades, threshold: int) -> Labels:
+def _binary(shades: Shades, threshold: int) -> ObjectIds:
     top = shades.top
     cut = threshold if shades.is_grey and top <= 255 else threshold * top / 255
     # Small ids, or a dark colour beside a bright one, would vanish under the threshold.
@@ -149,7 +204,7 @@ def _binary(shades: Shades, threshold: int) -> Labels:
     return _one_object(shades.levels > 0, "every value")
 
 
-def _lossy(label_map: LabelMap, counted: Mask, rules: MaskRules) -> Labels:
+def _lossy(label_map: LabelMap, counted: Mask, rules: MaskRules) -> ObjectIds:
     """Its values are too blurred to be ids, so any colours make one object."""
     ground = 0
     if rules.background is not None:
@@ -179,7 +234,7 @@ def _lossy(label_map: LabelMap, counted: Mask, rules: MaskRules) -> Labels:
 
 def _on_transparency(
     label_map: LabelMap, alpha: NDArray[Any], counted: Mask, rules: MaskRules, path: Path
-) -> Labels:
+) -> ObjectIds:
     """Flat colours on a clear ground are objects. In a photo's cut-out, alpha is the mask."""
     is_smoothed = has_only_soft_edges(alpha, alpha)
     opaque = alpha > (alpha.max() / 2 if is_smoothed else 0)
@@ -209,8 +264,8 @@ def _on_transparency(
     return replace(labels, rule=f"{labels.rule}; what is clear is background")
 
 
-def _one_object(mask: Mask, what: str) -> Labels:
-    return Labels(mask.view(np.uint8), [1] if mask.any() else [], f"one object: {what}")
+def _one_object(mask: Mask, what: str) -> ObjectIds:
+    return ObjectIds(mask.view(np.uint8), [1] if mask.any() else [], f"one object: {what}")
 
 
 def _some(values: Sequence[int]) -> str:
