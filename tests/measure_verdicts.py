@@ -13,7 +13,7 @@ from samscope.core.table_files import write_table
 from samscope.papers.claims import NEGATIVE, Claim
 from samscope.papers.prompting.claims import _kmedoids_wins
 from samscope.papers.prompting.inputs import PAPER_STRATEGIES
-from samscope.papers.prompting.tables.ious import Ious, against_clicks
+from samscope.papers.prompting.tables.ious import IouTable, change_from_clicks
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap
 from support.worlds import as_outputs, limits_world, prompting_world
@@ -41,8 +41,11 @@ def prompting(folder, seed, resamples):
     world = prompting_world(
         "true", np.random.default_rng(seed), list("abcdefghijklmnop"), noise=0.3
     )
-    ious, bootstrap = Ious(_results(folder, "prompting_table4", *world)), Bootstrap(resamples, seed)
-    requests = list(map(against_clicks, PAPER_STRATEGIES))
+    ious, bootstrap = (
+        IouTable(_results(folder, "prompting_table4", *world)),
+        Bootstrap(resamples, seed),
+    )
+    requests = list(map(change_from_clicks, PAPER_STRATEGIES))
     [gap] = ious.estimate(requests, lambda values: [values.mean()], bootstrap)
     table = world[1]["tuned"].assign(strategy="kmedoids")
     return [

@@ -15,8 +15,8 @@ from samscope.datasets.public_datasets import read_clicks
 from samscope.methods.custom_model import CustomModel
 from samscope.methods.evaluation import Counts, Options, evaluate
 from samscope.methods.registry import STRATEGIES, Method
-from samscope.papers.prompting.experiments.crowd_clicks import Placement, beside_strategies
-from samscope.papers.prompting.results import Results
+from samscope.papers.prompting.experiments.clicks import Placement, crowd_and_strategies
+from samscope.papers.prompting.trials import Results
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap
 from support.layouts import noise, save
@@ -57,9 +57,7 @@ def test_where_points_lie():
 
 def test_a_miss_is_kept_and_each_strategy_gets_as_many_points(tmp_path, monkeypatch):
     without_network = {name: each for name, each in STRATEGIES.items() if name != "saliency"}
-    monkeypatch.setattr(
-        "samscope.papers.prompting.experiments.crowd_clicks.STRATEGIES", without_network
-    )
+    monkeypatch.setattr("samscope.papers.prompting.experiments.clicks.STRATEGIES", without_network)
     clicks = write_clicks(tmp_path, main=[CENTRE, EDGE, EDGE], supp=[CENTRE, OFF_THE_IMAGE])
     about = {
         "photo": str(save(tmp_path / "a.png", noise())),
@@ -68,7 +66,7 @@ def test_a_miss_is_kept_and_each_strategy_gets_as_many_points(tmp_path, monkeypa
     }
     records = [ImageRecord("d", f"{name}.jpg", name, 60, 90, **about) for name in "ab"]
     method, model = (
-        Method("human", partial(beside_strategies, clicks)),
+        Method("human", partial(crowd_and_strategies, clicks)),
         CustomModel(FindsItFromInside(), "m"),
     )
     rows = evaluate(records, method, model, Options(Counts(1, 0)))

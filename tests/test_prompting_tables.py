@@ -6,7 +6,7 @@ import pytest
 from samscope.core.table_files import write_table
 from samscope.methods.registry import STRATEGIES
 from samscope.methods.scores import OUTPUT_COLUMNS
-from samscope.papers.prompting.results import Results
+from samscope.papers.prompting.trials import Results
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap
 

@@ -8,7 +8,7 @@ import pytest
 
 from measure_verdicts import correlations, shares_called_different
 from samscope.papers.claims import NEGATIVE, POSITIVE, Claim
-from samscope.papers.prompting.tables.published_tables import misprints
+from samscope.papers.prompting.tables.comparisons import misprints
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap, Estimate
 from support.workflow import CHECKOUT

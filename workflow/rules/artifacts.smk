@@ -14,9 +14,9 @@ TARGETS = Targets(
         "searches": rules.search_points.output.search,
         "quirks": rules.measure_quirks.output,
         "tuned": rules.finetune_prompt_encoder.output.out,
-        "people": rules.score_people.output,
-        "refined": rules.score_refinement.output,
-        "features": rules.describe_prompts.output,
+        "people": rules.score_crowd_clicks.output,
+        "refined": rules.score_click_benchmark.output,
+        "features": rules.compute_prompt_features.output,
     },
 )
 BOOTSTRAP = {"resamples": CONFIG["resamples"], "seed": SEED}

@@ -1,6 +1,6 @@
 # The count search scores a whole data set, so here a job is a data set rather than a shard.
 PROMPTING = PromptingPlan(PLAN)
-ENCODED = {
+EMBEDDINGS = {
     "object_sets": PROMPTING.files(OBJECT_SET),
     "embedded": PROMPTING.files(rules.embed_images.output),
     "weights": PROMPTING.model_file(rules.fetch_weights.output, "model"),
@@ -36,7 +36,7 @@ rule import_clicks:
 rule score_clicks:
     """Score the simulated clicker, and people's clicks where there are logs."""
     input:
-        **ENCODED,
+        **EMBEDDINGS,
         logs=branch(PROMPTING.subset, then=rules.import_clicks.output.out, otherwise=[]),
     output:
         out=RESULTS / "prompting/{dataset}/clicks.parquet",
@@ -52,7 +52,7 @@ rule score_clicks:
     params:
         call=call(
             "papers.prompting.experiments.clicks:score_clicks",
-            subjects=PROMPTING.subjects,
+            sampling=PROMPTING.sampling,
             feedback_clicks=PROMPTING.setting("feedback_clicks"),
             reported_step=PROMPTING.setting("reported_step"),
         ),
@@ -62,9 +62,9 @@ rule score_clicks:
 
 
 rule search_points:
-    """Find each strategy's best counts, and score it alone and crossed with the clicks."""
+    """Find each strategy's best counts, and score it alone and with the clicks' points swapped in."""
     input:
-        **ENCODED,
+        **EMBEDDINGS,
         saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
         clicks=rules.score_clicks.output,
     output:
@@ -82,7 +82,7 @@ rule search_points:
     params:
         call=call(
             "papers.prompting.experiments.point_search:search_points",
-            subjects=PROMPTING.subjects,
+            sampling=PROMPTING.sampling,
             start=PROMPTING.start,
             candidates=PROMPTING.setting("point_counts"),
             quirks=PROMPTING.setting("quirks"),
@@ -96,7 +96,7 @@ rule search_points:
 rule measure_quirks:
     """Score the strategies with each quirk of the authors' code."""
     input:
-        **ENCODED,
+        **EMBEDDINGS,
         saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
     output:
         out=RESULTS / "prompting/{dataset}/quirks.parquet",
@@ -112,7 +112,7 @@ rule measure_quirks:
     params:
         call=call(
             "papers.prompting.experiments.point_search:measure_quirks",
-            subjects=PROMPTING.subjects,
+            sampling=PROMPTING.sampling,
             start=PROMPTING.start,
         ),
         files=named_files,
@@ -126,7 +126,7 @@ TRIALS = [rules.score_clicks.output.out, rules.search_points.output.out]
 rule finetune_prompt_encoder:
     """Fine-tune on one source of prompts, and score the test images before and after."""
     input:
-        **ENCODED,
+        **EMBEDDINGS,
         trials=PROMPTING.files(TRIALS),
     output:
         tuned=RESULTS / "finetuned/{source}.safetensors",
@@ -147,7 +147,7 @@ rule finetune_prompt_encoder:
         call=call(
             "papers.prompting.experiments.finetuning:finetune_prompt_encoder",
             source=lambda wildcards: wildcards.source,
-            subjects=PROMPTING.subjects,
+            sampling=PROMPTING.sampling,
             finetuning=PROMPTING.setting("finetuning"),
         ),
         files=named_files,
@@ -155,7 +155,7 @@ rule finetune_prompt_encoder:
         DEVICE_STEP
 
 
-rule describe_prompts:
+rule compute_prompt_features:
     """Measure 26 features of each prompt and its object."""
     input:
         object_sets=PROMPTING.files(OBJECT_SET),
@@ -164,7 +164,7 @@ rule describe_prompts:
     output:
         out=RESULTS / "prompting/{dataset}/features.parquet",
     log:
-        RESULTS / "logs/describe_prompts/{dataset}.log",
+        RESULTS / "logs/compute_prompt_features/{dataset}.log",
     conda:
         conda_env("data")
     threads: 1
@@ -173,7 +173,7 @@ rule describe_prompts:
         runtime=growing(30),
     params:
         call=call(
-            "papers.prompting.experiments.features:describe_prompts",
+            "papers.prompting.experiments.features:compute_prompt_features",
             subset=PROMPTING.subset,
             reference=PROMPTING.reference,
         ),
@@ -182,18 +182,18 @@ rule describe_prompts:
         STEP
 
 
-rule score_people:
+rule score_crowd_clicks:
     """Score people's unaided clicks, and each strategy with as many points."""
     input:
         object_set=OBJECT_SET,
         embedded=PROMPTING.shard_file(rules.embed_images.output),
-        weights=ENCODED["weights"],
+        weights=EMBEDDINGS["weights"],
         saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
         source=PLAN.source_file(rules.fetch_source.output),
     output:
         out=RESULTS / "people/{dataset}/{shard}.parquet",
     log:
-        RESULTS / "logs/score_people/{dataset}/{shard}.log",
+        RESULTS / "logs/score_crowd_clicks/{dataset}/{shard}.log",
     conda:
         conda_env("models")
     threads: 1
@@ -202,22 +202,22 @@ rule score_people:
         runtime=growing(120),
         gpu=CONFIG["gpus_per_job"],
     params:
-        call=call("papers.prompting.experiments.crowd_clicks:score_people", seed=SEED),
+        call=call("papers.prompting.experiments.clicks:score_crowd_clicks", seed=SEED),
         files=named_files,
     shell:
         DEVICE_STEP
 
 
-rule score_refinement:
+rule score_click_benchmark:
     """Score simulated clicks that each refine the mask before, up to an IoU of 0.95."""
     input:
         object_set=OBJECT_SET,
         embedded=PROMPTING.shard_file(rules.embed_images.output),
-        weights=ENCODED["weights"],
+        weights=EMBEDDINGS["weights"],
     output:
         out=RESULTS / "refined/{dataset}/{shard}.parquet",
     log:
-        RESULTS / "logs/score_refinement/{dataset}/{shard}.log",
+        RESULTS / "logs/score_click_benchmark/{dataset}/{shard}.log",
     conda:
         conda_env("models")
     threads: 1
@@ -226,7 +226,7 @@ rule score_refinement:
         runtime=growing(120),
         gpu=CONFIG["gpus_per_job"],
     params:
-        call=call("papers.prompting.experiments.clicks:score_refinement"),
+        call=call("papers.prompting.experiments.clicks:score_click_benchmark"),
         files=named_files,
     shell:
         DEVICE_STEP

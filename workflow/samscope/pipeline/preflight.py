@@ -38,7 +38,9 @@ def missing_data(plan: Plan, jobs: Sequence[Job]) -> list[str]:
             problems += [
                 f"datasets.{name}: {folder} should hold {path}, but doesn't." for path in absent
             ]
-    logged = set(_values(jobs, "describe_prompts", "dataset")) & set(plan.of_kind("pointprompt"))
+    logged = set(_values(jobs, "compute_prompt_features", "dataset")) & set(
+        plan.of_kind("pointprompt")
+    )
     if logged and plan.object_counts and not plan.object_counts.is_file():
         problems.append(
             f"prompting.object_counts: {plan.object_counts} is not a file.\n"

@@ -13,27 +13,31 @@ _USUAL_START = [5, 2]
 
 
 class PromptingPlan:
+    """The functions of a job's wildcards that prompting.smk takes as inputs and params."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self.config = plan.config.get("prompting", {})
         self.references, self.sources = references(plan.config), prompt_sources(plan.config)
-        self.subjects = {
+        self.sampling = {
             "per_image": self.config.get("objects_per_image"),
             "seed": plan.config["seed"],
         }
 
     def setting(self, key: str) -> Callable[[Any], Any]:
+        """Return a param that holds one key of the `prompting` section."""
         return lambda wildcards: self.config[key]
 
     def model_file(self, pattern: Any, key: str) -> Callable[[Any], str]:
+        """Return an input: the file of the model that the section names under `key`."""
         return lambda wildcards: str(pattern).format(model=self.config[key])
 
     def shard_file(self, pattern: Any) -> Callable[[Any], str]:
-        """An input: the model's file for the job's own shard."""
+        """Return an input: the model's file for the job's own shard."""
         return lambda wildcards: str(pattern).format(model=self.config["model"], **wildcards)
 
     def files(self, patterns: Any) -> Callable[[Any], list[str]]:
-        """An input: the files of the job's data set, or of all that have its source."""
+        """Return an input: the files of the job's data set, or of all that have its source."""
 
         def of_job(wildcards: Any) -> list[str]:
             datasets = [
@@ -47,20 +51,24 @@ class PromptingPlan:
         return of_job
 
     def reference(self, wildcards: Any) -> str:
+        """Return the source of the data set's clicks."""
         return self.references[wildcards.dataset]
 
     def subset(self, wildcards: Any) -> str | None:
-        """Its name in PointPrompt, if it is from there."""
+        """Return the data set's name in PointPrompt, if it is from there."""
         is_logged = self.reference(wildcards) == HUMAN
         return self._plan.datasets[wildcards.dataset]["subset"] if is_logged else None
 
     def start(self, wildcards: Any) -> list[int]:
-        """The counts that the search starts from: the authors' own, for their data sets."""
+        """Return the counts that the search starts from: the authors' own, for their data sets."""
         with (PUBLISHED / "prompting_point_counts.csv").open() as file:
             pairs = {name: counts for name, *counts in csv.reader(file)}
         return [int(count) for count in pairs.get(self.subset(wildcards) or "", _USUAL_START)]
 
     def object_counts(self, wildcards: Any) -> list[str]:
-        """One that is missing is no input, so that the plan is made and can list all that is."""
+        """Return the authors' file of object counts, if the job's data set uses one.
+
+        A missing file is no input, so that the plan is made and can list all that is missing.
+        """
         path = self._plan.object_counts
         return [str(path)] if path and path.is_file() and self.subset(wildcards) else []

@@ -1,1 +1,1 @@
-"""Prompting: people place points better than automated strategies do."""
+"""The Prompting paper, which finds that people place points better than automated strategies."""

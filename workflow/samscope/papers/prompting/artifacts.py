@@ -5,7 +5,7 @@ from typing import Any
 
 from samscope.core.lazy import Lazy
 from samscope.papers.artifacts import Artifact, Gallery, Plot, Table
-from samscope.papers.prompting.inputs import Apart, Inputs
+from samscope.papers.prompting.inputs import ExtraDataset, Inputs
 from samscope.render.layout import Layout, Panel
 
 
@@ -25,7 +25,7 @@ PROMPTING: dict[str, Artifact] = {
     "table1": Table(
         "Mean IoU for clicks and for each automated strategy.",
         Inputs("trials"),
-        _here("tables.comparisons:own_points"),
+        _here("tables.comparisons:same_strategy"),
         _by_strategy(
             f"Each source's own points, at counts that were searched on these same images. {_MASK}",
             _MEANS,
@@ -37,7 +37,7 @@ PROMPTING: dict[str, Artifact] = {
     "table2": Table(
         "Each strategy's inclusion points, with the clicks' exclusion points.",
         Inputs("trials"),
-        _here("tables.comparisons:crossed_points", automated="inclusion"),
+        _here("tables.comparisons:swapped_points", automated="inclusion"),
         _by_strategy(
             f"Each strategy's inclusion points, with the first column's exclusion points. {_MASK}",
             _MEANS,
@@ -48,7 +48,7 @@ PROMPTING: dict[str, Artifact] = {
     "table3": Table(
         "Each strategy's exclusion points, with the clicks' inclusion points.",
         Inputs("trials"),
-        _here("tables.comparisons:crossed_points", automated="exclusion"),
+        _here("tables.comparisons:swapped_points", automated="exclusion"),
         _by_strategy(
             f"Each strategy's exclusion points, with the first column's inclusion points. {_MASK}",
             _MEANS,
@@ -87,8 +87,8 @@ PROMPTING: dict[str, Artifact] = {
     ),
     "people": Table(
         "People who saw no mask, against each strategy with as many points.",
-        Apart("people", key="people"),
-        _here("tables.crowd_clicks:against_people"),
+        ExtraDataset("people", key="people"),
+        _here("tables.clicks:compare_with_crowd"),
         Layout(
             "Inclusion points alone. Unlike PointPrompt's, these people saw no mask and no model.",
             ["strategy"],
@@ -108,8 +108,8 @@ PROMPTING: dict[str, Artifact] = {
     ),
     "clicks": Table(
         "Simulated clicks to a good mask, beside the counts in the literature.",
-        Apart("refined", key="interactive"),
-        _here("tables.comparisons:count_clicks"),
+        ExtraDataset("refined", key="interactive"),
+        _here("tables.clicks:count_clicks"),
         Layout(
             "Simulated clicks on the deepest error, each with the mask before it. An object that "
             "20 don't settle counts as 20. The published values are those of Liu and others "
@@ -145,18 +145,18 @@ PROMPTING: dict[str, Artifact] = {
     "figure2": Gallery(
         "Each source's points and mask, on one object.",
         Inputs("trials object_sets", shows=""),
-        _here("tables.galleries:every_source"),
+        _here("tables.galleries:draw_sources"),
     ),
     "figure4": Plot(
         "How well 26 features of the object and the prompt predict IoU.",
         Inputs("features"),
-        _here("tables.regressions:predict_iou"),
+        _here("tables.regressions:fit_regressions"),
         _here("tables.regressions:draw_fits"),
         claims=_here("claims:best_r_squared"),
     ),
     "figure5": Gallery(
         "Two contrasting prompts for one object.",
         Inputs("trials object_sets", shows="salt_dome"),
-        _here("tables.galleries:contrasting_prompts"),
+        _here("tables.galleries:draw_contrasting_prompts"),
     ),
 }

@@ -21,19 +21,18 @@ from samscope.papers.claims import (
     read_published,
     stand_ins_of,
 )
-from samscope.papers.prompting.experiments.features import GUESSED_COUNTS
-from samscope.papers.prompting.inputs import HUMAN, PAPER_STRATEGIES
-from samscope.papers.prompting.results import Results
+from samscope.papers.prompting.inputs import GUESSED_COUNTS, HUMAN, PAPER_STRATEGIES
+from samscope.papers.prompting.tables.comparisons import published_changes, published_table
 from samscope.papers.prompting.tables.ious import (
     CLICKS,
-    Ious,
-    Request,
-    against_clicks,
-    alone,
-    with_clicks,
+    IouTable,
+    Statistic,
+    change_from_clicks,
+    swap_change,
+    unmixed,
 )
-from samscope.papers.prompting.tables.published_tables import printed, printed_changes
 from samscope.papers.prompting.tables.regressions import FEATURE_SETS, Regression
+from samscope.papers.prompting.trials import Results
 from samscope.render.labels import label
 from samscope.stats.estimates import Bootstrap, Estimate, restricted_to
 
@@ -75,10 +74,11 @@ _CHANGES: dict[str, tuple[str, str, Bounds, dict[str, str]]] = {
 def mean_changes(
     results: Results, ours: pd.DataFrame, bootstrap: Bootstrap, name: str
 ) -> Iterator[Claim]:
+    """Yield the claims that rest on the average percent changes of one of Tables I to IV."""
     key, about, bounds, stated = _CHANGES[name]
     averages = ours[ours["dataset"] == "average"].set_index(["statistic", "strategy"]).sort_index()
     statistic = "pct_change_vs_clicks" if name == "table1" else "pct_change_vs_table1"
-    ious = Ious(results, "oracle" if name in ("table1", "table3") else "first")
+    ious = IouTable(results, "oracle" if name in ("table1", "table3") else "first")
     for strategy in dict.fromkeys([*_AVERAGES, *stated]):
         members, fair = _AVERAGES.get(strategy, [strategy]), None
         if name == "table4":
@@ -97,7 +97,7 @@ def mean_changes(
             _estimate(row),
             labels_of(row["stand_ins"], ours),
             bounds,
-            printed_changes(name)[list(members)].mean(axis=None),
+            published_changes(name)[list(members)].mean(axis=None),
             fair,
             control,
         )
@@ -106,14 +106,15 @@ def mean_changes(
 def finetuning_claims(
     results: Results, ours: pd.DataFrame, bootstrap: Bootstrap
 ) -> Iterator[Claim]:
+    """Yield the claims of Table IV."""
     yield from mean_changes(results, ours, bootstrap, "table4")
-    ious = Ious(results)
+    ious = IouTable(results)
     yield _kmedoids_wins(ious, ours, bootstrap, "automated")
     yield _kmedoids_wins(ious, ours, bootstrap, "without_saliency")
 
 
 def labels_of(labels: pd.Series, ours: pd.DataFrame) -> str:
-    """`ours` has the data sets and the model that a claim rests on."""
+    """Return the stand-ins of a claim that rests on the data sets and the model in `ours`."""
     cells: list[set[object]] = [
         {pair for pair in zip(rows["dataset"], rows["model"], strict=True) if pair[0] != "average"}
         for rows in (ours, read_published("prompting_table1"))
@@ -121,37 +122,50 @@ def labels_of(labels: pd.Series, ours: pd.DataFrame) -> str:
     return stand_ins_of(labels.tolist(), *cells)
 
 
-def _oracles_mask(ious: Ious, members: Sequence[str], table: str, bootstrap: Bootstrap) -> Control:
-    """The gap may come from scoring the first of SAM's masks, and not from the points."""
+def _oracles_mask(
+    ious: IouTable, members: Sequence[str], table: str, bootstrap: Bootstrap
+) -> Control:
+    """Test whether the gap comes from scoring SAM's first mask, and not from the points."""
     sign = -1 if table == "table1" else 1
-    requests = [against_clicks(n) if sign < 0 else with_clicks(n, "exclusion") for n in members]
-    [margin] = ious.estimate(requests, lambda values: [sign * values.mean()], bootstrap)
+    statistics = [
+        change_from_clicks(n) if sign < 0 else swap_change(n, "exclusion") for n in members
+    ]
+    [margin] = ious.estimate(statistics, lambda values: [sign * values.mean()], bootstrap)
     return Control("Under the oracle's mask", sign * margin.value, margin)
 
 
-def _inclusion_points(ious: Ious, members: Sequence[str], bootstrap: Bootstrap) -> Control:
-    """Exclusion points would also matter little to a model that ignored all its points."""
+def _inclusion_points(ious: IouTable, members: Sequence[str], bootstrap: Bootstrap) -> Control:
+    """Test whether inclusion points matter more, as a model might ignore all its points."""
 
     def compare(values: np.ndarray) -> list[float]:
         exclusion, inclusion = (half.mean() for half in np.hsplit(values, 2))
         return [inclusion, inclusion - abs(exclusion)]
 
-    requests = [with_clicks(name, kept) for kept in ("inclusion", "exclusion") for name in members]
-    inclusion, margin = ious.estimate(requests, compare, bootstrap)
+    statistics = [
+        swap_change(name, kept) for kept in ("inclusion", "exclusion") for name in members
+    ]
+    inclusion, margin = ious.estimate(statistics, compare, bootstrap)
     return Control("With their inclusion points", inclusion.value, margin)
 
 
-def _untrained(ious: Ious, members: Sequence[str], gain: Estimate, bootstrap: Bootstrap) -> Control:
-    """Table IV has other images and another mask than Table I, which needs no training."""
-    requests = [Request("change", (n, n, "untrained"), alone(n), paired=False) for n in members]
-    [change] = ious.estimate(requests, lambda values: [values.mean()], bootstrap)
+def _untrained(
+    ious: IouTable, members: Sequence[str], gain: Estimate, bootstrap: Bootstrap
+) -> Control:
+    """Compute the change that Table IV's other images and other mask give with no training."""
+    statistics = [
+        Statistic("change", (n, n, "untrained"), unmixed(n), paired=False) for n in members
+    ]
+    [change] = ious.estimate(statistics, lambda values: [values.mean()], bootstrap)
     return Control("Untrained", change.value, gain)
 
 
-def _kmedoids_wins(ious: Ious, ours: pd.DataFrame, bootstrap: Bootstrap, average: str) -> Claim:
-    """The paper's figure needs a tie at three decimals to count. The fair one counts no tie."""
-    rivals = [name for name in _AVERAGES[average] if name != "kmedoids"]
-    sources = ["kmedoids", *rivals, CLICKS]
+def _kmedoids_wins(ious: IouTable, ours: pd.DataFrame, bootstrap: Bootstrap, average: str) -> Claim:
+    """Count the data sets on which fine-tuned K-medoids is best.
+
+    The paper's figure needs a tie at three decimals to count. The fair one counts no tie.
+    """
+    others = [name for name in _AVERAGES[average] if name != "kmedoids"]
+    sources = ["kmedoids", *others, CLICKS]
 
     def wins(means: np.ndarray, ties: bool = False) -> float:
         leads = means[:, 0].round(3) - means[:, 1:].max(axis=1).round(3)
@@ -163,13 +177,15 @@ def _kmedoids_wins(ious: Ious, ours: pd.DataFrame, bootstrap: Bootstrap, average
         tuned, untrained = np.hsplit(values, 2)
         return [wins(tuned, ties=True), wins(tuned), wins(untrained), wins(tuned) - wins(untrained)]
 
-    requests = [Request("miou", (n, n, state)) for state in ("tuned", "untrained") for n in sources]
-    tested = ious.objects_with(requests[0].condition)
+    statistics = [
+        Statistic("miou", (n, n, state)) for state in ("tuned", "untrained") for n in sources
+    ]
+    tested = ious.objects_with(statistics[0].condition)
     datasets = ours[ours["dataset"] != "average"]["dataset"].nunique()
     count, fair, untrained, margin = (
         _centred(restricted_to(each, tested), least, datasets)
         for each, least in zip(
-            ious.estimate(requests, counts, bootstrap), (0, 0, 0, -datasets), strict=True
+            ious.estimate(statistics, counts, bootstrap), (0, 0, 0, -datasets), strict=True
         )
     )
     is_whole = average == "automated"
@@ -182,14 +198,14 @@ def _kmedoids_wins(ious: Ious, ours: pd.DataFrame, bootstrap: Bootstrap, average
         count,
         labels_of(used["stand_ins"], ours),
         (datasets / 2, math.inf),
-        wins(printed("table4")[["kmedoids", *rivals, HUMAN]].to_numpy(), ties=True),
+        wins(published_table("table4")[["kmedoids", *others, HUMAN]].to_numpy(), ties=True),
         fair,
         Control("Untrained", untrained.value, margin),
     )
 
 
 def _centred(count: Estimate, least: int, datasets: int) -> Estimate:
-    """Resampling adds noise, which takes wins from a leader. So only the width is kept."""
+    """Centre a count's interval on it, since the noise of resampling takes wins from a leader."""
     width = count.ci_high - count.ci_low
     low = float(np.clip(count.value - width / 2, least, datasets - width))
     return replace(count, ci_low=low, ci_high=low + width, n=datasets)
@@ -205,6 +221,7 @@ class _Scored(NamedTuple):
 
 
 def best_r_squared(results: Results, ours: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Claim]:
+    """Yield the claim that simple features predict a prompt's IoU with an R² over 0.5."""
     tables = [read_table(path) for path in results.features]
     regressions = [
         Regression(rows, FEATURE_SETS[name], degree, "row")
@@ -219,10 +236,10 @@ def best_r_squared(results: Results, ours: pd.DataFrame, bootstrap: Bootstrap) -
 
 
 def _without_stand_ins(regression: Regression) -> Regression:
-    guessed = OF_COUNTS if GUESSED_COUNTS in regression.stand_ins else ()
+    uncertain = OF_COUNTS if GUESSED_COUNTS in regression.stand_ins else ()
     rows = regression.rows[regression.rows["inclusion"] != "saliency"]
     return replace(
-        regression, rows=rows, features=[n for n in regression.features if n not in guessed]
+        regression, rows=rows, features=[n for n in regression.features if n not in uncertain]
     )
 
 
@@ -234,7 +251,7 @@ def _claim(
     ours: pd.DataFrame,
     bootstrap: Bootstrap,
 ) -> Claim:
-    """A split by rows lets a fit memorise images, so the claim is judged on the split by image."""
+    """Judge the best regression on a split by image, since a split by rows memorises images."""
     by_row = _best(regressions, bootstrap, "value")
     by_image = _best([replace(each, split="image") for each in regressions], bootstrap, "ci_low")
     control = None
@@ -256,7 +273,10 @@ def _claim(
 
 
 def _best(regressions: list[Regression], bootstrap: Bootstrap, by: str) -> _Scored:
-    """Its lower bound allows for how many were tried, and its upper bound is the highest of all."""
+    """Pick the best regression, with a lower bound that allows for how many were tried.
+
+    Its upper bound is the highest of any regression.
+    """
     estimates = pd.DataFrame(asdict(each.r_squared(bootstrap)[0]) for each in regressions)
     best = regressions[estimates.sort_values([by, "value"], ascending=False).index[0]]
     strict = replace(bootstrap, level=1 - (1 - bootstrap.level) / len(regressions))

@@ -10,10 +10,15 @@ from samscope.papers.artifacts import Config, Selection
 HUMAN = "human"
 # In the order of the paper's columns. Only these are averaged and set beside its numbers.
 PAPER_STRATEGIES = ("random", "saliency", "kmedoids", "entropy", "max_distance", "shi_tomasi")
+# The click benchmark counts the clicks to each of these IoUs, and gives the IoU after five clicks.
+GOALS = {"clicks_85": 0.85, "clicks_90": 0.9, "clicks_95": 0.95}
+SCORED_AFTER = 5
+# The stand-in for the authors' counts of objects.
+GUESSED_COUNTS = "components counted as objects"
 
 
 def references(config: Config) -> dict[str, str]:
-    """Each data set's source of clicks: people if it has their logs, else the simulated one."""
+    """Return each data set's source of clicks: people if it has their logs, else the simulator."""
     return {
         name: HUMAN if config["datasets"][name]["kind"] == "pointprompt" else FEEDBACK
         for name in config.get("prompting", {}).get("datasets", [])
@@ -21,12 +26,13 @@ def references(config: Config) -> dict[str, str]:
 
 
 def prompt_sources(config: Config) -> list[str]:
+    """Return every source of prompts that the config has: its clicks, and the strategies."""
     return [*sorted(set(references(config).values())), *STRATEGIES] if "prompting" in config else []
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """These intermediate tables, of every data set.
+    """The intermediate tables that an artifact needs of every data set, as `names`.
 
     A gallery `shows` one data set: the one so named if the config has it, and else the first.
     """
@@ -34,7 +40,7 @@ class Inputs:
     names: str
     shows: str | None = None
 
-    results: ClassVar[Lazy] = Lazy("samscope.papers.prompting.results:Results")
+    results: ClassVar[Lazy] = Lazy("samscope.papers.prompting.trials:Results")
 
     def missing(self, config: Config) -> list[str]:
         return [] if "prompting" in config else ["a `prompting` section"]
@@ -57,8 +63,8 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Apart(Inputs):
-    """A data set outside the paper's benchmark, which the config names under `key`."""
+class ExtraDataset(Inputs):
+    """The tables of a data set outside the benchmark, which the config names under `key`."""
 
     key: str = field(kw_only=True)
 

@@ -1,4 +1,4 @@
-"""The benchmark's subjects, and its table of trials.
+"""The benchmark's objects, its table of trials, and the results that an artifact reads.
 
 A trial is a row of scores in which `inclusion` and `exclusion` name the sources of the two kinds
 of point. Of an annotator's steps, one is `reported` in the tables.
@@ -6,7 +6,8 @@ of point. Of an annotator's steps, one is `reported` in the tables.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -14,9 +15,12 @@ import pandas as pd
 from samscope.core.errors import InputError
 from samscope.core.seeds import stable_hash
 from samscope.core.stand_ins import merge_stand_ins
+from samscope.core.table_files import read_shards
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord, read_object_set
 from samscope.datasets.pointprompt import CONVERTED_TWICE
+from samscope.methods.registry import FEEDBACK
 from samscope.methods.scores import select
+from samscope.papers.prompting.inputs import HUMAN, PAPER_STRATEGIES
 
 TRIAL_KEY = [*OBJECT_KEY, "inclusion", "exclusion", "annotator", "step"]
 
@@ -24,14 +28,14 @@ _TEST_SHARE = 0.25
 _VALIDATION_SHARE = 0.1
 
 
-def read_subjects(
+def read_objects(
     object_sets: Sequence[Path], per_image: int | None, seed: int, seismic_twice: bool = False
 ) -> list[ImageRecord]:
-    """Every object, or a random `per_image` of each image's, each as a picture of its own.
+    """Read every object, or a random `per_image` of each image's, as a record of its own.
 
     With `seismic_twice`, a seismic image has the pixels that the authors' automated runs saw.
     """
-    subjects = []
+    objects = []
     records = {(each.dataset, each.image): each for each in read_object_set(*object_sets)}
     for record in records.values():
         names = sorted(record.objects, key=lambda name: stable_hash(seed, record.image, name))
@@ -41,25 +45,26 @@ def read_subjects(
         twice = records.get((record.dataset, record.derive(CONVERTED_TWICE).image))
         if seismic_twice and twice:
             record = replace(record, photo=twice.photo, digest=twice.digest)
-        subjects += [record.only(name) for name in sorted(names[:per_image])]
-    if not subjects:
+        objects += [record.only(name) for name in sorted(names[:per_image])]
+    if not objects:
         raise InputError(f"{object_sets[0].parent.name} has no usable object. skipped/ says why.")
-    return subjects
+    return objects
 
 
-def key_of(subject: ImageRecord) -> tuple[str, str, str]:
-    return subject.dataset, subject.image, subject.objects[0]
+def key_of(record: ImageRecord) -> tuple[str, str, str]:
+    """Return the data set, image and object of a record that holds one object."""
+    return record.dataset, record.image, record.objects[0]
 
 
 def first_iou(scores: pd.DataFrame) -> pd.Series:
-    """Of SAM's first mask, which is the one that the paper scores."""
+    """Return the IoU of SAM's first mask, which is the one that the paper scores."""
     return select(scores, "first")["iou"]
 
 
 def split_groups(
     records: Iterable[ImageRecord], test_images: Mapping[str, Sequence[str]], seed: int
 ) -> dict[tuple[str, str], str]:
-    """`train`, `validation` or `test` for each (data set, group), alike for every prompt source."""
+    """Assign each (data set, group) to `train`, `validation` or `test`, alike for every source."""
     group_of: dict[str, dict[str, str]] = defaultdict(dict)
     for record in records:
         group_of[record.dataset][record.image] = record.group
@@ -82,3 +87,36 @@ def split_groups(
 
 def _share(share: float, count: int) -> int:
     return max(round(share * count), 1)
+
+
+@dataclass(frozen=True)
+class Results:
+    """The files of tidy tables that one artifact is made from.
+
+    `references` gives each data set's source of clicks, in the order of a table's rows.
+    """
+
+    references: Mapping[str, str]
+    trials: Sequence[Path] = ()
+    tuned: Sequence[Path] = ()
+    searches: Sequence[Path] = ()
+    quirks: Sequence[Path] = ()
+    features: Sequence[Path] = ()
+    people: Sequence[Path] = ()
+    refined: Sequence[Path] = ()
+    object_sets: Sequence[Path] = ()
+
+    @cached_property
+    def all_trials(self) -> pd.DataFrame:
+        return read_shards(self.trials, TRIAL_KEY)
+
+    @cached_property
+    def strategies(self) -> list[str]:
+        """Return the paper's six strategies, and then any others that were run."""
+        others = set(self.all_trials["inclusion"]) - {HUMAN, FEEDBACK, *PAPER_STRATEGIES}
+        return [*PAPER_STRATEGIES, *sorted(others)]
+
+    @cached_property
+    def records(self) -> dict[str, ImageRecord]:
+        """Return the images of a gallery's one data set, by name."""
+        return {record.image: record for record in read_object_set(*self.object_sets)}

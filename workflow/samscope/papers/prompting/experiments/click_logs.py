@@ -1,4 +1,4 @@
-"""Read one PointPrompt set's logs, once, into a table of prompts."""
+"""The step that reads people's click logs from PointPrompt."""
 
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from samscope.datasets.pointprompt import read_logs
 
 
 def import_clicks(source: Path, out: Path, skipped: Path, *, dataset: str, subset: str) -> None:
+    """Write a row for each step of each log of one data set, and list the unusable logs."""
     root = Path(read_json(source)["folder"])
     rows, left_out = [], []
     for log in track(read_logs(root, subset), f"read the logs of {dataset}"):

@@ -1,19 +1,32 @@
-"""Scoring a data set's clicks: the simulated clicker's, and people's where there are logs."""
+"""The steps that score clicks: the simulated clicker's, PointPrompt's and crowd workers'."""
 
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from samscope.core.json_files import read_json
+from samscope.core.masks import Mask
 from samscope.core.messages import track, warn
+from samscope.core.prompts import PROMPT_COLUMNS, Points, Prompt
 from samscope.core.table_files import read_table, write_table
 from samscope.datasets.object_set import OBJECT_KEY, read_object_set
+from samscope.datasets.public_datasets import ONCE, read_clicks
+from samscope.measures.prompting_features import diameter
+from samscope.methods.boundary_metrics import distance_to
 from samscope.methods.cached_sam import CachedSam
-from samscope.methods.evaluation import Counts, Options, evaluate, replay
-from samscope.methods.registry import CLICKS, FEEDBACK, METHODS
-from samscope.papers.prompting.inputs import HUMAN
-from samscope.papers.prompting.tables.comparisons import GOALS, SCORED_AFTER
-from samscope.papers.prompting.trials import first_iou, key_of, read_subjects
+from samscope.methods.evaluation import Counts, Options, Target, evaluate, replay, side_by_side
+from samscope.methods.registry import CLICKS, FEEDBACK, METHODS, STRATEGIES, Method
+from samscope.methods.scores import Row
+from samscope.models.saliency import SaliencyNetwork
+from samscope.models.weights import Weights
+from samscope.papers.prompting.inputs import GOALS, HUMAN, SCORED_AFTER
+from samscope.papers.prompting.trials import first_iou, key_of, read_objects
 
 _IOU_TOLERANCE = 0.02
 
@@ -25,15 +38,14 @@ def score_clicks(
     logs: list[Path],
     out: Path,
     *,
-    subjects: dict[str, Any],
+    sampling: dict[str, Any],
     feedback_clicks: int,
     reported_step: str,
     device: str,
 ) -> None:
-    model, records = (
-        CachedSam.load(weights, embedded, device),
-        read_subjects(object_sets, **subjects),
-    )
+    """Score each step of the simulated clicker, and of people where there are logs."""
+    model = CachedSam.load(weights, embedded, device)
+    records = read_objects(object_sets, **sampling)
     options = Options(Counts(feedback_clicks, 0))
     simulated = evaluate(track(records, "clicks"), METHODS[FEEDBACK], model, options, keep="first")
     trials, misses = [_as_trials(simulated, first_iou(simulated), reported_step)], []
@@ -61,9 +73,11 @@ def score_clicks(
 
 
 def _as_trials(steps: pd.DataFrame, ious: pd.Series, reported_step: str) -> pd.DataFrame:
-    """Only each object's reported step keeps its mask."""
-    merit = {"first": -steps["step"], "last": steps["step"], "best": ious.fillna(-1)}[reported_step]
-    reported = steps.index.isin(merit.groupby([steps[key] for key in OBJECT_KEY]).idxmax())
+    """Mark each object's reported step, which alone keeps its mask."""
+    preference = {"first": -steps["step"], "last": steps["step"], "best": ious.fillna(-1)}[
+        reported_step
+    ]
+    reported = steps.index.isin(preference.groupby([steps[key] for key in OBJECT_KEY]).idxmax())
     source = steps["prompt"]
     return steps.assign(
         inclusion=source,
@@ -73,10 +87,70 @@ def _as_trials(steps: pd.DataFrame, ious: pd.Series, reported_step: str) -> pd.D
     )
 
 
-def score_refinement(
+def score_click_benchmark(
     object_set: Path, embedded: Path, weights: Path, out: Path, *, device: str
 ) -> None:
+    """Score simulated clicks that each refine the mask before, up to the highest goal."""
     model = CachedSam.load(weights, [embedded], device)
     options = Options(Counts(SCORED_AFTER, 0), goal=max(GOALS.values()))
     records = track(read_object_set(object_set), "refining clicks")
     write_table(out, evaluate(records, METHODS[CLICKS], model, options).assign(mask=""))
+
+
+def score_crowd_clicks(
+    object_set: Path,
+    embedded: Path,
+    weights: Path,
+    saliency: Path,
+    source: Path,
+    out: Path,
+    *,
+    seed: int,
+    device: str,
+) -> None:
+    """Score the clicks of crowd workers who saw no mask, beside the strategies' points."""
+    model = CachedSam.load(weights, [embedded], device)
+    network = SaliencyNetwork(Weights.from_record(saliency), model.decoder.device)
+    clicks = read_clicks(Path(read_json(source)["folder"]))
+    method = Method(HUMAN, partial(crowd_and_strategies, clicks), stand_in="people who saw no mask")
+    records = track(read_object_set(object_set), "people's clicks")
+    rows = evaluate(records, method, model, Options(Counts(1, 0), seed, saliency=network))
+    write_table(out, rows.drop(columns=PROMPT_COLUMNS))
+
+
+def crowd_and_strategies(
+    clicks: Mapping[tuple[str, str], Mapping[str, Points]], target: Target, options: Options
+) -> Iterator[Row]:
+    """Yield a row for each worker's clicks, and one for each strategy with as many points."""
+    by_worker = clicks.get((Path(target.scene.record.image).stem, target.name), {})
+    where = Placement(target.ground_truth)
+    pair = [by_worker[name][0] for name in ONCE if name in by_worker]
+    apart = math.dist(*pair) / where.diameter if len(pair) == 2 else math.nan
+    for annotator, points in by_worker.items():
+        theirs = Method(HUMAN, partial(_given, Prompt(points, np.ones(len(points), int))))
+        counted = replace(options, counts=Counts(len(points), 0))
+        attempts = side_by_side([(method, counted) for method in (theirs, *STRATEGIES.values())])
+        for row in attempts.run(target, counted):
+            placed = np.column_stack([row["xs"], row["ys"]]).astype(int)
+            yield row | where(placed) | {"annotator": annotator, "clicks_apart": apart}
+
+
+class Placement:
+    """A measure of where points lie in one object."""
+
+    def __init__(self, ground_truth: Mask) -> None:
+        # Points off the image land on the padding.
+        self._depth = distance_to(~np.pad(ground_truth, 1))
+        self._centre = np.argwhere(ground_truth).mean(axis=0)[::-1]
+        self.diameter = max(diameter(ground_truth), 1)
+
+    def __call__(self, points: Points) -> dict[str, float]:
+        rows, columns = np.clip(points[:, ::-1] + 1, 0, np.subtract(self._depth.shape, 1)).T
+        depths = self._depth[rows, columns] / self._depth.max()
+        offsets = np.linalg.norm(points - self._centre, axis=1) / self.diameter
+        measures = {"on_object_share": depths > 0, "depth": depths, "off_centre": offsets}
+        return {name: float(v.mean()) if len(v) else math.nan for name, v in measures.items()}
+
+
+def _given(prompt: Prompt, target: Target, options: Options) -> Iterator[Prompt]:
+    yield prompt

@@ -1,4 +1,4 @@
-"""The 26 features of each of a data set's prompts, with its IoU and that of the object's hull."""
+"""The step that measures the features from which the paper's Figure 4 predicts IoU."""
 
 from pathlib import Path
 
@@ -13,13 +13,11 @@ from samscope.datasets.pointprompt import SEISMIC, read_object_counts
 from samscope.measures.prompting_features import PromptDescriber, data_features
 from samscope.methods.controls import convex_hull
 from samscope.methods.scores import count_pixels, iou_of, select
-from samscope.papers.prompting.inputs import PAPER_STRATEGIES
+from samscope.papers.prompting.inputs import GUESSED_COUNTS, PAPER_STRATEGIES
 from samscope.papers.prompting.trials import TRIAL_KEY
 
-GUESSED_COUNTS = "components counted as objects"
 
-
-def describe_prompts(
+def compute_prompt_features(
     object_sets: list[Path],
     trials: list[Path],
     object_counts: list[Path],
@@ -28,6 +26,7 @@ def describe_prompts(
     subset: str | None,
     reference: str,
 ) -> None:
+    """Write the 26 features of each prompt, with its IoU and that of the object's convex hull."""
     records = {record.image: record for record in read_object_set(*object_sets)}
     counts = read_object_counts(object_counts[0], subset) if object_counts and subset else {}
     if subset in SEISMIC:

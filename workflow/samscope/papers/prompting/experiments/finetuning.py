@@ -1,4 +1,4 @@
-"""Training SAM's prompt encoder on stored features, with all else frozen."""
+"""Fine-tuning of SAM's prompt encoder on cached embeddings, with all else frozen."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ from samscope.models.decoder import Decoder
 from samscope.models.devices import prefetch
 from samscope.models.encoder import Features, fitted_shape
 from samscope.models.finetuned import save_prompt_encoder
-from samscope.papers.prompting.trials import TRIAL_KEY, key_of, read_subjects, split_groups
+from samscope.papers.prompting.trials import TRIAL_KEY, key_of, read_objects, split_groups
 
 # Point prompts reach no other parameter, under segment-anything's names or transformers'.
 _TRAINED = ("point_embed", "not_a_point_embed", "no_mask_embed")
@@ -38,7 +38,7 @@ _LOADED_AHEAD = 2
 
 @dataclass(frozen=True)
 class Example:
-    """Loaded for each step, since the paper's features don't all fit in memory."""
+    """One training prompt. The rest is loaded at each step, since it doesn't all fit in memory."""
 
     prompt: Prompt
     features: Callable[[], Features]
@@ -46,7 +46,7 @@ class Example:
 
 
 def mask_loss(logits: Tensor, ground_truth: Mask, kind: str, stretches: bool = False) -> Tensor:
-    """On SAM's 256 px logits, padding included, as in the authors' code."""
+    """Compute the loss on SAM's 256 px logits, padding included, as the authors' code does."""
     small = resize_mask(ground_truth, fitted_shape(ground_truth.shape, stretches, len(logits)))
     target = torch.zeros_like(logits)
     target[: small.shape[0], : small.shape[1]] = torch.from_numpy(small)
@@ -61,7 +61,7 @@ def mask_loss(logits: Tensor, ground_truth: Mask, kind: str, stretches: bool = F
 
 
 class PromptEncoderTrainer:
-    """Adam on the prompt encoder, one prompt a step."""
+    """An Adam optimiser of the prompt encoder, which takes one prompt a step."""
 
     def __init__(self, decoder: Decoder, loss: str) -> None:
         self._decoder, self._loss = decoder, loss
@@ -70,7 +70,7 @@ class PromptEncoderTrainer:
         self.optimiser = torch.optim.Adam(parameters, lr=_LEARNING_RATE, fused=True)
 
     def train(self, examples: Iterable[Example]) -> float:
-        """Take a step for each example, and give the mean loss."""
+        """Take a step for each example, and return the mean loss."""
         losses = []
         for loss in self._losses(examples):
             self.optimiser.zero_grad()
@@ -80,6 +80,7 @@ class PromptEncoderTrainer:
         return torch.stack(losses).mean().item()
 
     def validate(self, examples: Iterable[Example]) -> float:
+        """Return the mean loss, with no training."""
         with torch.no_grad():
             return torch.stack(list(self._losses(examples))).mean().item()
 
@@ -102,7 +103,7 @@ def finetune(
     max_epochs: int,
     seed: int,
 ) -> list[dict[str, float]]:
-    """Leave the decoder with the epoch of lowest validation loss, and give each epoch's losses.
+    """Train, leave the decoder at the epoch of lowest validation loss, and return the losses.
 
     Every epoch is saved to `checkpoint`, from which a later call goes on.
     """
@@ -139,13 +140,14 @@ def finetune_prompt_encoder(
     out: Path,
     *,
     source: str,
-    subjects: dict[str, Any],
+    sampling: dict[str, Any],
     finetuning: dict[str, Any],
     code: str,
     device: str,
 ) -> None:
-    model, seed = CachedSam.load(weights, embedded, device), subjects["seed"]
-    records = {key_of(each): each for each in read_subjects(object_sets, **subjects)}
+    """Fine-tune on one source of prompts, and score the test images before and after."""
+    model, seed = CachedSam.load(weights, embedded, device), sampling["seed"]
+    records = {key_of(each): each for each in read_objects(object_sets, **sampling)}
     splits = split_groups(records.values(), finetuning["test_images"], seed)
     rows = read_shards(trials, TRIAL_KEY).query("reported and inclusion == exclusion == @source")
     sides = np.array([splits[key] for key in zip(rows["dataset"], rows["group"], strict=True)])

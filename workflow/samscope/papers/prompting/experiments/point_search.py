@@ -1,4 +1,4 @@
-"""Finding each strategy's best counts, and scoring it alone and crossed with the clicks."""
+"""The steps that score the automated strategies: the search for point counts, and the quirks."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -22,7 +22,7 @@ from samscope.methods.scores import Row
 from samscope.models.saliency import SaliencyNetwork
 from samscope.models.weights import Weights
 from samscope.papers.prompting.inputs import PAPER_STRATEGIES
-from samscope.papers.prompting.trials import first_iou, read_subjects
+from samscope.papers.prompting.trials import first_iou, read_objects
 
 _MAX_ROUNDS = 3
 
@@ -39,17 +39,18 @@ def search_points(
     out: Path,
     search: Path,
     *,
-    subjects: dict[str, Any],
+    sampling: dict[str, Any],
     start: list[int],
     candidates: dict[str, list[int]],
     quirks: dict[str, bool],
     reference: str,
     device: str,
 ) -> None:
+    """Find each strategy's best counts, and score it alone and with the clicks' points."""
     model = CachedSam.load(weights, embedded, device)
     network = SaliencyNetwork(Weights.from_record(saliency), model.decoder.device)
-    options = Options(Counts(*start), subjects["seed"], Quirks(**quirks), network)
-    records = read_subjects(object_sets, **subjects, seismic_twice=options.quirks.seismic_twice)
+    options = Options(Counts(*start), sampling["seed"], Quirks(**quirks), network)
+    records = read_objects(object_sets, **sampling, seismic_twice=options.quirks.seismic_twice)
     reported = read_table(clicks).query("reported and inclusion == @reference")
     scores: dict[Attempt, pd.DataFrame] = {}
 
@@ -72,7 +73,7 @@ def search_points(
     best = search_counts(mean_ious, list(STRATEGIES), options.counts, **candidates)
     alone = pd.concat(scores[each] for each in best.items())
     prompts = replay(
-        "crossed", pd.DataFrame(_crossed(alone, reported)) if len(reported) else reported
+        "crossed", pd.DataFrame(_swapped_prompts(alone, reported)) if len(reported) else reported
     )
     crossed = evaluate(track(records, "strategies with clicks"), prompts, model, options)
     alone = alone.assign(inclusion=alone["prompt"], exclusion=alone["prompt"])
@@ -94,28 +95,29 @@ def search_counts(
     start: Counts,
     **candidates: Sequence[int],
 ) -> dict[str, Counts]:
-    """Vary one count with the other fixed, in turn, for all the strategies at once.
+    """Find each strategy's best counts by varying one count with the other fixed, in turn.
 
     `candidates` are the `inclusion` and the `exclusion` counts to try. A tie changes nothing.
     """
     best = dict.fromkeys(strategies, start)
     for side in ("inclusion", "exclusion") * _MAX_ROUNDS:
-        rivals = {
+        candidates_of = {
             name: [
                 (name, replace(counts, **{side: n}))
                 for n in (getattr(counts, side), *candidates[side])
             ]
             for name, counts in best.items()
         }
-        merits = score(list(chain(*rivals.values())))
-        best = dict(max(attempts, key=merits.__getitem__) for attempts in rivals.values())
+        mean_iou = score(list(chain(*candidates_of.values())))
+        best = dict(max(attempts, key=mean_iou.__getitem__) for attempts in candidates_of.values())
     return best
 
 
 def _outcome(
-    subjects: Sequence[ImageRecord], at_start: pd.DataFrame, at_best: pd.DataFrame
+    records: Sequence[ImageRecord], at_start: pd.DataFrame, at_best: pd.DataFrame
 ) -> pd.DataFrame:
-    prompts = list(zip(subjects, map(Prompt.from_row, at_best.itertuples()), strict=True))
+    """Describe each object's prompt at the best counts, beside its IoU at the start."""
+    prompts = list(zip(records, map(Prompt.from_row, at_best.itertuples()), strict=True))
     finds_corners = at_best["prompt"].iloc[0] == "shi_tomasi"
     return at_best[OBJECT_KEY].assign(
         start_miou=first_iou(at_start),
@@ -124,8 +126,8 @@ def _outcome(
     )
 
 
-def _crossed(automated: pd.DataFrame, clicks: pd.DataFrame) -> Iterator[Row]:
-    """Each half of a strategy's prompt with the other half of each annotator's."""
+def _swapped_prompts(automated: pd.DataFrame, clicks: pd.DataFrame) -> Iterator[Row]:
+    """Yield each half of a strategy's prompt with the other half of each annotator's."""
     clicks_of = dict(iter(clicks.groupby(OBJECT_KEY)))
     for own in automated.itertuples():
         key = own.dataset, own.image, own.object
@@ -140,16 +142,16 @@ def _crossed(automated: pd.DataFrame, clicks: pd.DataFrame) -> Iterator[Row]:
                 yield dict(zip(OBJECT_KEY, key, strict=True)) | prompt.to_row() | sources | about
 
 
-def _wrong_side_share(subject: ImageRecord, prompt: Prompt) -> float:
+def _wrong_side_share(record: ImageRecord, prompt: Prompt) -> float:
     columns, rows = prompt.points.T
-    is_wrong = subject.mask(subject.objects[0])[rows, columns] != prompt.labels
+    is_wrong = record.mask(record.objects[0])[rows, columns] != prompt.labels
     return float(is_wrong.mean()) if len(is_wrong) else np.nan
 
 
-def _filled_share(subject: ImageRecord, prompt: Prompt) -> float:
-    """The share of Shi-Tomasi's inclusion points that are medoids, for want of corners."""
+def _filled_share(record: ImageRecord, prompt: Prompt) -> float:
+    """Return the share of Shi-Tomasi's inclusion points that are medoids, for want of corners."""
     count = len(prompt.inclusion)
-    return 1 - len(find_corners(subject.pixels(), subject.mask(subject.objects[0]), count)) / count
+    return 1 - len(find_corners(record.pixels(), record.mask(record.objects[0]), count)) / count
 
 
 def measure_quirks(
@@ -159,14 +161,15 @@ def measure_quirks(
     saliency: Path,
     out: Path,
     *,
-    subjects: dict[str, Any],
+    sampling: dict[str, Any],
     start: list[int],
     device: str,
 ) -> None:
+    """Score the strategies with each quirk of the authors' code, with all and with none."""
     model = CachedSam.load(weights, embedded, device)
     network = SaliencyNetwork(Weights.from_record(saliency), model.decoder.device)
-    options = Options(Counts(*start), subjects["seed"], saliency=network)
-    once, twice = (read_subjects(object_sets, **subjects, seismic_twice=on) for on in (False, True))
+    options = Options(Counts(*start), sampling["seed"], saliency=network)
+    once, twice = (read_objects(object_sets, **sampling, seismic_twice=on) for on in (False, True))
     is_seismic = [each.digest for each in once] != [each.digest for each in twice]
     conditions = [
         (strategy, *each)
@@ -196,7 +199,7 @@ def measure_quirks(
 
 
 def _conditions(strategy: str, is_seismic: bool) -> dict[str, Quirks]:
-    """Only the quirks that can touch this strategy on these images."""
+    """Return the sets of quirks that can affect this strategy on these images, by name."""
     names = ["swapped_axes", "extra_point"] * (strategy in SEEDED) + ["seismic_twice"] * is_seismic
     if not names:
         return {}

@@ -1,1 +1,1 @@
-"""The Prompting paper's tables and figures, computed from the experiments' results."""
+"""The Prompting paper's tables and figures, made from the results of its experiments."""

@@ -1,79 +1,76 @@
-"""The Prompting paper's tables."""
+"""Tables I to IV of the Prompting paper, our checks on them, and the published values."""
 
 from collections.abc import Iterator
 from itertools import product
+
+import pandas as pd
 
 from samscope.core.table_files import read_shards
 from samscope.datasets.object_set import OBJECT_KEY
 from samscope.methods.registry import FEEDBACK
 from samscope.methods.scores import select
-from samscope.methods.simulated_clicks import MOST_CLICKS
+from samscope.papers.claims import read_published
 from samscope.papers.prompting.inputs import HUMAN
-from samscope.papers.prompting.results import Results
 from samscope.papers.prompting.tables.ious import (
     CLICKS,
     Condition,
-    Ious,
-    Request,
-    against_clicks,
-    alone,
-    with_clicks,
+    IouTable,
+    Statistic,
+    change_from_clicks,
+    swap_change,
+    unmixed,
 )
-from samscope.papers.prompting.tables.published_tables import misprints
+from samscope.papers.prompting.trials import Results
 from samscope.stats.cells import Cell, cell
 from samscope.stats.estimates import Bootstrap, Estimate
 
 _COUNTS = ("start_inclusion", "start_exclusion", "best_inclusion", "best_exclusion")
 _MEANS = ("start_miou", "best_miou", "wrong_side_share", "filled_share")
-
-GOALS = {"clicks_85": 0.85, "clicks_90": 0.9, "clicks_95": 0.95}
-SCORED_AFTER = 5
-# For ViT-B on all 345 frames, from Liu, Cho, Bansal and Niethammer (SegNext, CVPR 2024).
-_PUBLISHED = {"clicks_90": 5.15, "clicks_95": 10.79, "iou_after_five": 0.909}
-_FRAMES = 345
+# In percent. Rounded means move a change by less than half of this.
+_ROUNDING = 1
 
 
-def own_points(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Table I."""
+def same_strategy(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    """Yield Table I, in which each source places both kinds of point."""
     sources = [CLICKS, *results.strategies]
     if set(results.references.values()) == {HUMAN}:
         sources.append(FEEDBACK)  # The like-for-like comparison, since people saw their errors.
-    requests = [request for source in sources for request in _level(alone(source))]
-    requests += map(against_clicks, results.strategies)
-    return Ious(results).cells(requests, bootstrap)
+    statistics = [statistic for source in sources for statistic in _level(unmixed(source))]
+    statistics += map(change_from_clicks, results.strategies)
+    return IouTable(results).cells(statistics, bootstrap)
 
 
 def by_mask(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Table I and its gap to the clicks, under each way to choose among SAM's masks."""
-    requests = [Request("miou", alone(source)) for source in (CLICKS, *results.strategies)]
-    requests += map(against_clicks, results.strategies)
+    """Yield Table I and its gap to the clicks, under each way to choose among SAM's masks."""
+    statistics = [Statistic("miou", unmixed(source)) for source in (CLICKS, *results.strategies)]
+    statistics += map(change_from_clicks, results.strategies)
     for selection in ("first", "confident", "single", "oracle"):
-        for row in Ious(results, selection).cells(requests, bootstrap):
+        for row in IouTable(results, selection).cells(statistics, bootstrap):
             yield {"dataset": row["dataset"], "selection": selection} | row
 
 
-def crossed_points(results: Results, bootstrap: Bootstrap, automated: str) -> Iterator[Cell]:
-    """Tables II and III. A strategy gives the `automated` points, and the clicks the others."""
-    requests = _level(alone(CLICKS))
+def swapped_points(results: Results, bootstrap: Bootstrap, automated: str) -> Iterator[Cell]:
+    """Yield Table II or III: a strategy gives the `automated` points, and the clicks the rest."""
+    statistics = _level(unmixed(CLICKS))
     for name in results.strategies:
-        change = with_clicks(name, automated)
-        requests += [Request("miou", change.condition), change]
-    return Ious(results).cells(requests, bootstrap)
+        change = swap_change(name, automated)
+        statistics += [Statistic("miou", change.condition), change]
+    return IouTable(results).cells(statistics, bootstrap)
 
 
 def after_finetuning(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Table IV."""
-    requests = []
+    """Yield Table IV, with the untrained model on the same images and mask."""
+    statistics = []
     for source in (CLICKS, *results.strategies):
         tuned, untrained = (source, source, "tuned"), (source, source, "untrained")
-        requests += [
-            Request("miou", tuned),
-            Request("miou", untrained),
-            Request("pct_change_vs_table1", tuned, alone(source), paired=False),
-            Request("pct_change_vs_untrained", tuned, untrained),
+        statistics += [
+            Statistic("miou", tuned),
+            Statistic("miou", untrained),
+            Statistic("pct_change_vs_table1", tuned, unmixed(source), paired=False),
+            Statistic("pct_change_vs_untrained", tuned, untrained),
         ]
     wrong = misprints()
-    for row in Ious(results).cells(requests, bootstrap):
+    for row in IouTable(results).cells(statistics, bootstrap):
         right = wrong.get((row["dataset"], row["strategy"]))
         if right and row["statistic"] == "pct_change_vs_table1":
             note = f"the paper misprints {row['strategy']}, for which its means give {right:.1f}"
@@ -81,11 +78,12 @@ def after_finetuning(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
         yield row
 
 
-def _level(condition: Condition) -> list[Request]:
-    return [Request("miou", condition), Request("iou_std", condition)]
+def _level(condition: Condition) -> list[Statistic]:
+    return [Statistic("miou", condition), Statistic("iou_std", condition)]
 
 
 def point_counts(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    """Yield the counts that the search started from and found, with the mean IoU at each."""
     searches, trials = read_shards(results.searches, OBJECT_KEY), results.all_trials
     alone = select(trials[trials["inclusion"] == trials["exclusion"]], "first")
     joined = searches.merge(alone.rename(columns={"inclusion": "strategy", "iou": "best_miou"}))
@@ -101,7 +99,7 @@ def point_counts(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
 
 
 def corrections(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Each quirk's mean IoU, and its paired change from the corrected strategy's."""
+    """Yield each quirk's mean IoU, and its paired change from the corrected strategy's."""
     ious = read_shards(results.quirks, OBJECT_KEY)
     corrected = ious[ious["quirk"] == "none"][[*OBJECT_KEY, "strategy", "iou"]]
     paired = ious.merge(corrected, on=[*OBJECT_KEY, "strategy"], suffixes=("", "_corrected"))
@@ -116,19 +114,29 @@ def corrections(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
                 yield cell(bootstrap.mean(values, rows), rows, **keys, quirk=quirk, statistic=name)
 
 
-def count_clicks(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    steps = select(read_shards(results.refined, [*OBJECT_KEY, "step"]), "confident")
-    # A mask with no error left gets no more clicks, so its last IoU stands.
-    objects = steps[steps["step"] < SCORED_AFTER].groupby(OBJECT_KEY).last()
-    columns = {
-        name: (steps[steps["iou"] >= goal].groupby(OBJECT_KEY)["step"].min() + 1).reindex(
-            objects.index, fill_value=MOST_CLICKS
-        )
-        for name, goal in GOALS.items()
-    }
-    rows = objects.reset_index()
-    keys = {name: rows[name].iloc[0] for name in ("dataset", "model")}
-    published = _PUBLISHED if keys["model"] == "vit_b" and len(rows) == _FRAMES else {}
-    for name, values in (columns | {"iou_after_five": objects["iou"]}).items():
-        ours = cell(bootstrap.mean(values, rows), rows, **keys, statistic=name)
-        yield ours | {"published": published.get(name, float("nan"))}
+def published_table(table: str, statistic: str = "miou") -> pd.DataFrame:
+    """Return one of the paper's own tables, as data sets by strategies."""
+    cells = read_published(f"prompting_{table}")
+    rows = cells[cells["statistic"] == statistic]
+    return rows.pivot(index="dataset", columns="strategy", values="value")
+
+
+def published_changes(table: str) -> pd.DataFrame:
+    """Return the paper's percent changes, with its misprints put right.
+
+    Table I prints no change, so that is worked out from its means.
+    """
+    if table == "table1":
+        return 100 * (published_table(table).div(published_table(table)[HUMAN], axis=0) - 1)
+    changes = published_table(table, "pct_change_vs_table1")
+    if table == "table4":
+        for position, value in misprints().items():
+            changes.loc[position] = value
+    return changes
+
+
+def misprints() -> dict[tuple[str, str], float]:
+    """Find the changes in Table IV that don't follow from its means, and return those that do."""
+    implied = 100 * (published_table("table4") / published_table("table1") - 1)
+    is_wrong = (implied - published_table("table4", "pct_change_vs_table1")).abs() > _ROUNDING
+    return dict(implied[is_wrong].stack().dropna())

@@ -12,7 +12,7 @@ from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
 from samscope.measures.prompting_features import PromptDescriber
 from samscope.methods.scores import select
 from samscope.papers.prompting.inputs import HUMAN, PAPER_STRATEGIES
-from samscope.papers.prompting.results import Results
+from samscope.papers.prompting.trials import Results
 from samscope.render.figures import Drawing
 from samscope.render.galleries import ERROR_KEY, Tile, error_tile, gallery, photo_tile, with_points
 from samscope.render.labels import label
@@ -20,12 +20,12 @@ from samscope.render.labels import label
 _POINT_KEY = "Green dots include, and red crosses exclude."
 
 
-def every_source(results: Results) -> Drawing:
-    """Figure 2: every source's prompt and mask, for an object of median mean IoU."""
+def draw_sources(results: Results) -> Drawing:
+    """Draw Figure 2: every source's prompt and mask, for an object of median mean IoU."""
     [clicks], records = results.references.values(), results.records
     rows = _of_median_object(results.all_trials, clicks).drop_duplicates("inclusion")
     by_source = {row["inclusion"]: row for row in rows.to_dict("records")}
-    tiles = [_truth_tile(by_source[clicks], records)]
+    tiles = [_ground_truth_tile(by_source[clicks], records)]
     tiles += [_prompt_tile(by_source[source], records) for source in (clicks, *PAPER_STRATEGIES)]
     note = (
         f"An object of {label(rows['dataset'].iloc[0])} with median IoU. {_POINT_KEY} {ERROR_KEY}"
@@ -33,8 +33,8 @@ def every_source(results: Results) -> Drawing:
     return Drawing(gallery([tiles[:4], tiles[4:]]), rows["stand_ins"], note)
 
 
-def contrasting_prompts(results: Results) -> Drawing:
-    """Figure 5: of one object's prompts, the most far-flung and the most compact."""
+def draw_contrasting_prompts(results: Results) -> Drawing:
+    """Draw Figure 5: the most spread-out and the most compact of one object's prompts."""
     [clicks], records = results.references.values(), results.records
     rows = _of_median_object(results.all_trials, clicks)
     if clicks == HUMAN:
@@ -49,7 +49,7 @@ def contrasting_prompts(results: Results) -> Drawing:
     features = pd.DataFrame([describe(Prompt.from_row(row)) for row in rows.itertuples()])
     reach = features[["inclusion_spread", "exclusion_margin"]]
     order = reach.rank().mean(axis=1, skipna=False).dropna().sort_values(kind="stable").index
-    tiles = [_truth_tile(trials[0], records)]
+    tiles = [_ground_truth_tile(trials[0], records)]
     for index in order[[-1, 0]] if len(order) else (0, len(trials) - 1):
         spread, margin = reach.loc[index]
         detail = f"\nInclusion spread {spread:.2f}, exclusion margin {margin:.2f}"
@@ -72,7 +72,7 @@ def _of_median_object(trials: pd.DataFrame, clicks: str) -> pd.DataFrame:
     return objects[np.argsort([group["iou"].mean() for group in objects])[len(objects) // 2]]
 
 
-def _truth_tile(row: Mapping[str, Any], records: Mapping[str, ImageRecord]) -> Tile:
+def _ground_truth_tile(row: Mapping[str, Any], records: Mapping[str, ImageRecord]) -> Tile:
     record = records[row["image"]]
     return photo_tile(record.pixels(), "The object", record.mask(row["object"]))
 

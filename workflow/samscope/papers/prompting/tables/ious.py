@@ -13,8 +13,7 @@ from samscope.core.table_files import read_shards
 from samscope.datasets.object_set import OBJECT_KEY
 from samscope.methods.scores import select
 from samscope.papers.prompting.inputs import PAPER_STRATEGIES
-from samscope.papers.prompting.results import Results
-from samscope.papers.prompting.trials import TRIAL_KEY
+from samscope.papers.prompting.trials import TRIAL_KEY, Results
 from samscope.stats.cells import Cell, cell
 from samscope.stats.estimates import Bootstrap, Estimate, Rows, mean_of_enough, restricted_to
 
@@ -25,13 +24,13 @@ Columns: TypeAlias = Callable[[Condition], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Request:
+class Statistic:
     """A statistic of one condition, against `base` if it is a change.
 
     A `paired` change takes only the objects that have both, since not every image has clicks.
     """
 
-    statistic: str
+    name: str
     condition: Condition
     base: Condition | None = None
     paired: bool = True
@@ -47,13 +46,16 @@ class Request:
             base = mean_of_enough(bases[has_base])
             return 100 * (mean_of_enough(values[is_defined]) / base - 1) if base > 0 else math.nan
         values = values[is_defined]
-        if self.statistic == "iou_std":
+        if self.name == "iou_std":
             return float(values.std(ddof=1)) if len(values) > 1 else math.nan
         return mean_of_enough(values)
 
 
-class Ious:
-    """`selection` chooses among an untrained SAM's masks. Fine-tuning has only the single one."""
+class IouTable:
+    """The IoU of each object under each condition.
+
+    `selection` chooses among an untrained SAM's masks. Fine-tuning has only the single mask.
+    """
 
     def __init__(self, results: Results, selection: str = "first") -> None:
         self._references = references = results.references
@@ -69,18 +71,18 @@ class Ious:
         self._labels = rows[["dataset", *conditions, "stand_ins"]].drop_duplicates()
         self._ious = rows.pivot_table("iou", [*OBJECT_KEY, "group"], conditions)
 
-    def cells(self, requests: list[Request], bootstrap: Bootstrap) -> Iterator[Cell]:
-        """Each data set's cells, their averages, and the headline averages over strategies."""
-        singles = [[request] for request in requests]
+    def cells(self, statistics: list[Statistic], bootstrap: Bootstrap) -> Iterator[Cell]:
+        """Yield each data set's cells, their averages, and the averages over strategies."""
+        singles = [[statistic] for statistic in statistics]
         for dataset in self._references:
             yield from self._averages(dataset, [dataset], singles, bootstrap)
-        changes: dict[str, list[Request]] = {}
-        for request in requests:
-            if request.base is not None and _strategy(request.condition) in PAPER_STRATEGIES:
-                changes.setdefault(request.statistic, []).append(request)
+        changes: dict[str, list[Statistic]] = {}
+        for statistic in statistics:
+            if statistic.base is not None and _strategy(statistic.condition) in PAPER_STRATEGIES:
+                changes.setdefault(statistic.name, []).append(statistic)
         # Saliency has a stand-in even in the paper's config, so one average leaves it out.
         without_saliency = [
-            [request for request in part if _strategy(request.condition) != "saliency"]
+            [statistic for statistic in part if _strategy(statistic.condition) != "saliency"]
             for part in changes.values()
         ]
         parts = [*singles, *changes.values(), *without_saliency]
@@ -88,12 +90,12 @@ class Ious:
 
     def estimate(
         self,
-        requests: Sequence[Request],
+        statistics: Sequence[Statistic],
         combine: Callable[[np.ndarray], list[float]],
         bootstrap: Bootstrap,
         datasets: Sequence[str] = (),
     ) -> list[Estimate]:
-        """What `combine` makes of the requests' values, which it gets with a row for a data set."""
+        """Estimate what `combine` makes of the statistics, which it gets as a row per data set."""
         datasets = datasets or list(self._references)
         ious = self._ious[self._ious.index.isin(datasets, level="dataset")]
         objects = ious.index.to_frame(index=False)
@@ -102,37 +104,40 @@ class Ious:
         memberships = [(objects["dataset"] == dataset).to_numpy() for dataset in datasets]
 
         def of_dataset(rows: Rows) -> list[float]:
-            return [request(lambda condition: columns[condition][rows]) for request in requests]
+            return [
+                statistic(lambda condition: columns[condition][rows]) for statistic in statistics
+            ]
 
-        def statistics(rows: Rows) -> list[float]:
+        def combined(rows: Rows) -> list[float]:
             return combine(np.array([of_dataset(rows[belongs[rows]]) for belongs in memberships]))
 
-        return bootstrap.estimate(statistics, objects)
+        return bootstrap.estimate(combined, objects)
 
     def objects_with(self, condition: Condition, datasets: Sequence[str] = ()) -> pd.DataFrame:
+        """Return the keys of the objects that have an IoU under this condition."""
         values = self._ious.reindex(columns=[condition]).dropna()
         objects = values.index.to_frame(index=False)
         return objects[objects["dataset"].isin(datasets or list(self._references))]
 
     def _averages(
-        self, name: str, datasets: list[str], parts: Sequence[list[Request]], bootstrap: Bootstrap
+        self, name: str, datasets: list[str], parts: Sequence[list[Statistic]], bootstrap: Bootstrap
     ) -> Iterator[Cell]:
-        """One cell for each part: the mean of its requests over the data sets."""
-        requests = list(dict.fromkeys(request for part in parts for request in part))
-        positions = [[requests.index(request) for request in part] for part in parts]
+        """Yield a cell for each part: the mean of its statistics over the data sets."""
+        statistics = list(dict.fromkeys(statistic for part in parts for statistic in part))
+        positions = [[statistics.index(statistic) for statistic in part] for part in parts]
 
         def means(values: np.ndarray) -> list[float]:
             return [float(values.mean(axis=0)[indices].mean()) for indices in positions]
 
         clicks = "_or_".join(sorted({self._references[dataset] for dataset in datasets}))
-        estimates = self.estimate(requests, means, bootstrap, datasets)
+        estimates = self.estimate(statistics, means, bootstrap, datasets)
         for part, estimate in zip(parts, estimates, strict=True):
             used, keys = self.objects_with(part[0].condition, datasets), self._keys(part, clicks)
             yield cell(
                 restricted_to(estimate, used), self._rows(datasets, part), dataset=name, **keys
             )
 
-    def _keys(self, part: list[Request], clicks: str) -> dict[str, str]:
+    def _keys(self, part: list[Statistic], clicks: str) -> dict[str, str]:
         inclusion, exclusion, training = part[0].condition
         names = {CLICKS: clicks}
         if len(part) > 1:
@@ -149,17 +154,20 @@ class Ious:
             "model": self._model,
             "finetuned": str(training == "tuned").lower(),
             **{key: names.get(source, source) for key, source in sources.items()},
-            "statistic": part[0].statistic,
+            "statistic": part[0].name,
         }
 
-    def _rows(self, datasets: list[str], part: list[Request]) -> pd.DataFrame:
+    def _rows(self, datasets: list[str], part: list[Statistic]) -> pd.DataFrame:
         labels = self._labels[self._labels["dataset"].isin(datasets)]
         conditions = pd.MultiIndex.from_frame(labels[["inclusion", "exclusion", "training"]])
-        used = [each for request in part for each in (request.condition, request.base) if each]
+        used = [
+            each for statistic in part for each in (statistic.condition, statistic.base) if each
+        ]
         return labels[conditions.isin(used)]
 
 
-def alone(source: str) -> Condition:
+def unmixed(source: str) -> Condition:
+    """Return the condition in which one source places both kinds of point."""
     return source, source, ""
 
 
@@ -167,11 +175,12 @@ def _strategy(condition: Condition) -> str:
     return condition[1] if condition[0] == CLICKS else condition[0]
 
 
-def against_clicks(name: str) -> Request:
-    return Request("pct_change_vs_clicks", alone(name), alone(CLICKS))
+def change_from_clicks(name: str) -> Statistic:
+    """Return the percent change from the clicks to a strategy."""
+    return Statistic("pct_change_vs_clicks", unmixed(name), unmixed(CLICKS))
 
 
-def with_clicks(name: str, automated: str) -> Request:
-    """The change when a strategy keeps its `automated` points, and the clicks give the others."""
+def swap_change(name: str, automated: str) -> Statistic:
+    """Return the change when a strategy keeps its `automated` points, and clicks give the rest."""
     condition = (name, CLICKS, "") if automated == "inclusion" else (CLICKS, name, "")
-    return Request("pct_change_vs_table1", condition, alone(name))
+    return Statistic("pct_change_vs_table1", condition, unmixed(name))

@@ -1,4 +1,4 @@
-"""How well the 26 features predict a prompt's IoU, data set by data set."""
+"""Figure 4: how well 26 features predict a prompt's IoU, data set by data set."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -19,8 +19,8 @@ from samscope.core.seeds import stable_hash
 from samscope.core.stand_ins import merge_stand_ins, without_stand_in
 from samscope.core.table_files import read_table
 from samscope.measures.prompting_features import DATA_FEATURES, OF_COUNTS, PROMPT_FEATURES
-from samscope.papers.prompting.experiments.features import GUESSED_COUNTS
-from samscope.papers.prompting.results import Results
+from samscope.papers.prompting.inputs import GUESSED_COUNTS
+from samscope.papers.prompting.trials import Results
 from samscope.render.figures import Drawing, new_figure
 from samscope.render.labels import label
 from samscope.stats.cells import Cell, cell, to_table
@@ -46,17 +46,17 @@ class Regression:
 
     @property
     def needs_penalty(self) -> bool:
-        """With no more prompts than terms, least squares has no single answer."""
+        """Say whether least squares lacks a single answer, having no more prompts than terms."""
         terms = math.comb(len(self.features) + self.degree, self.degree)
         return (1 - _TEST_SHARE) * len(self.rows) <= terms
 
     @property
     def stand_ins(self) -> str:
         penalty = "a ridge penalty, for want of prompts" if self.needs_penalty else ""
-        return merge_stand_ins([_touching(self.rows, self.features), penalty])
+        return merge_stand_ins([_stand_ins_of(self.rows, self.features), penalty])
 
     def r_squared(self, bootstrap: Bootstrap, beside: str = "") -> list[Estimate]:
-        """Of IoU, and then of the column `beside` it and their difference, if one is named.
+        """Estimate R² for IoU, and then for any column `beside` it and their difference.
 
         Intervals resample the test images under one fit.
         """
@@ -70,18 +70,21 @@ class Regression:
             targets.append((test[name].to_numpy(), fit.predict(test[list(self.features)])))
 
         def statistics(rows: Rows) -> list[float]:
-            shares = [_explained(actual[rows], guessed[rows]) for actual, guessed in targets]
+            shares = [_r_squared(actual[rows], predicted[rows]) for actual, predicted in targets]
             return [*shares, shares[0] - shares[1]] if beside else shares
 
         return bootstrap.estimate(statistics, test)
 
 
-def predict_iou(results: Results, bootstrap: Bootstrap) -> pd.DataFrame:
+def fit_regressions(results: Results, bootstrap: Bootstrap) -> pd.DataFrame:
+    """Return the numbers of Figure 4 for every data set."""
     tables = map(read_table, track(results.features, "regressions"))
     return to_table(chain.from_iterable(fit_features(rows, bootstrap) for rows in tables))
 
 
 def fit_features(rows: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Cell]:
+    """Yield one data set's correlations, coefficients and held-out R²."""
+
     def result(estimate: Estimate, statistic: str, features: str, **keys: object) -> Cell:
         about = {"dataset": rows["dataset"].iloc[0], "model": rows["model"].iloc[0]}
         keys = {"degree": None, "split": None} | keys
@@ -89,7 +92,7 @@ def fit_features(rows: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Cell]:
 
     for name in FEATURES:
         correlation = _correlation(rows.dropna(subset=name), name, bootstrap)
-        yield result(correlation, "pearson_r", name) | {"stand_ins": _touching(rows, [name])}
+        yield result(correlation, "pearson_r", name) | {"stand_ins": _stand_ins_of(rows, [name])}
     for name, estimate in zip(FEATURES, _coefficients(rows), strict=True):
         yield result(estimate, "coefficient", name, degree=1)
     for degree, name, split in product((1, 2), FEATURE_SETS, ("row", "image")):
@@ -99,14 +102,14 @@ def fit_features(rows: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Cell]:
 
 
 def held_out(rows: pd.DataFrame, split: str, seed: int) -> np.ndarray:
-    """A fifth of the rows, as in the paper, or of the images, so that none can be memorised."""
+    """Mark a fifth of the rows, as the paper does, or of the images, so that none is memorised."""
     units = np.arange(len(rows)) if split == "row" else pd.factorize(rows["group"], sort=True)[0]
     order = np.random.default_rng(stable_hash(seed, "decoding")).permutation(units.max() + 1)
     return np.asarray(order[units] < max(round(_TEST_SHARE * len(order)), 1))
 
 
-def _touching(rows: pd.DataFrame, features: Sequence[str]) -> str:
-    """The rows' stand-ins, less the guessed counts unless one of these features uses them."""
+def _stand_ins_of(rows: pd.DataFrame, features: Sequence[str]) -> str:
+    """Return the rows' stand-ins, less the guessed counts unless a feature uses them."""
     labels = merge_stand_ins(rows["stand_ins"])
     return labels if set(features) & set(OF_COUNTS) else without_stand_in(labels, GUESSED_COUNTS)
 
@@ -117,7 +120,7 @@ def _correlation(rows: pd.DataFrame, feature: str, bootstrap: Bootstrap) -> Esti
 
 
 def _coefficients(rows: pd.DataFrame) -> list[Estimate]:
-    """In standard deviations of IoU for one of the feature, with all 26 in a linear fit."""
+    """Fit all 26 features linearly, and return their standardised coefficients."""
     if len(rows) <= (terms := len(FEATURES) + 1) or not rows["iou"].std():
         note = f"needs more training prompts than its {terms} terms"
         return [Estimate(n=len(rows), note=note)] * len(FEATURES)
@@ -129,10 +132,10 @@ def _coefficients(rows: pd.DataFrame) -> list[Estimate]:
     ]
 
 
-def _explained(actual: np.ndarray, guessed: np.ndarray) -> float:
+def _r_squared(actual: np.ndarray, predicted: np.ndarray) -> float:
     if len(actual) < MIN_N or np.ptp(actual) == 0:
         return math.nan
-    return float(1 - np.mean((guessed - actual) ** 2) / actual.var())
+    return float(1 - np.mean((predicted - actual) ** 2) / actual.var())
 
 
 def _fit(
@@ -142,7 +145,7 @@ def _fit(
     target: str = "iou",
     penalised: bool = False,
 ) -> Pipeline:
-    """An undefined feature takes its mean. Of equally good fits, the smallest is taken."""
+    """Fit a polynomial, in which an undefined feature takes its mean."""
     return make_pipeline(
         SimpleImputer(keep_empty_features=True),
         StandardScaler(),
@@ -152,6 +155,7 @@ def _fit(
 
 
 def draw_fits(table: pd.DataFrame) -> Drawing:
+    """Draw Figure 4: the correlations above, and the regressions' R² below."""
     count = table["dataset"].nunique()
     bars_height = 1.6 + 0.24 * count
     figure = new_figure(height=4.2 + bars_height)

@@ -1,4 +1,4 @@
-"""People who saw no mask, against the strategies and against each other."""
+"""Tables of clicks outside the paper's benchmark: crowd workers', and the count to a good mask."""
 
 from collections.abc import Iterator
 
@@ -9,16 +9,23 @@ from samscope.core.table_files import read_shards
 from samscope.datasets.object_set import OBJECT_KEY
 from samscope.datasets.public_datasets import ONCE
 from samscope.methods.scores import SELECTIONS, select
-from samscope.papers.prompting.inputs import HUMAN
-from samscope.papers.prompting.results import Results
+from samscope.methods.simulated_clicks import MOST_CLICKS
+from samscope.papers.prompting.inputs import GOALS, HUMAN, SCORED_AFTER
+from samscope.papers.prompting.trials import Results
 from samscope.stats.cells import Cell, cell
 from samscope.stats.estimates import Bootstrap
 
 _OBJECT = [*OBJECT_KEY, "group"]
+# For ViT-B on all 345 frames, from Liu, Cho, Bansal and Niethammer (SegNext, CVPR 2024).
+_PUBLISHED = {"clicks_90": 5.15, "clicks_95": 10.79, "iou_after_five": 0.909}
+_FRAMES = 345
 
 
-def against_people(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Each figure is a mean over an object's workers, and then over objects."""
+def compare_with_crowd(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    """Compare crowd workers who saw no mask with the strategies, and with each other.
+
+    Each figure is a mean over an object's workers, and then over objects.
+    """
     scores = read_shards(results.people, [*OBJECT_KEY, "annotator"])
     if scores.empty:
         raise InputError("prompting.people: nobody clicked on any of its objects.")
@@ -55,3 +62,22 @@ def against_people(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
             *["clicks_apart"] * (name == HUMAN),
         ):
             yield mean(by_object[column].mean(), name, "", column)
+
+
+def count_clicks(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    """Count the simulated clicks to each goal, as interactive-segmentation benchmarks do."""
+    steps = select(read_shards(results.refined, [*OBJECT_KEY, "step"]), "confident")
+    # A mask with no error left gets no more clicks, so its last IoU stands.
+    objects = steps[steps["step"] < SCORED_AFTER].groupby(OBJECT_KEY).last()
+    columns = {
+        name: (steps[steps["iou"] >= goal].groupby(OBJECT_KEY)["step"].min() + 1).reindex(
+            objects.index, fill_value=MOST_CLICKS
+        )
+        for name, goal in GOALS.items()
+    }
+    rows = objects.reset_index()
+    keys = {name: rows[name].iloc[0] for name in ("dataset", "model")}
+    published = _PUBLISHED if keys["model"] == "vit_b" and len(rows) == _FRAMES else {}
+    for name, values in (columns | {"iou_after_five": objects["iou"]}).items():
+        ours = cell(bootstrap.mean(values, rows), rows, **keys, statistic=name)
+        yield ours | {"published": published.get(name, float("nan"))}
