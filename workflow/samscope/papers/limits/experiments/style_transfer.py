@@ -52,6 +52,8 @@ class Style:
     """A texture's Gram matrices, computed once for all the images that take its style."""
 
     def __init__(self, network: StyleFeatures, texture: RGB, scale: float = 1) -> None:
+        # A Gram matrix sums over every pixel, and cuBLAS would add its partial sums in bf16.
+        torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
         self._network = network
         self._scale = scale
         self._texture = self._to_tensor(texture)
@@ -144,6 +146,20 @@ def _better(best: Transfer, latest: Transfer) -> Transfer:
     )
 
 
+def style_image(
+    style: Style, photo: RGB, alphas: Sequence[float], evaluations: int, batcher: Batcher
+) -> Arrays:
+    """Style one photo at every alpha, and return the 8-bit images with how each was reached."""
+    results = list(batcher.map(partial(style.transfer, photo, evaluations=evaluations), alphas))
+    images = torch.cat([(each.images * 255).round().byte() for each in results]).cpu().numpy()
+    return {
+        "images": images,
+        "iterations": torch.cat([each.iterations for each in results]).cpu().numpy(),
+        "pixel_change": np.abs(images.astype(int) - photo).mean(axis=(1, 2, 3)),
+        "balancing_alpha": np.full(len(alphas), style.balancing_alpha(photo)),
+    }
+
+
 def transfer_style(
     composites: Path,
     weights: Path,
@@ -169,17 +185,8 @@ def transfer_style(
     batcher = Batcher(len(levels))
 
     def style(composite: ImageRecord, texture: ImageRecord) -> Arrays:
-        target, photo = Style(network, texture.pixels(), dataset["style_scale"]), composite.pixels()
-        results = list(
-            batcher.map(partial(target.transfer, photo, evaluations=dataset["evaluations"]), levels)
-        )
-        images = torch.cat([(each.images * 255).round().byte() for each in results]).cpu().numpy()
-        return {
-            "images": images,
-            "iterations": torch.cat([each.iterations for each in results]).cpu().numpy(),
-            "pixel_change": np.abs(images.astype(int) - photo).mean(axis=(1, 2, 3)),
-            "balancing_alpha": np.full(len(levels), target.balancing_alpha(photo)),
-        }
+        target = Style(network, texture.pixels(), dataset["style_scale"])
+        return style_image(target, composite.pixels(), levels, dataset["evaluations"], batcher)
 
     rows = []
     with write_object_set(out, shard["dataset"]) as writer:
