@@ -10,11 +10,11 @@ from samscope.core.table_files import read_table, write_table
 from samscope.datasets.object_set import ImageRecord, Shard, read_object_set, write_object_set
 from samscope.methods.boundary_metrics import contour_scores, distance_to
 from samscope.methods.controls import convex_hull, filled_box, grown_truth
+from samscope.papers.limits.experiments.branching_shapes import draw_shapes, paint_shapes
 from samscope.papers.limits.experiments.controls import score_controls
 from samscope.papers.limits.results import Results
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap
-from samscope.synthesis.branching import compose_branching, draw_shapes
 from support.worlds import limits_world
 
 
@@ -122,9 +122,7 @@ def test_a_draw_paints_all_its_shapes_in_one_pair_of_textures(tmp_path):
                 ImageRecord("t", str(colour), "", 4, 4), np.full((4, 4, 3), colour, np.uint8), None
             )
     with write_object_set(tmp_path / "shapes", "shapes") as writer:
-        compose_branching(
-            read_object_set(tmp_path / "textures"), Shard("s"), writer, seed=0, draws=1
-        )
+        paint_shapes(read_object_set(tmp_path / "textures"), Shard("s"), writer, seed=0, draws=1)
     inside, outside, names = set(), set(), []
     for record in read_object_set(tmp_path / "shapes"):
         layers, red = sum(mask.astype(int) for _, mask in record.masks()), record.pixels()[..., 0]

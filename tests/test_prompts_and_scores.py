@@ -10,7 +10,7 @@ from samscope.core.table_files import read_table, write_table
 from samscope.datasets.object_set import ImageRecord, write_object_set
 from samscope.methods.box_prompts import box_with_points
 from samscope.methods.scores import OUTPUT_COLUMNS, count_pixels, select
-from samscope.papers.limits.experiments.synthetic_shapes import vote_masks
+from samscope.papers.limits.experiments.synthetic_trees import vote_masks
 from support.layouts import block, corner
 
 masks = arrays(bool, st.tuples(st.integers(1, 9), st.integers(1, 20))).filter(np.any)

@@ -17,9 +17,9 @@ from samscope.datasets.image_files import read_photo
 from samscope.models.resnet import ResNetStem
 from samscope.models.vgg import StyleFeatures
 from samscope.models.weights import find_weights
+from samscope.papers.limits.experiments.composites import alphas
 from samscope.papers.limits.experiments.lbfgs import BatchedLBFGS
 from samscope.papers.limits.experiments.style_transfer import Style
-from samscope.papers.limits.style_conditions import alphas
 from support.bf16 import fast_bf16
 from support.reference import read_reference_mask, reference_rows
 

@@ -98,7 +98,7 @@ def test_an_object_that_is_always_flagged_is_left_out_and_listed(tmp_path):
         *paths,
         weights=[tmp_path / "sd.json"],
         shard={"dataset": "styled"},
-        store=tmp_path,
+        cache_dir=tmp_path,
         seed=0,
         device="cpu",
     )

@@ -10,7 +10,7 @@ from samscope.datasets.object_set import (
     read_skipped,
     write_object_set,
 )
-from samscope.synthesis.trees import compose_trees, place_component
+from samscope.papers.limits.experiments.synthetic_trees import paint_trees, place_component
 from support.layouts import HEIGHT, WIDTH, block, corner
 
 SPECK = block(55, 80, 2, 2)
@@ -32,7 +32,7 @@ def compose(folder, colours, texture_pairs):
             "min_component": 50,
             "draw": "by_area",
         }
-        compose_trees(*sources, Shard("trees"), writer, **settings)
+        paint_trees(*sources, Shard("trees"), writer, **settings)
     return read_object_set(folder / "trees")
 
 

@@ -215,13 +215,13 @@ def test_the_remedies_table_tests_on_a_half_that_is_never_tuned_on(
         lambda _, examples, *rest: seen.update(x.record.image for x in examples) or {},
     )
     for labelled in (5, 10):
-        settings = {"prompt": "none", "labelled": labelled, "store": tmp_path, "seed": 0}
+        settings = {"prompt": "none", "labelled": labelled, "cache_dir": tmp_path, "seed": 0}
         evaluate_finetuning(
             [objects], [embedded], weights, tmp_path / f"{labelled}", **settings, device="cpu"
         )
     tested = set(read_table(tmp_path / "5")["image"])
     assert len(tested) == len(seen) == 5 and not tested & seen
-    results = Results({"remedies": ["images"]}, mended=[tmp_path / "5", tmp_path / "10"])
+    results = Results({"remedies": ["images"]}, finetuning=[tmp_path / "5", tmp_path / "10"])
     table = pd.DataFrame(ARTIFACTS["limits_remedies"].query(results, Bootstrap(20)))
     assert set(table["labelled"]) == {5} and table["value"].tolist()[-2:] == [0, 0]
 

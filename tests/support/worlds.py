@@ -6,11 +6,11 @@ import pandas as pd
 from samscope.core.table_files import write_csv, write_table
 from samscope.methods.scores import OUTPUT_COLUMNS
 from samscope.papers.artifacts import Table
+from samscope.papers.limits.experiments.branching_shapes import LENGTHS, WIDTHS
 from samscope.papers.prompting.inputs import PAPER_STRATEGIES
 from samscope.papers.prompting.tables.regressions import FEATURES
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.cells import read_cells, to_table
-from samscope.synthesis.branching import LENGTHS, WIDTHS
 
 SIGNS = {"true": 1, "false": -1, "hull": 1}
 

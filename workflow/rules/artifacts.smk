@@ -7,7 +7,7 @@ TARGETS = Targets(
         "scores": rules.score_boxes.output,
         "votes": rules.vote_masks.output,
         "controls": rules.score_controls.output,
-        "mended": rules.evaluate_finetuning.output,
+        "finetuning": rules.evaluate_finetuning.output,
         "composites": rules.compose_images.output,
         "transfers": rules.transfer_style.output.transfers,
         "trials": TRIALS,

@@ -75,7 +75,7 @@ rule compose_trees:
         runtime=growing(30),
     params:
         call=call(
-            "papers.limits.experiments.synthetic_shapes:compose_trees",
+            "papers.limits.experiments.synthetic_trees:compose_trees",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset(),
             seed=SEED,
@@ -103,7 +103,7 @@ rule compose_branching:
         runtime=growing(30),
     params:
         call=call(
-            "papers.limits.experiments.synthetic_shapes:compose_branching",
+            "papers.limits.experiments.branching_shapes:compose_branching",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset("draws"),
             seed=SEED,

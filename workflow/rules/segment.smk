@@ -69,7 +69,7 @@ rule vote_masks:
         mem_mb=growing(1000),
         runtime=growing(10),
     params:
-        call=call("papers.limits.experiments.synthetic_shapes:vote_masks"),
+        call=call("papers.limits.experiments.synthetic_trees:vote_masks"),
         files=named_files,
     shell:
         STEP
@@ -118,7 +118,7 @@ rule evaluate_finetuning:
     output:
         out=RESULTS / "remedies/{dataset}/{source}.parquet",
     log:
-        RESULTS / "logs/try_remedies/{dataset}/{source}.log",
+        RESULTS / "logs/evaluate_finetuning/{dataset}/{source}.log",
     wildcard_constraints:
         source=one_of(LABELLED),
     conda:
@@ -133,7 +133,7 @@ rule evaluate_finetuning:
             "papers.limits.experiments.finetuning:evaluate_finetuning",
             prompt=lambda wildcards: CONFIG["limits"]["remedies"][wildcards.dataset],
             labelled=lambda wildcards: int(wildcards.source),
-            store=STORE / "tuning",
+            cache_dir=STORE / "tuning",
             seed=SEED,
         ),
         files=named_files,

@@ -51,7 +51,7 @@ rule inpaint_backgrounds:
         call=call(
             "papers.limits.experiments.inpainting:inpaint_backgrounds",
             shard=PLAN.shard,
-            store=STORE / "backgrounds",
+            cache_dir=STORE / "backgrounds",
             seed=SEED,
         ),
         files=named_files,
@@ -59,14 +59,14 @@ rule inpaint_backgrounds:
         DEVICE_STEP
 
 
-rule fill_backgrounds:
+rule inpaint_biharmonic:
     """Remove each selected object from its photo, with the biharmonic stand-in."""
     input:
         selected=rules.select_objects.output,
     output:
         out=directory(RESULTS / "styling/{dataset}/{shard}/backgrounds"),
     log:
-        RESULTS / "logs/fill_backgrounds/{dataset}/{shard}.log",
+        RESULTS / "logs/inpaint_biharmonic/{dataset}/{shard}.log",
     wildcard_constraints:
         dataset=one_of(name for name in STYLED if name not in DIFFUSED),
     conda:
@@ -79,7 +79,7 @@ rule fill_backgrounds:
         call=call(
             "papers.limits.experiments.inpainting:inpaint_backgrounds",
             shard=PLAN.shard,
-            store=STORE / "backgrounds",
+            cache_dir=STORE / "backgrounds",
             seed=SEED,
         ),
         files=named_files,
@@ -160,7 +160,7 @@ rule transfer_style:
             dataset=PLAN.keys_of_dataset(
                 "evaluations", "extra_alpha", "intensities", "style_scale"
             ),
-            store=STORE / "styled",
+            cache_dir=STORE / "styled",
             precision=CONFIG["precision"],
         ),
         files=named_files,

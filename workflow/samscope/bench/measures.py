@@ -11,13 +11,13 @@ from torch.nn import functional
 
 from samscope.bench.timing import Comparison, Options, best_times
 from samscope.core.prompts import Prompt, draw_points
+from samscope.datasets.demo_scenes import blob, roads
 from samscope.measures.prompting_features import PromptDescriber, data_features
 from samscope.measures.registry import DOGD
 from samscope.measures.tree_likeness import sweep_tree_likeness
 from samscope.methods.registry import STRATEGIES
 from samscope.models.devices import resolve_precision
 from samscope.models.predictor import load_encoder
-from samscope.synthesis.demo_scenes import blob, roads
 
 _PROMPTS_PER_IMAGE = 39  # The paper's 234,590 over its 6,000.
 

@@ -16,8 +16,8 @@ from samscope.bench.timing import Comparison, Options, best_times
 from samscope.core.images import IMAGENET_MEAN, IMAGENET_STD, RGB
 from samscope.models.vgg import StyleFeatures
 from samscope.models.weights import find_weights
+from samscope.papers.limits.experiments.composites import alphas
 from samscope.papers.limits.experiments.style_transfer import STARTING_LOSS, Style
-from samscope.papers.limits.style_conditions import alphas
 
 # The side and the evaluations. A CPU would take an hour over the paper's.
 _SIZES = {"cpu": (128, 20), "cuda": (512, 320)}

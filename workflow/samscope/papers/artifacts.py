@@ -23,23 +23,24 @@ class Needs(Protocol):
     results: ClassVar[Lazy]
 
     def missing(self, config: Config) -> list[str]:
-        """The keys that the config would need for it."""
+        """List the keys that the config lacks for this artifact."""
 
     def datasets(self, config: Config) -> list[str]: ...
 
     def inputs(self, config: Config) -> dict[str, Selection]: ...
 
     def controls(self, config: Config) -> dict[str, Selection]:
-        """More inputs for its claims, which do without them if a bundle has none."""
+        """Return the inputs that only its claims read. They do without any that a bundle lacks."""
 
     def settings(self, config: Config) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
 class Artifact:
-    """`about` is its line in the list of targets and in Snakemake's report.
+    """A table or figure that the workflow can build.
 
-    `claims(results, table, bootstrap)` yields the scorecard's claims that rest on it.
+    `about` is its line in the list of targets and in Snakemake's report. `claims(results, table,
+    bootstrap)` yields the scorecard's claims that rest on it.
     """
 
     about: str
@@ -49,9 +50,9 @@ class Artifact:
 
 @dataclass(frozen=True)
 class Table(Artifact):
-    """`query(results, bootstrap)` yields its cells.
+    """A table whose cells `query(results, bootstrap)` yields.
 
-    They are set beside the published ones by every key but the `unmatched`.
+    The cells are set beside the published ones by every key but the `unmatched`.
     """
 
     query: Lazy
@@ -61,7 +62,7 @@ class Table(Artifact):
 
 @dataclass(frozen=True)
 class Plot(Artifact):
-    """`query(results, bootstrap)` gives a DataFrame, and `draw` makes a `Drawing` of that."""
+    """A plot that `draw` makes from the DataFrame that `query(results, bootstrap)` returns."""
 
     query: Lazy
     draw: Lazy
@@ -76,12 +77,12 @@ class Chart(Plot):
 
 @dataclass(frozen=True)
 class Gallery(Artifact):
-    """`draw(results)` gives a `Drawing` of example images."""
+    """A figure of example images, which `draw(results)` makes."""
 
     draw: Lazy
 
 
 def published_file(target: str) -> Path | None:
-    """Only a numbered table has one."""
+    """Return the file of the paper's own values, which only a numbered table has."""
     files = {path.stem.replace("table0", "table"): path for path in PUBLISHED.glob("*_table*.csv")}
     return files.get(target)

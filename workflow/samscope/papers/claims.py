@@ -1,15 +1,18 @@
-"""A paper's headline claim beside our result, and the verdicts on it."""
+"""The papers' claims beside our results, the verdicts on them, and the scorecard of both."""
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.papers.artifacts import published_file
-from samscope.stats.cells import read_cells
+from samscope.render.labels import label, number
+from samscope.render.tables import Grid, write_grids
+from samscope.stats.cells import VALUE_COLUMNS, read_cells
 from samscope.stats.estimates import Estimate
 
 Bounds: TypeAlias = tuple[float, float]
@@ -18,6 +21,11 @@ POSITIVE, NEGATIVE = (0, math.inf), (-math.inf, 0)
 _VERDICTS = ("fails", "undecided", "holds")
 # On the paper's own data, its figure has as much sampling error as ours. Their variances add.
 _BOTH_ERRORS = math.sqrt(2)
+_TITLES = [
+    *("Its text", "Its tables", "Ours", "n", "Against the paper"),
+    *("Measured fairly", "On this data", "Control", "Beyond the control"),
+]
+_FIRST_COLUMNS = ["paper", "claim", *VALUE_COLUMNS, "verdict", "stated", "description"]
 
 
 @dataclass(frozen=True)
@@ -31,10 +39,11 @@ class Control:
 
 @dataclass(frozen=True)
 class Claim:
-    """`stated` is what the paper's text says, and `published` what its own tables give.
+    """One claim of a paper, with our estimate of it.
 
-    The claim is true if the `estimate` lies within `bounds`. Where the paper's way to measure it
-    is flawed, a `fair` estimate is judged in its place.
+    `stated` is what the paper's text says, and `published` what its own tables give. The claim is
+    true if the `estimate` lies within `bounds`. Where the paper's way to measure it is flawed, a
+    `fair` estimate is judged in its place.
     """
 
     paper: str
@@ -50,7 +59,7 @@ class Claim:
 
     @property
     def verdict(self) -> str:
-        """Whether we get the paper's figure."""
+        """Say whether we get the paper's own figure."""
         if self.stand_ins:
             return "not comparable"
         if math.isnan(self.published):
@@ -69,28 +78,89 @@ class Claim:
 
     @property
     def holds(self) -> str:
-        """Whether it is true of this data, the paper's or not."""
+        """Say whether the claim is true of this data, the paper's or not."""
         return judge(self.judged, self.bounds)
 
     @property
     def beyond_control(self) -> str:
+        """Say whether the claim holds and the control's explanation is ruled out."""
         if self.control is None:
             return ""
         return min(self.holds, judge(self.control.margin, POSITIVE), key=_VERDICTS.index)
 
 
 def judge(estimate: Estimate, bounds: Bounds) -> str:
+    """Say whether all of the interval lies within the bounds, none of it, or a part."""
     if bounds[0] < estimate.ci_low and estimate.ci_high < bounds[1]:
         return "holds"
     return "fails" if estimate.ci_high <= bounds[0] or estimate.ci_low >= bounds[1] else "undecided"
 
 
 def stand_ins_of(labels: Collection[str], ours: set[object], papers: set[object]) -> str:
-    """Even the paper's own data gives another average, if some of it is left out."""
+    """Merge the labels, or say that an average covers only some of the paper's cells."""
     return merge_stand_ins(labels) or ("" if ours == papers else "only part of the paper's cells")
 
 
 def read_published(target: str) -> pd.DataFrame:
+    """Read the paper's own values for a numbered table."""
     path = published_file(target)
     assert path, f"{target} has no published table."
     return read_cells(path)
+
+
+def write_scorecard(claims: Sequence[Claim], csv: Path) -> None:
+    """Write the claims as CSV, Markdown and LaTeX, with one table for each paper."""
+    papers = dict.fromkeys(claim.paper for claim in claims)
+    grids = [_grid(paper, [claim for claim in claims if claim.paper == paper]) for paper in papers]
+    write_grids(pd.DataFrame(map(_record, claims)), grids, csv)
+
+
+def _record(claim: Claim) -> dict[str, Any]:
+    fields = {**vars(claim), **asdict(claim.estimate), "verdict": claim.verdict}
+    control = claim.control or Control("", math.nan, Estimate())
+    return {
+        **{name: fields[name] for name in _FIRST_COLUMNS},
+        **_with_bounds("judged", claim.judged),
+        "holds": claim.holds,
+        "control": control.name,
+        "control_value": control.value,
+        **_with_bounds("margin", control.margin),
+        "beyond_control": claim.beyond_control,
+    }
+
+
+def _with_bounds(name: str, estimate: Estimate) -> dict[str, float]:
+    return {name: estimate.value, f"{name}_low": estimate.ci_low, f"{name}_high": estimate.ci_high}
+
+
+def _grid(paper: str, claims: Sequence[Claim]) -> Grid:
+    notes = ["95% intervals are in brackets."]
+    reasons = {each.note for claim in claims for each in (claim.estimate, claim.judged)}
+    notes += [f"Note: {reason}." for reason in sorted(reasons) if reason]
+    if not all(claim.control for claim in claims):
+        notes.append("A claim has no control if it isn't about SAM, or if the results hold none.")
+    if stand_ins := merge_stand_ins(claim.stand_ins for claim in claims):
+        notes.append(f"Stand-ins, not the paper's: {stand_ins}.")
+    caption = f"The headline claims of the {paper} paper."
+    return Grid(caption, ["Claim"], [[title] for title in _TITLES], list(map(_row, claims)), notes)
+
+
+def _row(claim: Claim) -> list[str]:
+    control = claim.control
+    return [
+        claim.description,
+        claim.stated,
+        "" if math.isnan(claim.published) else number(claim.published),
+        _with_interval(claim.estimate),
+        str(claim.estimate.n),
+        claim.verdict,
+        _with_interval(claim.fair) if claim.fair else "",
+        claim.holds,
+        f"{label(control.name)}: {number(control.value)}" if control else "",
+        claim.beyond_control,
+    ]
+
+
+def _with_interval(estimate: Estimate) -> str:
+    interval = f" [{number(estimate.ci_low)}, {number(estimate.ci_high)}]"
+    return number(estimate.value) + ("" if math.isnan(estimate.ci_low) else interval)

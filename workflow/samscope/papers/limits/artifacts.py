@@ -14,7 +14,7 @@ from samscope.measures.registry import (
     TREE_LIKE_CPR,
 )
 from samscope.papers.artifacts import Artifact, Chart, Gallery, Plot, Table
-from samscope.papers.limits.inputs import Remedied, Rescored, Roles
+from samscope.papers.limits.inputs import FineTuned, Rescored, Roles
 from samscope.render.layout import Layout, Panel
 
 
@@ -254,7 +254,7 @@ LIMITS: dict[str, Artifact] = {
     ),
     "remedies": Table(
         "Untuned, tuned and no-SAM IoU, with 5, 10 and 20 labelled images.",
-        Remedied("remedies", models="first"),
+        FineTuned("remedies", models="first"),
         _here("tables.mean_iou:after_tuning"),
         Layout(
             "Mean IoU on the half of each data set that `samscope tune` never saw. The model "

@@ -20,8 +20,8 @@ from samscope.papers.claims import (
     read_published,
     stand_ins_of,
 )
+from samscope.papers.limits.experiments.composites import STRONGEST_ALPHA
 from samscope.papers.limits.results import Results
-from samscope.papers.limits.style_conditions import STRONGEST_ALPHA
 from samscope.papers.limits.tables.branching import with_conditions
 from samscope.render.labels import label
 from samscope.stats.correlation import GROUP_SIZE, RANK_STATISTICS, Ranker, kendall, spearman
@@ -41,6 +41,7 @@ _MODELS = ("vit_h", "vit_b")
 def mean_correlations(
     results: Results, _: pd.DataFrame, bootstrap: Bootstrap, name: str
 ) -> Iterator[Claim]:
+    """Yield the claims of Tables 1 to 3: each metric's mean correlation with IoU."""
     kind, stated = _STATED[name]
     outcomes, paper = (
         rows[~rows["dataset"].isin(_OUTLIERS.get(name, []))]
@@ -69,6 +70,7 @@ def mean_correlations(
 
 
 def agreement(results: Results, cells: pd.DataFrame, _: Bootstrap) -> Iterator[Claim]:
+    """Yield the claim of Table 11, that CPR and DoGD agree."""
     published = read_published("limits_table11")
     [ours], [theirs] = (
         rows.query("dataset == 'average' and statistic == 'pearson_r'").to_dict("records")
@@ -81,7 +83,7 @@ def agreement(results: Results, cells: pd.DataFrame, _: Bootstrap) -> Iterator[C
 
 
 def style_claims(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Claim]:
-    """Figure 8's."""
+    """Yield the claims of Figure 8, on the intensity of style transfer and on the composites."""
     outcomes = replace(results, textures=()).outcomes  # No texture network touches an IoU.
     rows = results.with_transfers(_papers_models(results, outcomes))
     rows = rows[rows["alpha"] <= STRONGEST_ALPHA]  # The paper claims nothing beyond its own.
@@ -111,7 +113,7 @@ def _paired(
     bounds: Bounds,
     bootstrap: Bootstrap,
 ) -> Claim:
-    """`contrast` names a column, and two of its values: each object's first less its second."""
+    """Estimate each object's change between two values of a column, which `contrast` names."""
     column, *levels = contrast
     scores = [name for name in ("iou", *CONTROLS) if name in rows]
     first, second = (
@@ -138,7 +140,7 @@ def _beside_controls(
     bootstrap: Bootstrap,
     is_biased: bool = False,
 ) -> tuple[Estimate, Control | None]:
-    """The statistic of the model's IoU, and its margin over the strongest control's."""
+    """Estimate the statistic of the model's IoU, and its margin over the strongest control's."""
     names, sign = [name for name in CONTROLS if name in rows], 1 if bounds == POSITIVE else -1
 
     def strengths(drawn: Rows) -> np.ndarray:
@@ -156,7 +158,7 @@ def _beside_controls(
 
 
 def _papers_models(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
-    """Their rows, if the run has any, so that adding a model moves no claim."""
+    """Keep the paper's models, if the run has any, so that adding a model moves no claim."""
     theirs = rows[rows["model"].isin(_MODELS)]
     return results.with_controls(theirs if len(theirs) else rows)
 

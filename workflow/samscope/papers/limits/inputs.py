@@ -23,6 +23,7 @@ LABELLED = ("5", "10", "20")
 
 
 def models_on(config: Config, dataset: str) -> list[str]:
+    """List the models that are scored on a data set."""
     only_on = config["limits"].get("only_on", {})
     return [name for name in config["limits"]["models"] if dataset in only_on.get(name, [dataset])]
 
@@ -123,8 +124,8 @@ class Rescored(Roles):
 
 
 @dataclass(frozen=True)
-class Remedied(Roles):
-    """The data sets under `limits.remedies`, each tuned on with each number of labelled images."""
+class FineTuned(Roles):
+    """The fine-tuning scores of each data set under `limits.remedies`."""
 
     def inputs(self, config: Config) -> dict[str, Selection]:
-        return {"mended": {"datasets": self.datasets(config), "sources": LABELLED}}
+        return {"finetuning": {"datasets": self.datasets(config), "sources": LABELLED}}

@@ -19,10 +19,11 @@ _SCORE_KEY = [*OBJECT_KEY, "model"]
 
 @dataclass(frozen=True)
 class Results:
-    """`roles` lists the data sets that play each part in the paper, such as `synthetic`.
+    """The input files of one artifact, and the tables that are read from them.
 
-    `miscast` names the data sets that are of another kind than the paper's in their role.
-    `unscored` has "model/dataset" for each model that is kept off a data set.
+    `roles` lists the data sets that play each part in the paper, such as `synthetic`. `miscast`
+    names the data sets that are of another kind than the paper's in their role. `unscored` has
+    "model/dataset" for each model that is kept off a data set.
     """
 
     roles: Mapping[str, Sequence[str]]
@@ -35,7 +36,7 @@ class Results:
     scores: Sequence[Path] = ()
     votes: Sequence[Path] = ()
     controls: Sequence[Path] = ()
-    mended: Sequence[Path] = ()
+    finetuning: Sequence[Path] = ()
     transfers: Sequence[Path] = ()
     object_sets: Sequence[Path] = ()
     composites: Sequence[Path] = ()
@@ -45,10 +46,11 @@ class Results:
         return self.playing(*self.roles)
 
     def playing(self, *roles: str) -> list[str]:
+        """List the data sets that play any of these roles."""
         return list(dict.fromkeys(name for role in roles for name in self.roles.get(role, ())))
 
     def models_on(self, *datasets: str) -> list[str]:
-        """Those that were scored on all of these."""
+        """List the models that were scored on all of these data sets."""
         return [
             model
             for model in self.models
@@ -57,7 +59,7 @@ class Results:
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
-        """Each data set with each model that was scored on it."""
+        """List each data set with each model that was scored on it."""
         return [(name, model) for name in self.datasets for model in self.models_on(name)]
 
     def is_synthetic(self, dataset: str) -> bool:
@@ -65,6 +67,7 @@ class Results:
 
     @cached_property
     def objects(self) -> pd.DataFrame:
+        """Read each object's measures."""
         objects = read_shards(self.shapes, OBJECT_KEY)
         for name in set(self.datasets) - set(objects["dataset"]):
             raise InputError(f"datasets.{name} has no usable object. skipped/{name}.csv says why.")
@@ -76,13 +79,13 @@ class Results:
 
     @cached_property
     def distinct_objects(self) -> pd.DataFrame:
-        """A synthetic shape once, not once for each pair of textures."""
+        """Return the objects, with a synthetic shape once for all its pairs of textures."""
         synthetic = self.objects["dataset"].map(self.is_synthetic)
         return self.objects[~(synthetic & self.objects.duplicated(["dataset", "object"]))]
 
     @cached_property
     def outcomes(self) -> pd.DataFrame:
-        """Each object with each model's result: the vote if synthetic, else the oracle's mask."""
+        """Join each object to each model's score: the vote's if synthetic, else the oracle's."""
         objects = self.objects
         parts = [read_shards(self.votes, _SCORE_KEY)] if self.votes else []
         if self.scores:
@@ -91,11 +94,11 @@ class Results:
 
     @cached_property
     def rescored(self) -> pd.DataFrame:
-        """Each object with each model's scores, and with each control's in a model's place."""
+        """Join each object to each model's scores, and to each control's in a model's place."""
         return join_objects(self.objects, read_shards(self.controls, _SCORE_KEY))
 
     def with_controls(self, outcomes: pd.DataFrame) -> pd.DataFrame:
-        """A column more for each control's IoU, unless these results lack some."""
+        """Add a column for each control's IoU, unless these results lack some."""
         if not self.controls:
             return outcomes
         ious = self.rescored.pivot(index=OBJECT_KEY, columns="model", values="iou")
@@ -107,7 +110,7 @@ class Results:
         return {(each.dataset, each.image): each for each in read_object_set(*self.object_sets)}
 
     def with_transfers(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Styled images' rows, with the condition of each and how its optimisation went."""
+        """Add each styled image's condition, and how its optimisation went."""
         return rows.merge(read_shards(self.transfers, OBJECT_KEY), on=OBJECT_KEY)
 
     def outcomes_of(self, dataset: str, model: str) -> pd.DataFrame:
@@ -115,7 +118,7 @@ class Results:
         return rows[(rows["dataset"] == dataset) & (rows["model"] == model)]
 
     def selected(self, selection: str) -> pd.DataFrame:
-        """Each object in each image, with the mask that `selection` takes and no vote."""
+        """Join each object in each image to the mask that `selection` takes, with no vote."""
         return join_objects(self.objects, select(read_shards(self.scores, _SCORE_KEY), selection))
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from samscope.core.errors import InputError
 from samscope.core.table_files import write_csv
 from samscope.papers.artifacts import Chart, Gallery, Plot, Table
+from samscope.papers.claims import write_scorecard
 from samscope.papers.registry import ARTIFACTS
-from samscope.papers.scorecard import write_scorecard
 from samscope.render.figures import save_figure
 from samscope.render.tables import write_result_table
 from samscope.stats.cells import read_cells, to_table

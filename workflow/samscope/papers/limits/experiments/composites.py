@@ -1,4 +1,7 @@
-"""Choosing the objects to style, and bringing each to a square of its own."""
+"""The style transfer experiment's conditions, objects and composites.
+
+Each object is cropped to a square, warped, and pasted on its inpainted background in three ways.
+"""
 
 import os
 from collections import Counter
@@ -25,13 +28,13 @@ from samscope.datasets.object_set import (
     read_object_set,
     write_object_set,
 )
-from samscope.papers.limits.style_conditions import PAPER_SIDE
 
 # Otherwise albumentations asks the network for its latest version when it is imported.
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
-import albumentations
-
+PAPER_SIDE = 512
+STRONGEST_ALPHA = 4000
+COMPOSITES = ("controlled", "altered", "mixed")
 _PAPER_COUNT = 484
 _MIN_SHARE, _MAX_SHARE = 0.05, 0.25
 
@@ -40,6 +43,16 @@ _Candidate: TypeAlias = tuple[ImageRecord, str]
 ATTEMPTS = 20
 _MIN_PIECE_SHARE = 0.125
 _SPECK_AREA = 63
+
+
+def alphas(intensities: int, extra: float | None = None) -> list[float]:
+    """Return the ratio of style weight to content weight at intensity 1, 2, and so on."""
+    papers = [float(alpha) for alpha in np.linspace(1, STRONGEST_ALPHA, intensities)]
+    return papers if extra is None else [*papers, float(extra)]
+
+
+def variant_name(composite: str, intensity: int) -> str:
+    return f"{composite}/{intensity}"
 
 
 def choose_objects(
@@ -51,6 +64,7 @@ def choose_objects(
     side: int,
     seed: int,
 ) -> None:
+    """Draw objects of the paper's sizes at random, and crop each photo to its centre square."""
     chosen = _in_drawing_order(list(_candidates(sources)), seed)[:count]
     if not chosen:
         raise InputError(
@@ -83,7 +97,7 @@ def _candidates(sources: Sequence[ImageRecord]) -> Iterator[_Candidate]:
 
 
 def _in_drawing_order(candidates: list[_Candidate], seed: int) -> list[_Candidate]:
-    """Random, but the sources take turns, and every photo gives one object before any gives two."""
+    """Shuffle so that sources take turns, and each photo gives one object before any gives two."""
     candidates.sort(key=lambda c: stable_hash(seed, c[0].dataset, c[0].image, c[1], "select"))
     taken: Counter[tuple[str, str | int]] = Counter()
     turns = []
@@ -101,8 +115,10 @@ def _centre_square(record: ImageRecord) -> tuple[slice, slice]:
     return slice(top, top + side), slice(left, left + side)
 
 
-def elastic(side: int) -> albumentations.ElasticTransform:
-    """Moves pixels by about 17 px at 512 px, and in proportion at other sizes."""
+def elastic(side: int) -> Any:
+    """Make the elastic warp, which moves pixels by about 17 px in an image of 512 px."""
+    import albumentations  # The `models` env has none, and imports this module.
+
     scale = side / PAPER_SIDE
     # Uniform noise is what albumentations 1.3 drew. Today's default is a third as strong.
     return albumentations.ElasticTransform(
@@ -111,7 +127,9 @@ def elastic(side: int) -> albumentations.ElasticTransform:
 
 
 def alter_shape(photo: RGB, mask: Mask, rng: np.random.Generator) -> tuple[RGB, Mask] | None:
-    """The warped photo and mask, centred where the object was. None if it always vanishes."""
+    """Warp a photo and its mask, and centre them on the object. Return None if it vanishes."""
+    import albumentations
+
     grid = albumentations.GridDistortion(num_steps=20, distort_limit=0.99, normalized=False, p=1)
     for seed in rng.integers(2**31, size=ATTEMPTS):
         warp = albumentations.Compose([elastic(len(mask)), grid], seed=int(seed))
@@ -126,7 +144,7 @@ def alter_shape(photo: RGB, mask: Mask, rng: np.random.Generator) -> tuple[RGB, 
 
 
 def _clean(mask: Mask) -> Mask:
-    """The largest piece, smoothed, without specks or pinholes."""
+    """Keep the largest piece, smoothed, without specks or pinholes."""
     labels, areas = label_components(mask)
     if not len(areas):
         return mask
@@ -149,7 +167,7 @@ def _centre(mask: Mask) -> np.ndarray:
 def compose(
     background: RGB, photo: RGB, mask: Mask, warped: RGB, warped_mask: Mask
 ) -> dict[str, tuple[RGB, Mask]]:
-    """Each composite with its true mask. `mixed` has the original shape and the warped texture."""
+    """Return each composite with its mask. `mixed` has the original shape and warped texture."""
     controlled = np.where(mask[..., None], photo, background)
     return {
         "controlled": (controlled, mask),
@@ -161,12 +179,14 @@ def compose(
 def select_objects(
     sources: list[Path], out: Path, *, shard: dict[str, Any], dataset: dict[str, Any], seed: int
 ) -> None:
+    """Write one shard of the objects to style."""
     part = Shard(**shard)
     with write_object_set(out, part.dataset) as writer:
         choose_objects(read_object_set(*sources), part, writer, **dataset, seed=seed)
 
 
 def alter_shapes(selected: Path, out: Path, *, shard: dict[str, Any], seed: int) -> None:
+    """Write the warped version of each selected object."""
     with write_object_set(out, shard["dataset"]) as writer:
         for record in track(read_object_set(selected), "warp"):
             [(name, mask)] = record.masks()
@@ -187,8 +207,8 @@ def compose_images(
     shard: dict[str, Any],
     seed: int,
 ) -> None:
-    """Each object's three composites, with its original, background and texture."""
-    if not (swatches := read_object_set(*textures)):
+    """Write each object's three composites, with its original, background and texture."""
+    if not (candidates := read_object_set(*textures)):
         raise InputError(f"datasets.{shard['dataset']}.textures has no usable image.")
     stages = {record.image: record for record in read_object_set(backgrounds, warped)}
     with write_object_set(out, shard["dataset"]) as writer:
@@ -200,8 +220,8 @@ def compose_images(
                 continue
             [(name, mask)] = original.masks()
             rng = derive_rng(seed, original.dataset, original.image, name, "texture")
-            swatch = swatches[rng.integers(len(swatches))]
-            texture = np.asarray(Image.fromarray(swatch.pixels()).resize(original.shape))
+            drawn = candidates[rng.integers(len(candidates))]
+            texture = np.asarray(Image.fromarray(drawn.pixels()).resize(original.shape))
             photo, empty = original.pixels(), background.pixels()
             images = compose(empty, photo, mask, altered.pixels(), altered.mask(name))
             images |= {
@@ -211,4 +231,4 @@ def compose_images(
             }
             source = replace(original, stand_ins=background.stand_ins)
             for variant, (pixels, ground_truth) in images.items():
-                writer.add(source.derive(variant, swatch.stand_ins), pixels, [(name, ground_truth)])
+                writer.add(source.derive(variant, drawn.stand_ins), pixels, [(name, ground_truth)])

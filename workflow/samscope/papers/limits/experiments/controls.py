@@ -18,7 +18,7 @@ _KEPT = [*OBJECT_KEY, "model", "stand_ins"]
 
 
 def score_controls(object_set: Path, scores: list[Path], out: Path) -> None:
-    """`scores` has each model's masks: the oracle's, or the votes on synthetic objects."""
+    """Score each model's masks in `scores`, and each control's mask, on the same objects."""
     parts = [read_table(path) for path in scores]
     scored = set(parts[0]["image"])
     records = {each.image: each for each in read_object_set(object_set) if each.image in scored}

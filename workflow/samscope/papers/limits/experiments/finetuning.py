@@ -1,4 +1,4 @@
-"""What tuning wins back on a hard data set, from a given number of labelled images."""
+"""The fine-tuning experiment: what a given number of labelled images gains on a data set."""
 
 from pathlib import Path
 
@@ -36,25 +36,23 @@ def evaluate_finetuning(
     *,
     prompt: str,
     labelled: int,
-    store: str,
+    cache_dir: str,
     seed: int,
     device: str,
 ) -> None:
-    """Half of the images are tested on, whatever the number that is labelled."""
+    """Tune on `labelled` images from one half of a data set, and score on the other half."""
     model, records = CachedSam.load(weights, embedded, device), read_object_set(*object_sets)
     groups = sorted({each.group for each in records}, key=lambda g: stable_hash(seed, g, "remedy"))
     pool, tested = groups[: len(groups) // 2], groups[len(groups) // 2 :]
     if len(pool) < max(labelled, MIN_N):
         write_table(out, pd.DataFrame(columns=_COLUMNS))
         return
-    workshop, training = (
-        Trainer(records, prompt, model, Cache(Path(store)), seed),
-        pool[:labelled],
-    )
-    remedy, *_ = workshop.tune(training)
-    about = {"model": model.name, "prompt": prompt, "labelled": labelled, "remedy": remedy}
+    trainer = Trainer(records, prompt, model, Cache(Path(cache_dir)), seed)
+    training = pool[:labelled]
+    method, *_ = trainer.tune(training)
+    about = {"model": model.name, "prompt": prompt, "labelled": labelled, "remedy": method}
     parts = [
-        workshop.trial(name, training, tested, FINAL_EFFORT).assign(**about, way=way)
-        for way, name in {UNTUNED: UNTUNED, TUNED: remedy, NO_SAM: NO_SAM}.items()
+        trainer.trial(name, training, tested, FINAL_EFFORT).assign(**about, way=way)
+        for way, name in {UNTUNED: UNTUNED, TUNED: method, NO_SAM: NO_SAM}.items()
     ]
     write_table(out, pd.concat(parts)[_COLUMNS])

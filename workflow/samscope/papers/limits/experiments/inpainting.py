@@ -1,4 +1,4 @@
-"""Removing an object from its photo."""
+"""Inpainting, which removes an object from its photo."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -16,9 +16,9 @@ from samscope.core.masks import Mask
 from samscope.core.messages import track
 from samscope.core.seeds import derive_rng
 from samscope.datasets.object_set import ImageRecord, read_object_set, write_object_set
-from samscope.papers.limits.style_conditions import PAPER_SIDE
+from samscope.papers.limits.experiments.composites import PAPER_SIDE
 
-# Part of every stored fill's key. Raise it whenever a change alters the fills.
+# Part of every cached background's key. Raise it whenever a change alters the backgrounds.
 INPAINTING_VERSION = 1
 ATTEMPTS = 4
 # Wide enough to take the object's fringe with it, and VOC's void band too.
@@ -29,6 +29,7 @@ Inpainter: TypeAlias = Callable[[RGB, Mask, int], RGB | None]
 
 
 def hole_around(mask: Mask) -> Mask:
+    """Return the region to inpaint: the mask with a margin."""
     radius = max(round(_MARGIN_AT_PAPER_SIDE * len(mask) / PAPER_SIDE), 1)
     return cv2.dilate(mask.astype(np.uint8), disk(radius)).astype(bool)
 
@@ -36,7 +37,10 @@ def hole_around(mask: Mask) -> Mask:
 def remove_object(
     photo: RGB, mask: Mask, inpaint: Inpainter, rng: np.random.Generator
 ) -> RGB | None:
-    """Only the hole is taken from the inpainter, since a diffusion model alters every pixel."""
+    """Inpaint the object, or return None if a safety filter refuses every attempt.
+
+    Only the hole is taken from the inpainter, since a diffusion model alters every pixel.
+    """
     hole = hole_around(mask)
     for seed in rng.integers(2**31, size=ATTEMPTS):
         if (filled := inpaint(photo, hole, int(seed))) is not None:
@@ -45,7 +49,7 @@ def remove_object(
 
 
 def biharmonic(photo: RGB, hole: Mask, seed: int) -> RGB:
-    """A smooth fill with no texture, which stands in for a diffusion model."""
+    """Fill the hole smoothly, with no texture. This stands in for a diffusion model."""
     filled = inpaint_biharmonic(photo, hole, channel_axis=-1)
     return np.asarray(np.rint(filled.clip(0, 1) * 255), np.uint8)
 
@@ -55,13 +59,14 @@ def inpaint_backgrounds(
     out: Path,
     *,
     shard: dict[str, Any],
-    store: str,
+    cache_dir: str,
     seed: int,
     weights: Sequence[Path] = (),
     device: str = "cpu",
 ) -> None:
+    """Write each selected object's background: by diffusion with `weights`, or else biharmonic."""
     load, identity, label = _diffusion(weights[0], device) if weights else _BIHARMONIC
-    fills, records = Cache(Path(store)), read_object_set(selected)
+    backgrounds, records = Cache(Path(cache_dir)), read_object_set(selected)
 
     def fill(record: ImageRecord) -> Arrays:
         [(name, mask)] = record.masks()
@@ -72,18 +77,18 @@ def inpaint_backgrounds(
     with write_object_set(out, shard["dataset"]) as writer:
         for record in track(records, "inpaint"):
             key = [INPAINTING_VERSION, record.content, identity, seed]
-            if filled := fills.arrays(key, partial(fill, record)):
+            if filled := backgrounds.arrays(key, partial(fill, record)):
                 writer.add(record.derive("background", label), filled["background"], masks=None)
             else:
                 writer.skip(record.image, f"the safety filter refused all {ATTEMPTS} fills")
-    print(f"Inpainted {fills.made} of {len(records)} images.")
+    print(f"Inpainted {backgrounds.made} of {len(records)} images.")
 
 
 _BIHARMONIC = (lambda: biharmonic), "biharmonic", "biharmonic fill"
 
 
 def _diffusion(weights: Path, device: str) -> tuple[Callable[[], Inpainter], str, str]:
-    """A loader of the pipeline, its weights' hash and its label."""
+    """Return a loader of the pipeline, its weights' hash and its label."""
     # The stand-in shouldn't have to wait for these imports.
     from samscope.models.devices import resolve_device
     from samscope.models.stable_diffusion import DiffusionInpainter

@@ -15,9 +15,9 @@ _MIN_DESCENT = 1e-9
 
 
 class BatchedLBFGS:
-    """`first_step` sets the mean size of the first step's elements, in place of PyTorch's rule.
+    """The optimiser's history of steps (s) and of the changes of gradient that they brought (y).
 
-    In the names below, s is a step, and y the change of gradient that it brought.
+    `first_step` sets the mean size of the first step's elements, in place of PyTorch's rule.
     """
 
     def __init__(
@@ -34,7 +34,7 @@ class BatchedLBFGS:
         self._last: tuple[Tensor, Tensor] | None = None
 
     def step(self, gradient: Tensor) -> Tensor:
-        """The (B, n) step to add, which is zero for a problem that has stopped."""
+        """Return the (B, n) step to add, which is zero for a problem that has stopped."""
         if self._last is None:
             direction = -gradient
             step = direction / gradient.abs().sum(dim=1, keepdim=True).clamp(min=1)
@@ -74,7 +74,7 @@ class BatchedLBFGS:
         return -(self._scale.to(pairs.dtype) * gradient[:, None] + correction)[:, 0]
 
     def _weights(self, products: Tensor, with_gradient: Tensor) -> Tensor:
-        """How much of each s and y the inverse Hessian adds to the scaled gradient."""
+        """Compute how much of each s and y the inverse Hessian adds to the scaled gradient."""
         sy, yy = products.unbind(2)
         sg, yg = with_gradient.split(1, dim=2)
         curvature = sy.diagonal(dim1=1, dim2=2)

@@ -23,10 +23,10 @@ from samscope.datasets.object_set import OBJECT_KEY, ImageRecord, read_variants,
 from samscope.models.devices import Batcher, exact_fp32, resolve_device, resolve_precision
 from samscope.models.vgg import StyleFeatures
 from samscope.models.weights import Weights
+from samscope.papers.limits.experiments.composites import COMPOSITES, alphas, variant_name
 from samscope.papers.limits.experiments.lbfgs import HISTORY, BatchedLBFGS
-from samscope.papers.limits.style_conditions import COMPOSITES, alphas, variant_name
 
-# Part of every stored image's key. Raise it whenever a change alters the images.
+# Part of every cached image's key. Raise it whenever a change alters the images.
 STYLE_VERSION = 1
 # The paper's weights sum to 1, which leaves gradients under L-BFGS's absolute tolerances, so that
 # an image may never move. Each loss is scaled to start here instead. Its minimum stays put.
@@ -40,7 +40,7 @@ _MEASURES = ["composite", "intensity", "alpha", "iterations", "pixel_change", "b
 
 @dataclass(frozen=True)
 class Transfer:
-    """For each alpha, the (H, W, 3) iterate of lowest finite loss, and how it was reached."""
+    """The result for each alpha: the (H, W, 3) iterate of lowest loss, and how it was reached."""
 
     images: Tensor
     loss: Tensor
@@ -62,6 +62,7 @@ class Style:
 
     @exact_fp32()
     def transfer(self, photo: RGB, alphas: Sequence[float], evaluations: int) -> Transfer:
+        """Optimise one copy of the photo for each alpha, in one batch."""
         content = self._to_tensor(photo)
         target = self._layers(content)[_CONTENT_LAYER]
         alpha = content.new_tensor(alphas)
@@ -88,7 +89,7 @@ class Style:
 
     @exact_fp32()
     def balancing_alpha(self, photo: RGB) -> float:
-        """The alpha at which style and content pull equally hard, halfway from photo to texture."""
+        """Find the alpha at which both losses pull equally, halfway from photo to texture."""
         content = self._to_tensor(photo)
         halfway = ((content + self._texture) / 2).requires_grad_()
         losses = self._losses(halfway, self._layers(content)[_CONTENT_LAYER])
@@ -168,10 +169,11 @@ def transfer_style(
     *,
     shard: dict[str, Any],
     dataset: dict[str, Any],
-    store: str,
+    cache_dir: str,
     device: str,
     precision: str,
 ) -> None:
+    """Write each composite at every intensity, and a table of how each optimisation went."""
     model, hardware = Weights.from_record(weights), resolve_device(device)
     precision = resolve_precision(precision, hardware)
     network = StyleFeatures(model, hardware, precision)
@@ -180,7 +182,7 @@ def transfer_style(
         departure("evaluations", dataset["evaluations"], 320),
         departure("intensities", dataset["intensities"], 8),
     ]
-    styled, objects = Cache(Path(store)), read_variants(composites).values()
+    styled, objects = Cache(Path(cache_dir)), read_variants(composites).values()
     levels = alphas(dataset["intensities"], dataset.get("extra_alpha"))
     batcher = Batcher(len(levels))
 

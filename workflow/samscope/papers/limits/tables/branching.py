@@ -1,16 +1,16 @@
-"""Is it branching that SAM fails on, or thinness? The branching shapes' table and figure."""
+"""The table and figure of the branching shapes, which vary width and branching apart."""
 
 from collections.abc import Iterator
 from itertools import product
 
 import pandas as pd
 
+from samscope.papers.limits.experiments.branching_shapes import LENGTHS, WIDTHS
 from samscope.papers.limits.results import Results
 from samscope.render.figures import COLOURS, MARKERS, Drawing, new_figure
 from samscope.render.labels import label
 from samscope.stats.cells import Cell, cell, to_table
 from samscope.stats.estimates import Bootstrap
-from samscope.synthesis.branching import LENGTHS, WIDTHS
 
 _SHAPES = ("bar", "winding", "tree")
 _STATISTICS = {"miou": "iou", "contour_f": "contour_f"}
@@ -26,11 +26,13 @@ _EFFECTS = {
 
 
 def with_conditions(rows: pd.DataFrame) -> pd.DataFrame:
+    """Add the shape, width and length that each object's name holds."""
     shape, width, length = (rows["object"].str.split("/").str[part] for part in range(3))
     return rows.assign(shape=shape, width=width.astype(int), length=length.astype(int))
 
 
 def by_shape(results: Results, bootstrap: Bootstrap) -> pd.DataFrame:
+    """Tabulate the mean scores of each shape, and the paired effect of each change."""
     return to_table(_cells(results, bootstrap))
 
 
@@ -63,6 +65,7 @@ def _cells(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
 
 
 def draw_by_width(table: pd.DataFrame) -> Drawing:
+    """Plot each shape's scores against its width."""
     models = table["model"].unique()
     figure = new_figure(height=0.4 + 1.9 * len(models))
     grid = figure.subplots(len(models), 4, sharex=True, sharey=True, squeeze=False)

@@ -1,4 +1,4 @@
-"""The Limits paper's numbered tables, and its search for the metrics' settings."""
+"""The Limits paper's correlation tables and scatter plots, and the search for the settings."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -52,7 +52,7 @@ _ROLE_TITLES = {
 def correlations(
     results: Results, bootstrap: Bootstrap, settings: Sequence[Setting]
 ) -> Iterator[Cell]:
-    """Tables 1 to 10. Real objects are averaged in fives, and synthetic ones aren't."""
+    """Yield the cells of Tables 1 to 10. Only real objects are averaged in fives."""
     cells = list(product(settings, _by_model(results)))
     for setting, (dataset, model) in track(cells, "correlations"):
         rows = results.outcomes_of(dataset, model)
@@ -68,7 +68,7 @@ def _by_model(results: Results) -> list[tuple[str, str]]:
 
 
 def separability_checked(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Table 3, with what shows how much of a training accuracy is overfitting."""
+    """Yield the cells of Table 3, and the same for the cross-validated score."""
     yield from correlations(results, bootstrap, [SEPARABILITY])
     for dataset, model in _by_model(results):
         outcomes = results.outcomes_of(dataset, model)
@@ -82,7 +82,7 @@ def separability_checked(results: Results, bootstrap: Bootstrap) -> Iterator[Cel
 
 
 def metric_agreement(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Table 11: CPR against DoGD, on each data set, on the instance sets pooled, and on average."""
+    """Yield the cells of Table 11: CPR against DoGD on each data set, and on average."""
     objects = results.distinct_objects.dropna(subset=[CPR.column, DOGD.column])
     columns = {name: [name] for name in results.datasets}
     if len(instances := list(results.roles.get("instances", ()))) > 1:
@@ -143,6 +143,7 @@ def _grouped_p_value(outcomes: pd.DataFrame, column: str) -> float:
 
 
 def beside_controls(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    """Yield each correlation for each model and each control, with their differences."""
     shapes = replace(results, textures=())
     work = [(shapes, *each) for each in product(_columns(results, _TREE_ROLES), (CPR, DOGD))]
     if results.textures:
@@ -152,7 +153,7 @@ def beside_controls(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
 
 
 def _columns(results: Results, roles: Sequence[str]) -> list[list[str]]:
-    """Each data set, and then the real ones pooled, since one alone may span too little."""
+    """List each data set, and then the real ones pooled, since one alone may span too little."""
     names = results.playing(*roles)
     real = [name for name in names if not results.is_synthetic(name)]
     return [[name] for name in names] + [real] * (len(real) > 1)
@@ -161,7 +162,7 @@ def _columns(results: Results, roles: Sequence[str]) -> list[list[str]]:
 def _cells(
     results: Results, members: Sequence[str], setting: Setting, bootstrap: Bootstrap
 ) -> Iterator[Cell]:
-    """A cell with both a model and a control is the model's correlation less the control's."""
+    """Yield one metric's cells. A cell with a model and a control holds their difference."""
     dataset, models = _POOLED if len(members) > 1 else members[0], results.models_on(*members)
     rows = results.rescored[results.rescored["dataset"].isin(members)]
     names, defined = [*models, *CONTROLS], rows.dropna(subset=setting.column)
@@ -209,7 +210,7 @@ def _with_differences(
 
 
 def iou_against(results: Results, _: Bootstrap, settings: Sequence[Setting]) -> pd.DataFrame:
-    """The points that the tables correlate: synthetic objects, or real ones in groups of five."""
+    """List the points that the tables correlate: synthetic objects, or real ones in fives."""
     parts = []
     for model, setting, role in product(results.models, settings, results.roles):
         for series, rows in _series(results, role, results.outcomes.query("model == @model")):
@@ -225,6 +226,7 @@ def iou_against(results: Results, _: Bootstrap, settings: Sequence[Setting]) -> 
 
 
 def dogd_against_cpr(results: Results, _: Bootstrap) -> pd.DataFrame:
+    """List each object's CPR and DoGD as the points of a plot."""
     objects = results.distinct_objects.dropna(subset=[CPR.column, DOGD.column])
     parts = []
     for role in results.roles:
@@ -245,7 +247,7 @@ def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _series(results: Results, role: str, rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Each data set, or each source of a synthetic one."""
+    """Yield the rows of each data set, or of each source of a synthetic one."""
     for dataset in results.roles[role]:
         for origin, series in rows[rows["dataset"] == dataset].groupby("origin"):
             yield str(origin) or dataset, series

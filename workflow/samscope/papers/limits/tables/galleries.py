@@ -11,8 +11,8 @@ from samscope.core.errors import InputError
 from samscope.core.masks import Mask, bounding_box, box_slices, decode_rle
 from samscope.datasets.object_set import ImageRecord, read_variants
 from samscope.measures.registry import CPR, DOGD, SEPARABILITY
+from samscope.papers.limits.experiments.composites import COMPOSITES, alphas, variant_name
 from samscope.papers.limits.results import Results
-from samscope.papers.limits.style_conditions import COMPOSITES, alphas, variant_name
 from samscope.render.figures import Drawing
 from samscope.render.galleries import ERROR_KEY, Tile, error_tile, gallery, mask_tile, photo_tile
 from samscope.render.labels import label
@@ -22,7 +22,7 @@ Variants: TypeAlias = Mapping[str, ImageRecord]
 
 
 def failures(results: Results) -> Drawing:
-    """Figure 1: tree-like objects on the left, and hardly separable ones on the right."""
+    """Draw Figure 1: tree-like objects on the left, and hardly separable ones on the right."""
     left = _quantiles(_of_role(results, "detailed", results.outcomes), CPR.column, [1, 0.9, 0.8])
     instances = _of_role(results, "instances", results.outcomes)
     right = _quantiles(instances, SEPARABILITY.column, [0, 0.1, 0.2])
@@ -38,7 +38,7 @@ def failures(results: Results) -> Drawing:
 
 
 def sources(results: Results) -> Drawing:
-    """Figure 2: photos and masks of the sets that the synthetic shapes come from."""
+    """Draw Figure 2: photos and masks of the sets that the synthetic shapes come from."""
     rows, shown = [], []
     for dataset in results.datasets:
         objects = results.objects[results.objects["dataset"] == dataset]
@@ -65,7 +65,7 @@ def sources(results: Results) -> Drawing:
 
 
 def by_tree_likeness(results: Results) -> Drawing:
-    """Figure 3: synthetic objects from the least tree-like to the most."""
+    """Draw Figure 3: synthetic objects from the least tree-like to the most."""
     shown = _quantiles(results.outcomes, CPR.column, np.linspace(0, 1, 6).tolist())
     columns = [
         _triptych(row, results, f"CPR {row[CPR.column]:.2f}\nDoGD {row[DOGD.column]:.3f}")
@@ -76,7 +76,7 @@ def by_tree_likeness(results: Results) -> Drawing:
 
 
 def by_separability(results: Results) -> Drawing:
-    """Figure 9: a hardly, a typically and a highly separable object of each data set."""
+    """Draw Figure 9: a hardly, a typically and a highly separable object of each data set."""
     strips, shown = [], []
     for dataset in results.datasets:
         objects = results.objects[results.objects["dataset"] == dataset]
@@ -93,7 +93,7 @@ def by_separability(results: Results) -> Drawing:
 
 
 def texture_variants(results: Results) -> Drawing:
-    """Figure 12: the images that vote on an object, and its mask."""
+    """Draw Figure 12: the images that vote on an object, and its mask."""
     shown = _quantiles(results.distinct_objects, CPR.column, [0, 1 / 3, 2 / 3, 1])
     rows = []
     for name in shown["object"]:
@@ -118,7 +118,7 @@ def _quantiles(rows: pd.DataFrame, column: str, quantiles: Sequence[float]) -> p
 
 
 def _triptych(row: Mapping[Any, Any], results: Results, title: str) -> list[Tile]:
-    """An object's photo, mask and prediction, cropped to a square around it."""
+    """Draw an object's photo, mask and prediction, cropped to a square around it."""
     record = results.records[row["dataset"], row["image"]]
     ground_truth, predicted = record.mask(row["object"]), decode_rle(row["mask"], record.shape)
     if (void := record.void()) is not None:
@@ -142,7 +142,7 @@ def _triptych_gallery(columns: list[list[Tile]], results: Results) -> Figure:
 
 
 def stages(results: Results) -> Drawing:
-    """Figure 6: one object through every stage."""
+    """Draw Figure 6: one object through every stage."""
     images, *_ = objects = _objects(results)
     strongest = _intensities(images)
     rows = [
@@ -159,7 +159,7 @@ def stages(results: Results) -> Drawing:
 
 
 def intensities(results: Results) -> Drawing:
-    """Figure 7: one object at every intensity."""
+    """Draw Figure 7: one object at every intensity."""
     images, *_ = objects = _objects(results)
     shown, extra = COMPOSITES[:2], results.extra_alpha
     levels = alphas(_intensities(images) - bool(extra), extra)
@@ -175,7 +175,7 @@ def intensities(results: Results) -> Drawing:
 
 
 def more_examples(results: Results) -> Drawing:
-    """Figure 11: a row of stages for each of several objects."""
+    """Draw Figure 11: a row of stages for each of several objects."""
     objects = _objects(results)
     strongest = _intensities(objects[0])
     columns = {name: label(name) for name in ("original", "background", *COMPOSITES, "texture")}

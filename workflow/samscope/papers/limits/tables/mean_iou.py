@@ -1,4 +1,4 @@
-"""How each model does on real objects of each kind, and on each data set."""
+"""Tables of mean IoU: for each kind of real object, and after fine-tuning."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,10 @@ from samscope.stats.estimates import Bootstrap
 
 
 def by_kind(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Where texture isn't measured, no object counts as one of low contrast."""
+    """Yield the mean scores of each kind of object and of each data set.
+
+    Where texture isn't measured, no object counts as one of low contrast.
+    """
     scores = replace(results, textures=()).rescored.assign(**{SEPARABILITY.column: np.nan})
     if results.textures:
         textures = read_shards(results.textures, OBJECT_KEY)[[*OBJECT_KEY, SEPARABILITY.column]]
@@ -45,7 +48,8 @@ def _scores(rows: pd.DataFrame, of_first_model: pd.DataFrame) -> dict[str, pd.Se
 
 
 def after_tuning(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    scores = read_shards(results.mended, OBJECT_KEY)
+    """Yield the mean IoU of the untuned model, the tuned one and the one without SAM."""
+    scores = read_shards(results.finetuning, OBJECT_KEY)
     if scores.empty:
         raise InputError(
             "limits.remedies: no data set has the 10 images that the smallest try needs."

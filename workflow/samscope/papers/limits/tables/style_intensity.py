@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from samscope.papers.limits.experiments.composites import COMPOSITES, STRONGEST_ALPHA
 from samscope.papers.limits.results import Results
-from samscope.papers.limits.style_conditions import COMPOSITES, STRONGEST_ALPHA
 from samscope.papers.limits.tables.correlations import SEPARABILITY_MEANS
 from samscope.render.figures import MARKERS, Drawing, new_figure
 from samscope.render.labels import label
@@ -21,6 +21,7 @@ _OF_IMAGES = {
 
 
 def by_intensity(results: Results, bootstrap: Bootstrap) -> pd.DataFrame:
+    """Tabulate each composite's separability and IoU at each intensity."""
     return to_table(_cells(results, bootstrap))
 
 
@@ -48,6 +49,7 @@ def _cells(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
 
 
 def draw_curves(table: pd.DataFrame) -> Drawing:
+    """Plot separability and each model's IoU against the intensity."""
     shown = table[table["statistic"].isin(["separability", "miou"])]
     panels = shown.groupby(["statistic", "model"], sort=False)
     strongest = shown["alpha"].astype(float).max()

@@ -14,7 +14,7 @@ from samscope.stats.estimates import Bootstrap, Estimate, Rows, mean_of_enough
 
 
 def iou_by_source(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Section 2.1: are shapes from retinas harder than shapes from roads?"""
+    """Compare IoU on shapes from retinas and from roads, as the paper's section 2.1 does."""
     [dataset] = results.datasets
     for model in results.models:
         # Each source is resampled by itself.
@@ -43,7 +43,7 @@ def _difference(outcomes: pd.DataFrame, first: str, bootstrap: Bootstrap) -> Est
 
 
 def oversegmentation(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Do failures on tree-like objects add more pixels than they miss?"""
+    """Count the failures that add more pixels than they miss, for tree-like and other objects."""
     for dataset, model in results.pairs:
         outcomes = results.outcomes_of(dataset, model)
         is_tree = outcomes[CPR.column] >= TREE_LIKE_CPR
@@ -65,7 +65,7 @@ def oversegmentation(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
 
 
 def mask_choice(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Mean IoU under each way to choose among SAM's masks. Only the oracle sees the truth."""
+    """Yield the mean IoU under each way to choose among SAM's masks."""
     for selection in SELECTIONS:
         chosen = results.selected(selection)
         for dataset, model in results.pairs:

@@ -1,4 +1,4 @@
-"""The demo's data sets, made from the pictures that come with scikit-image."""
+"""The demo's data sets, made from the images that come with scikit-image."""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -26,6 +26,7 @@ _Drawing: TypeAlias = tuple[RGB | None, list[tuple[str, Mask]] | None]
 def generate_demo_set(
     settings: Mapping[str, Any], shard: Shard, seed: int, writer: ObjectSetWriter
 ) -> None:
+    """Draw the images of one shard of a demo data set."""
     label = f"{shard.dataset} (generated)"
     for number in range(settings["count"]):
         name = f"{number:03d}"
@@ -46,7 +47,7 @@ def _draw_texture(settings: Mapping[str, Any], rng: Generator) -> _Drawing:
 
 
 def _draw_scene(settings: Mapping[str, Any], rng: Generator) -> _Drawing:
-    """One object in each cell of a grid. Low contrast lets the photo behind show through."""
+    """Draw an object in each cell of a grid. At low contrast, the photo shows through it."""
     shape = _SCENE_SHAPE
     cell = np.floor_divide(shape, settings["grid"])
     scene = _random_crop(rng.choice(_PHOTOS), shape, rng).astype(float)
@@ -91,7 +92,7 @@ def _bundled(name: str) -> Image.Image:
 
 
 def vessels(side: int, rng: Generator) -> Mask:
-    """A tree whose branches fork and taper, from a stout fork to a fine thicket."""
+    """Draw a tree whose branches fork and taper, from a stout fork to a fine thicket."""
     canvas = np.zeros((side, side), np.uint8)
     depth = int(rng.integers(2, 8))
 
@@ -111,7 +112,7 @@ def vessels(side: int, rng: Generator) -> Mask:
 
 
 def roads(side: int, rng: Generator) -> Mask:
-    """Crossing streets of one width, from a single junction to a town's grid."""
+    """Draw crossing streets of one width, from a single junction to a town's grid."""
     canvas = np.zeros((side, side), np.uint8)
     count = int(rng.integers(1, 6))
     width = side * rng.uniform(0.08, 0.16) / count**2
@@ -123,12 +124,12 @@ def roads(side: int, rng: Generator) -> Mask:
 
 
 def blob(side: int, rng: Generator) -> Mask:
-    """A smooth, lobed patch."""
+    """Draw a smooth, lobed patch."""
     return _radius(side) < _outline(side, rng)
 
 
 def ring(side: int, rng: Generator) -> Mask:
-    """A blob's rim, thick or thin."""
+    """Draw a blob's rim, thick or thin."""
     relative = _radius(side) / _outline(side, rng)
     return np.asarray((relative < 1) & (relative > rng.uniform(0.4, 0.9)))
 

@@ -1,22 +1,42 @@
-"""The synthetic tree-like images: one shape, painted with several pairs of textures."""
+"""The synthetic tree-like objects: their images in several pairs of textures, and the vote."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from samscope.core.errors import InputError
 from samscope.core.images import RGB
-from samscope.core.masks import Mask, crop_to_object, label_components, resize_mask
+from samscope.core.masks import (
+    Mask,
+    crop_to_object,
+    decode_rle,
+    encode_rle,
+    label_components,
+    resize_mask,
+)
 from samscope.core.messages import track
 from samscope.core.seeds import derive_rng
 from samscope.core.stand_ins import departure, merge_stand_ins
-from samscope.datasets.object_set import ImageRecord, ObjectSetWriter, Shard
+from samscope.core.table_files import read_table, write_table
+from samscope.datasets.object_set import (
+    OBJECT_KEY,
+    ImageRecord,
+    ObjectSetWriter,
+    Shard,
+    read_object_set,
+    write_object_set,
+)
+from samscope.methods.scores import COUNTS, count_pixels, iou_of
 
 CANVAS_SIDE = 1024
 OBJECT_SIDE = 512
 _PAPER_TEXTURE_PAIRS = 7
+_KEPT = [*OBJECT_KEY, "prompt", "model", "stand_ins"]
 
 
 def place_component(
@@ -40,7 +60,7 @@ def place_component(
     return canvas
 
 
-def compose_trees(
+def paint_trees(
     sources: Sequence[ImageRecord],
     textures: Sequence[ImageRecord],
     shard: Shard,
@@ -51,6 +71,7 @@ def compose_trees(
     min_component: int,
     draw: str,
 ) -> None:
+    """Draw a shape from each source mask of the shard, and paint it in each pair of textures."""
     if len(textures) * (len(textures) - 1) < texture_pairs:
         raise InputError(
             f"datasets.{shard.dataset}.texture_pairs is {texture_pairs}, "
@@ -93,6 +114,8 @@ def _distinct_pairs(choices: int, count: int, rng: np.random.Generator) -> list[
 
 
 def texture_loader(textures: Sequence[ImageRecord]) -> Callable[[int], RGB]:
+    """Return a function that loads a texture by its index, at the size of the canvas."""
+
     @lru_cache(maxsize=32)
     def load(index: int) -> RGB:
         # Resized rather than tiled, because seams would be edges that SAM could follow.
@@ -100,3 +123,42 @@ def texture_loader(textures: Sequence[ImageRecord]) -> Callable[[int], RGB]:
         return np.asarray(image.resize((CANVAS_SIDE, CANVAS_SIDE), Image.Resampling.BICUBIC))
 
     return load
+
+
+def compose_trees(
+    masks: list[Path],
+    textures: list[Path],
+    out: Path,
+    *,
+    shard: dict[str, Any],
+    dataset: dict[str, Any],
+    seed: int,
+) -> None:
+    """Write one shard of a synthetic data set."""
+    part = Shard(**shard)
+    with write_object_set(out, part.dataset) as writer:
+        paint_trees(
+            read_object_set(*masks),
+            read_object_set(*textures),
+            part,
+            writer,
+            seed=seed,
+            texture_pairs=dataset["texture_pairs"],
+            min_component=dataset["min_component"],
+            draw=dataset["draw"],
+        )
+
+
+def vote_masks(object_set: Path, scores: Path, out: Path) -> None:
+    """Score the pixel-wise majority of each object's masks over its pairs of textures."""
+    records = {record.image: record for record in read_object_set(object_set)}
+    rows = []
+    for name, variants in read_table(scores).groupby("object"):
+        # The vote is filed under the object's first image, where it joins the `objects` table.
+        first = variants.sort_values("image").iloc[0]
+        record = records[first["image"]]
+        votes = np.sum([decode_rle(rle, record.shape) for rle in variants["mask"]], axis=0)
+        majority = 2 * votes > len(variants)
+        counts = count_pixels(majority[None], record.mask(str(name)))[:, 0]
+        rows.append([*first[_KEPT], *counts, iou_of(*counts), encode_rle(majority)])
+    write_table(out, pd.DataFrame(rows, columns=[*_KEPT, *COUNTS, "iou", "mask"]))

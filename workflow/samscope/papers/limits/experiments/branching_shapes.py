@@ -6,7 +6,8 @@ have one length, one extent and one area, and differ only in that the tree branc
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
-from typing import TypeAlias
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -16,8 +17,14 @@ from samscope.core.masks import Mask
 from samscope.core.messages import track
 from samscope.core.seeds import derive_rng
 from samscope.core.stand_ins import merge_stand_ins
-from samscope.datasets.object_set import ImageRecord, ObjectSetWriter, Shard
-from samscope.synthesis.trees import CANVAS_SIDE, texture_loader
+from samscope.datasets.object_set import (
+    ImageRecord,
+    ObjectSetWriter,
+    Shard,
+    read_object_set,
+    write_object_set,
+)
+from samscope.papers.limits.experiments.synthetic_trees import CANVAS_SIDE, texture_loader
 
 # Both rise threefold, so that a long, thin shape has the area of a short one of the next width.
 WIDTHS, LENGTHS = (4, 12, 36), (600, 1800)
@@ -30,9 +37,18 @@ _Stroke: TypeAlias = tuple[complex, complex]
 
 
 def compose_branching(
+    textures: list[Path], out: Path, *, shard: dict[str, Any], dataset: dict[str, Any], seed: int
+) -> None:
+    """Write one shard of a data set of branching shapes."""
+    part = Shard(**shard)
+    with write_object_set(out, part.dataset) as writer:
+        paint_shapes(read_object_set(*textures), part, writer, seed=seed, **dataset)
+
+
+def paint_shapes(
     textures: Sequence[ImageRecord], shard: Shard, writer: ObjectSetWriter, *, seed: int, draws: int
 ) -> None:
-    """A draw has one pair of textures. Its shapes are shuffled over the quarters of four images."""
+    """Paint each draw's shapes in one pair of textures, over the quarters of four images."""
     if len(textures) < 2:
         raise InputError(f"datasets.{shard.dataset}.textures needs at least two usable images.")
     texture = texture_loader(textures)
@@ -55,7 +71,7 @@ def compose_branching(
 
 
 def draw_shapes(rng: Generator) -> Iterator[tuple[str, Mask]]:
-    """Each is named "shape/width/length". No bar of the greater length would fit."""
+    """Yield each shape with its name, "shape/width/length". Only a short bar fits."""
     for length in LENGTHS:
         nodes = _lattice(length // _STROKE + 1)
         turn = _STROKE * np.exp(2j * np.pi * rng.random())
@@ -72,20 +88,20 @@ def draw_shapes(rng: Generator) -> Iterator[tuple[str, Mask]]:
 
 
 def _lattice(count: int) -> list[complex]:
-    """A square of points about zero, in the order of a line that snakes through them."""
+    """Return a square of points about zero, in the order of a line that snakes through them."""
     reach = round(count**0.5) // 2
     steps = range(-reach, reach + 1)
     return [complex(x if y % 2 else -x, y) for y, x in product(steps, steps)]
 
 
 def _bar(length: int, rng: Generator) -> list[_Stroke]:
-    """Near a diagonal, since a level bar would be its own box."""
+    """Draw a bar near a diagonal, since a level bar would be its own box."""
     end = length / 2 * np.exp(1j * np.radians(rng.choice([45, 135]) + rng.uniform(-4, 4)))
     return [(-end, end)]
 
 
 def _winding(nodes: list[complex], rng: Generator) -> list[_Stroke]:
-    """A random path through every node: again and again, an end joins another neighbour."""
+    """Draw a random path through every node, by joining its end to other neighbours in turn."""
     path = nodes
     for _ in range(10 * len(nodes)):
         neighbours = [index for index, node in enumerate(path) if abs(node - path[0]) == 1]
@@ -95,7 +111,7 @@ def _winding(nodes: list[complex], rng: Generator) -> list[_Stroke]:
 
 
 def _tree(nodes: list[complex], rng: Generator) -> list[_Stroke]:
-    """Each node hangs from a neighbour that is nearer to the root, in the middle of one side."""
+    """Join each node to a neighbour that is nearer to the root, in the middle of one side."""
     root = complex(0, nodes[0].imag)
     parents = {
         node: [

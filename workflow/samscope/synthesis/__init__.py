@@ -1,1 +1,0 @@
-"""Generated object sets: demo scenes, textured trees, and the styled objects' stages."""
