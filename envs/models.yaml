@@ -12,6 +12,7 @@ dependencies:
       - imagecodecs==2026.3.6
       - numpy==2.4.6
       - opencv-python-headless==5.1.0.95
+      - openvino==2026.5.1
       - pandas==3.1.2
       - pillow==13.0.0
       - pyarrow==27.0.0

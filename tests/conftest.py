@@ -11,6 +11,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def converted_models(tmp_path_factory):
+    """The session converts each model once, and leaves the user's own cache alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SAMSCOPE_CACHE", str(tmp_path_factory.mktemp("converted")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def samples():
     """Real data, laid out as docs/data.md shows."""

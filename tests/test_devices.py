@@ -13,10 +13,11 @@ from samscope.bench.style_transfer import random_vgg, save_vgg
 from samscope.core.prompts import Prompt
 from samscope.models import decoder, encoder
 from samscope.models.detail_head import DetailHead
-from samscope.models.encoder import Features
+from samscope.models.encoder import Features, TorchEncoder
 from samscope.models.finetuned import FinetunedDecoder
-from samscope.models.sam1 import SamDecoder, SamEncoder
+from samscope.models.sam1 import SamDecoder
 from samscope.models.vgg import StyleFeatures
+from samscope.models.vit import FastViT
 from samscope.models.weights import find_weights
 from samscope.papers.limits.experiments.style_transfer import Style
 from samscope.papers.prompting.experiments.finetuning import mask_loss
@@ -57,7 +58,7 @@ def test_a_stray_tensor_is_caught():
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_encoding(precision):
-    encode = SamEncoder(small_sam(), OTHER, precision)
+    encode = TorchEncoder(FastViT(small_sam(), precision), OTHER, precision)
     with OneDevice():
         assert encode(noise()).maps["embedding"].device == OTHER
 

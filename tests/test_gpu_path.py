@@ -9,15 +9,19 @@ import pytest
 import torch
 
 from samscope.methods.cached_sam import count_on_device, count_on_host
-from samscope.models import attention, vit
 from samscope.models.devices import Batcher, prefetch, resolve_device
-from samscope.models.sam1 import SamEncoder
+from samscope.models.encoder import TorchEncoder
+from samscope.models.vit import FastViT
 from samscope.pipeline.run_lock import claim_gpu
 from support.layouts import block, corner, noise
 from support.networks import small_sam
 
 CPU = torch.device("cpu")
 IMAGES = [noise(0, (100, 300)), noise(1, (50, 20)), noise(2)]
+
+
+def torch_encoder():
+    return TorchEncoder(FastViT(small_sam(), "fp32"), CPU, "fp32")
 
 
 def fitting(most):
@@ -45,17 +49,15 @@ def test_loading_keeps_its_order_and_stays_near():
 
 
 def test_a_batch_of_unlike_images_encodes_as_each_does_alone():
-    encoder = SamEncoder(small_sam(), CPU, "fp32")
+    encoder = torch_encoder()
     encoder.batcher.size = 2
     together = list(encoder.encode_all(IMAGES, load=lambda image: image))
     torch.testing.assert_close(together, [encoder(image).maps for image in IMAGES])
 
 
 @pytest.mark.slow
-def test_compiled_blocks_give_the_same_features(monkeypatch):
-    monkeypatch.setattr(vit, "attend", attention.attend_folded_fused)
-    monkeypatch.setattr(vit, "can_pack", lambda weight: False)
-    encoder = SamEncoder(small_sam(), CPU, "fp32")
+def test_compiled_blocks_give_the_same_features():
+    encoder = torch_encoder()
     expected = encoder(IMAGES[0]).maps
     encoder.compile()
     compiled_before = torch._dynamo.utils.counters["stats"]["unique_graphs"]
@@ -123,7 +125,7 @@ def test_a_failed_compilation_runs_uncompiled_and_says_so(monkeypatch, capsys):
     def broken(*arguments):
         raise RuntimeError("Failed to find C compiler.")
 
-    encoder = SamEncoder(small_sam(), CPU, "fp32")
+    encoder = torch_encoder()
     expected = encoder(IMAGES[0]).maps
     monkeypatch.setattr(torch, "compile", lambda *_, **__: broken)
     encoder.compile()

@@ -15,11 +15,11 @@ from samscope.methods.evaluation import Counts, Options, evaluate
 from samscope.methods.registry import METHODS
 from samscope.methods.scores import select
 from samscope.methods.simulated_clicks import add_click
-from samscope.models import attention
 from samscope.models.embedding_cache import EmbeddingCache
 from samscope.models.encoder import fitted_shape
 from samscope.models.sam1 import SamDecoder
 from samscope.models.upscaling import upscale_edges, upscale_whole
+from samscope.models.vit import attend_biased, attend_folded
 from samscope.models.weights import find_weights
 from support.layouts import noise
 from support.networks import small_sam
@@ -53,18 +53,9 @@ def stock():
 
 
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 0.03)])
-@pytest.mark.parametrize("side", [5, 36], ids=["one tile", "two tiles"])
-@pytest.mark.parametrize(
-    "attend",
-    [
-        attention.attend_folded_fused,
-        attention.attend_folded,
-        attention.attend_biased_tiles,
-        attention.attend,
-    ],
-)
-def test_every_attention_equals_the_dense_one(attend, side, dtype, error, monkeypatch):
-    monkeypatch.setattr(attention, "is_mkl_slow", lambda: True)  # So that any CPU tests that path.
+@pytest.mark.parametrize("attend", [attend_biased, attend_folded])
+def test_every_attention_equals_the_dense_one(attend, dtype, error):
+    side = 5
     torch.manual_seed(0)
     query, key, value = torch.randn(3, 2, 2, side * side, 4)
     by_row, by_column = torch.randn(2, 2, 2, side * side, side)

@@ -16,8 +16,8 @@ from samscope.core.prompts import Prompt, draw_points
 from samscope.methods.cached_sam import CachedSam
 from samscope.methods.scores import Row, count_pixels, iou_of, selected_iou
 from samscope.models.encoder import Features, fitted_shape
-from samscope.models.predictor import Model
-from samscope.models.sam1 import SamDecoder, SamEncoder, load_sam
+from samscope.models.predictor import Model, load_encoder
+from samscope.models.sam1 import SamDecoder, load_sam
 from samscope.models.upscaling import upscale_whole
 from samscope.papers.prompting.experiments.finetuning import Example, PromptEncoderTrainer
 
@@ -113,7 +113,7 @@ def compare_decoding(options: Options) -> Iterator[Comparison]:
 def compare_finetuning(options: Options) -> Iterator[Comparison]:
     stock = SamPredictor(load_sam(options.weights).to(options.device))
     sam = load_sam(options.weights)
-    maps = SamEncoder(sam, options.device, options.precision)(_IMAGE).maps
+    maps = load_encoder(options.weights, options.device, options.precision)(_IMAGE).maps
     stored = Features({name: maps[name].cpu() for name in maps}, _CUP.shape)
     slow, fast = (
         PromptEncoderTrainer(SamDecoder(each, options.device), "dice_and_cross_entropy")

@@ -17,15 +17,16 @@ from torch import Tensor
 
 from samscope.bench.timing import Comparison, Options, best_times
 from samscope.models.encoder import INPUT_SIDE, Maps
+from samscope.models.predictor import load_encoder
 from samscope.models.pretrained import load_pretrained
-from samscope.models.sam1 import SamEncoder, load_sam
+from samscope.models.sam1 import load_sam
 
 _IMAGES = {"cpu": 1, "cuda": 64}
 
 
 def compare_encoders(options: Options) -> Iterator[Comparison]:
     stock = SamPredictor(load_sam(options.weights).to(options.device))
-    encoder = SamEncoder(load_sam(options.weights), options.device, options.precision)
+    encoder = load_encoder(options.weights, options.device, options.precision)
     count = _IMAGES[options.device.type]
     images = [np.roll(skimage.data.coffee(), shift, axis=1) for shift in range(count)]
     latest: Maps = {}
@@ -58,7 +59,7 @@ def compare_encoders(options: Options) -> Iterator[Comparison]:
 def compare_peers(options: Options) -> Iterator[Comparison]:
     """The peers get their pixels ready-made, while our time includes resizing them."""
     sam, image = load_sam(options.weights).to(options.device), skimage.data.astronaut()
-    encoder = SamEncoder(load_sam(options.weights), options.device, options.precision)
+    encoder = load_encoder(options.weights, options.device, options.precision)
     resized = ResizeLongestSide(INPUT_SIDE).apply_image(image)
     pixels = sam.preprocess(torch.tensor(resized, device=options.device).permute(2, 0, 1)[None])
     with torch.no_grad():

@@ -47,10 +47,15 @@ def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[
     )
 
 
-def warn(message: str) -> None:
-    """On the terminal, and in the log if this is a step."""
+def inform(message: str) -> None:
+    """Print a note on the terminal, and in the log if this is a step."""
     for stream in {sys.stderr, _terminal()}:
-        print(f"samscope: warning: {message}", file=stream, flush=True)
+        print(f"samscope: {message}", file=stream, flush=True)
+
+
+def warn(message: str) -> None:
+    """Print a warning where `inform` prints a note."""
+    inform(f"warning: {message}")
 
 
 def _terminal() -> Any:

@@ -5,21 +5,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samscope.models.encoder import Encoder, Maps
-from samscope.models.pretrained import PretrainedDecoder
+from samscope.models.encoder import Maps
+from samscope.models.pretrained import PretrainedDecoder, PretrainedImageEncoder
 
 
-class HqEncoder(Encoder):
-    """HQ-SAM's fine map needs no prompt, so it is made once, here."""
+class HqImageEncoder(PretrainedImageEncoder):
+    """HQ-SAM's encoder. The decoder's fine map needs no prompt, so it is made once, here."""
 
-    def __init__(self, model: Any, device: torch.device, precision: str) -> None:
-        super().__init__(device, precision)
-        self._model = model.to(device)
+    def __init__(self, model: Any, precision: str) -> None:
+        super().__init__(model, precision, model.vision_encoder.layers)
 
-    def _encode(self, pixels: Tensor) -> Maps:
-        head = self._model.mask_decoder
-        with self._autocast():
-            embedding, [early, *_] = self._model.get_image_embeddings(pixels)
+    def forward(self, pixels: Tensor) -> Maps:
+        head = self.model.mask_decoder
+        with self._autocast(pixels):
+            embedding, [early, *_] = self.model.get_image_embeddings(pixels)
             deep = head.encoder_norm(head.encoder_conv1(embedding))
             shallow = head.compress_vit_norm(head.compress_vit_conv1(early.permute(0, 3, 1, 2)))
             fine = head.encoder_conv2(head.activation(deep))

@@ -7,10 +7,8 @@ from functools import cache
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
-
-_ROWS = 1024
 
 
 def can_pack(weight: Tensor) -> bool:
@@ -46,24 +44,3 @@ def product(left: Tensor, right: Tensor) -> Tensor:
 
 def _is_faster(weight: Tensor) -> bool:
     return not torch.is_grad_enabled() and can_pack(weight) and is_mkl_slow()
-
-
-class PackedLinear(nn.Module):
-    """With `gelu`, that follows in the same pass. It gives no gradient."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> None:
-        super().__init__()
-        self.bias = None if bias is None else bias.detach()
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), _ROWS)
-        self._after: tuple[str, list[float], str] = (
-            ("gelu", [], "none") if gelu else ("none", [], "")
-        )
-
-    def forward(self, values: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(values, self._packed, self.bias, *self._after)
-
-    def plus(self, values: Tensor, addend: Tensor) -> Tensor:
-        """The layer's output and `addend`, summed before either is rounded."""
-        return torch.ops.mkldnn._linear_pointwise.binary(
-            values, addend, self._packed, self.bias, "add"
-        )

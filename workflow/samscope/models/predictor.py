@@ -1,6 +1,7 @@
 """From weights to the encoder or the decoder of their family."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,8 +17,16 @@ from samscope.core.images import as_rgb
 from samscope.core.prompts import Prompt
 from samscope.models.decoder import Decoder
 from samscope.models.devices import resolve_device, resolve_precision
-from samscope.models.encoder import LOGIT_SIDE, Encoder, Features, fitted_shape
+from samscope.models.encoder import (
+    LOGIT_SIDE,
+    Encoder,
+    Features,
+    ImageEncoder,
+    TorchEncoder,
+    fitted_shape,
+)
 from samscope.models.finetuned import apply_finetuning
+from samscope.models.openvino_encoder import OpenVinoEncoder
 from samscope.models.registry import FAMILIES, HUB_NAMES, Family
 from samscope.models.weights import Weights, find_weights
 
@@ -29,9 +38,21 @@ def find_sam_weights(name: str) -> Weights:
     return find_weights(name, HUB_NAMES.get(name, name))
 
 
-def load_encoder(weights: Weights, device: torch.device, precision: str) -> Encoder:
+def load_encoder(
+    weights: Weights, device: torch.device, precision: str, blocks: Sequence[int] = ()
+) -> Encoder:
+    """Load the image encoder on the back end that suits the device.
+
+    The output of each of `blocks`, counted from 0, joins an image's maps as `block_<index>`.
+    """
     family = _family_of(weights)
-    return family.encoder(family.load(weights), device, precision)
+
+    def load_network(precision: str = "fp32") -> ImageEncoder:
+        return family.encoder(family.load(weights), precision)
+
+    if device.type == "cpu" and family.converts_to_openvino:
+        return OpenVinoEncoder(weights, load_network, precision, family.stretches, blocks)
+    return TorchEncoder(load_network(precision), device, precision, family.stretches, blocks)
 
 
 def load_decoder(weights: Weights, device: torch.device) -> Decoder:

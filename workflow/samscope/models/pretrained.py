@@ -5,10 +5,11 @@ from typing import Any
 
 import torch
 import transformers
-from torch import Tensor
+from torch import Tensor, nn
 
 from samscope.core.errors import InputError
 from samscope.models.decoder import Decoder
+from samscope.models.encoder import ImageEncoder
 from samscope.models.weights import Weights
 
 
@@ -23,6 +24,17 @@ def load_pretrained(weights: Weights, builder: str) -> Any:
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"The weights in {folder} lack {missing[0]}.")
     return model.eval().requires_grad_(False)
+
+
+class PretrainedImageEncoder(ImageEncoder):
+    def __init__(self, model: Any, precision: str, blocks: nn.ModuleList) -> None:
+        super().__init__()
+        self.model, self._is_bf16 = model, precision == "bf16"
+        # Past nn.Module's own bookkeeping, since the tracer refuses a module with two parents.
+        vars(self)["blocks"] = blocks
+
+    def _autocast(self, pixels: Tensor) -> torch.autocast:
+        return torch.autocast(pixels.device.type, torch.bfloat16, enabled=self._is_bf16)
 
 
 class PretrainedDecoder(Decoder):

@@ -19,12 +19,14 @@ class Family:
     decoder: Lazy
     model_types: Sequence[str]
     names: Mapping[str, str]
+    stretches: bool = False
+    converts_to_openvino: bool = True
 
 
 FAMILIES = {
     "sam": Family(
         load=Lazy("samscope.models.sam1:load_sam"),
-        encoder=Lazy("samscope.models.sam1:SamEncoder"),
+        encoder=Lazy("samscope.models.vit:FastViT"),
         decoder=Lazy("samscope.models.sam1:SamDecoder"),
         model_types=["sam"],
         names={
@@ -35,7 +37,7 @@ FAMILIES = {
     ),
     "sam2": Family(
         load=Lazy("samscope.models.pretrained:load_pretrained", builder="Sam2Model"),
-        encoder=Lazy("samscope.models.sam2:Sam2Encoder"),
+        encoder=Lazy("samscope.models.sam2:Sam2ImageEncoder"),
         decoder=Lazy("samscope.models.sam2:Sam2Decoder"),
         model_types=["sam2", "sam2_video"],
         names={
@@ -44,10 +46,11 @@ FAMILIES = {
             "sam2_base_plus": "facebook/sam2.1-hiera-base-plus",
             "sam2_large": "facebook/sam2.1-hiera-large",
         },
+        stretches=True,
     ),
     "sam_hq": Family(
         load=Lazy("samscope.models.pretrained:load_pretrained", builder="SamHQModel"),
-        encoder=Lazy("samscope.models.hq_sam:HqEncoder"),
+        encoder=Lazy("samscope.models.hq_sam:HqImageEncoder"),
         decoder=Lazy("samscope.models.hq_sam:HqDecoder"),
         model_types=["sam_hq"],
         names={
@@ -55,6 +58,7 @@ FAMILIES = {
             "hq_vit_l": "syscv-community/sam-hq-vit-large",
             "hq_vit_h": "syscv-community/sam-hq-vit-huge",
         },
+        converts_to_openvino=False,
     ),
 }
 

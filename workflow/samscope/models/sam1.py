@@ -15,9 +15,8 @@ from torch import Tensor
 
 from samscope.core.errors import InputError
 from samscope.models.decoder import Decoder
-from samscope.models.encoder import INPUT_SIDE, Encoder, Maps
+from samscope.models.encoder import INPUT_SIDE, Maps
 from samscope.models.mask_decoder import FastMaskHead, ImageTokens
-from samscope.models.vit import FastViT
 from samscope.models.weights import Weights
 
 _GRID_SIDE = 64
@@ -49,19 +48,6 @@ _RENAMES = (
         "prompt_encoder.pe_layer.positional_encoding_gaussian_matrix",
     ),
 )
-
-
-class SamEncoder(Encoder):
-    def __init__(self, sam: Sam, device: torch.device, precision: str) -> None:
-        super().__init__(device, precision)
-        dtype = torch.bfloat16 if self._is_bf16 else torch.float32
-        self._vit = FastViT(sam.image_encoder.to(device), dtype)
-
-    def compile(self) -> None:
-        self._vit.compile(self.batcher.size)
-
-    def _encode(self, pixels: Tensor) -> Maps:
-        return {"embedding": self._vit(pixels)}
 
 
 class SamDecoder(Decoder):

@@ -5,20 +5,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samscope.models.encoder import Encoder, Maps
-from samscope.models.pretrained import PretrainedDecoder
+from samscope.models.encoder import Maps
+from samscope.models.pretrained import PretrainedDecoder, PretrainedImageEncoder
 
 
-class Sam2Encoder(Encoder):
-    stretches = True
+class Sam2ImageEncoder(PretrainedImageEncoder):
+    def __init__(self, model: Any, precision: str) -> None:
+        super().__init__(model, precision, model.vision_encoder.backbone.blocks)
 
-    def __init__(self, model: Any, device: torch.device, precision: str) -> None:
-        super().__init__(device, precision)
-        self._model = model.to(device)
-
-    def _encode(self, pixels: Tensor) -> Maps:
-        with self._autocast():
-            levels = self._model.get_image_embeddings(pixels)
+    def forward(self, pixels: Tensor) -> Maps:
+        with self._autocast(pixels):
+            levels = self.model.get_image_embeddings(pixels)
         return dict(zip(("fine", "medium", "embedding"), levels, strict=True))
 
 

@@ -1,118 +1,141 @@
-"""A faster forward pass over the weights of segment-anything's image encoder."""
+"""A faster forward pass over the weights of segment-anything's image encoder.
+
+Attention's relative-position bias, for query q and key k, is
+`by_row[q, row(k)] + by_column[q, column(k)]`. Queries (already scaled), keys and values are
+(B, heads, side * side, width), and `by_row` and `by_column` are (B, heads, side * side, side).
+"""
 
 from collections.abc import Callable
 
 import torch
-from segment_anything.modeling import ImageEncoderViT
-from segment_anything.modeling.image_encoder import Attention, Block, get_rel_pos
+from segment_anything.modeling import Sam
+from segment_anything.modeling.image_encoder import Block, get_rel_pos
 from torch import Tensor, nn
 from torch.nn import functional
 
 from samscope.core.messages import warn
-from samscope.models.attention import attend
-from samscope.models.onednn import PackedLinear, can_pack
-
-_CPU_MLP_ROWS = 1024
+from samscope.models.encoder import ImageEncoder, Maps
 
 
-class FastViT:
-    """It rebuilds the blocks of `vit` in place, so the caller can't use `vit` afterwards."""
+class FastViT(ImageEncoder):
+    """SAM's image encoder. It casts the blocks of `sam` in place, which then can't encode."""
 
-    def __init__(self, vit: ImageEncoderViT, dtype: torch.dtype) -> None:
-        self._vit, self._dtype = vit, dtype
-        self._compiled: dict[int, Callable[[Block, Tensor], Tensor]] = {}
-        for block in vit.blocks.to(dtype):
-            attention, side = block.attn, block.window_size or vit.pos_embed.shape[1]
-            attention.row_offsets = get_rel_pos(side, side, attention.rel_pos_h)
-            attention.column_offsets = get_rel_pos(side, side, attention.rel_pos_w)
-            if can_pack(attention.qkv.weight):
-                _pack(block)
+    def __init__(self, sam: Sam, precision: str) -> None:
+        super().__init__()
+        vit = sam.image_encoder
+        self.patch_embed, self.pos_embed, self.neck = vit.patch_embed, vit.pos_embed, vit.neck
+        self._dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+        # By batch size. All blocks share it, and so their compiled code.
+        self._compiled: dict[int, Callable[[_FastBlock, Tensor], Tensor]] = {}
+        blocks = [_FastBlock(block, vit.pos_embed.shape[1], self._compiled) for block in vit.blocks]
+        self.blocks = nn.ModuleList(blocks).to(self._dtype)
 
-    def compile(self, batch_size: int) -> None:
-        """Compile one block, whose code all blocks share. Smaller batches run uncompiled."""
-        self._compiled[batch_size] = torch.compile(_run_block, dynamic=False, fullgraph=True)
+    def compile_blocks(self, batch_size: int) -> None:
+        self._compiled[batch_size] = torch.compile(_FastBlock.run, dynamic=False, fullgraph=True)
 
-    def __call__(self, pixels: Tensor) -> Tensor:
-        """From normalised (B, 3, 1024, 1024) images to (B, channels, 64, 64) features."""
-        tokens = (self._vit.patch_embed(pixels) + self._vit.pos_embed).to(self._dtype).contiguous()
-        for block in self._vit.blocks:
-            tokens = self._run(block, tokens)
-        return self._vit.neck(tokens.float().permute(0, 3, 1, 2))
+    def forward(self, pixels: Tensor) -> Maps:
+        tokens = (self.patch_embed(pixels) + self.pos_embed).to(self._dtype).contiguous()
+        for block in self.blocks:
+            tokens = block(tokens)
+        return {"embedding": self.neck(tokens.float().permute(0, 3, 1, 2))}
 
-    def _run(self, block: Block, tokens: Tensor) -> Tensor:
+
+class _FastBlock(nn.Module):
+    """A transformer block, with (B, side, side, channels) tokens in and out."""
+
+    def __init__(
+        self, block: Block, grid_side: int, compiled: dict[int, Callable[..., Tensor]]
+    ) -> None:
+        super().__init__()
+        self.norm1, self.norm2, self.mlp = block.norm1, block.norm2, block.mlp
+        self.qkv, self.proj = block.attn.qkv, block.attn.proj
+        self._heads, self._scale = block.attn.num_heads, block.attn.scale
+        self._window, self._compiled = block.window_size, compiled
+        side = block.window_size or grid_side
+        self.row_offsets = nn.Buffer(get_rel_pos(side, side, block.attn.rel_pos_h.detach()))
+        self.column_offsets = nn.Buffer(get_rel_pos(side, side, block.attn.rel_pos_w.detach()))
+
+    def forward(self, tokens: Tensor) -> Tensor:
         if compiled := self._compiled.get(len(tokens)):
             try:
-                return compiled(block, tokens)
+                return compiled(self, tokens)
             except torch.OutOfMemoryError:
                 raise
             except Exception as error:  # Triton and the C compiler each fail in their own ways.
                 cause = str(error).strip().partition("\n")[0]
                 warn(f"The encoder runs uncompiled, since compiling it failed: {cause}")
                 self._compiled.clear()
-        return _run_block(block, tokens)
+        return self.run(tokens)
+
+    def run(self, tokens: Tensor) -> Tensor:
+        projected = self.qkv(self.norm1(tokens))
+        if self._window:
+            windows = _split_windows(projected, self._window, padding=self.qkv.bias)
+            attended = _join_windows(self._attend(windows), int(tokens.shape[1]))
+        else:
+            attended = self._attend(projected)
+        tokens = tokens + self.proj(attended)
+        return tokens + self.mlp(self.norm2(tokens))
+
+    def _attend(self, projected: Tensor) -> Tensor:
+        """Go from (B, side, side, 3 * channels) to (B, side, side, channels)."""
+        batch, side = map(int, projected.shape[:2])
+        by_head = projected.view(batch, side * side, 3, self._heads, -1)
+        query, key, value = by_head.permute(2, 0, 3, 1, 4).unbind()
+        grid = query.unflatten(2, (side, side))
+        by_row = torch.einsum("bnyxc,ykc->bnyxk", grid, self.row_offsets).flatten(2, 3)
+        by_column = torch.einsum("bnyxc,xkc->bnyxk", grid, self.column_offsets).flatten(2, 3)
+        attend = attend_biased if torch.jit.is_tracing() else attend_folded
+        attended = attend(query * self._scale, key, value, by_row, by_column)
+        return attended.transpose(1, 2).reshape(batch, side, side, -1)
 
 
-def _pack(block: Block) -> None:
-    for parent, name in (
-        (block.attn, "qkv"),
-        (block.attn, "proj"),
-        (block.mlp, "lin1"),
-        (block.mlp, "lin2"),
-    ):
-        layer = getattr(parent, name)
-        setattr(parent, name, PackedLinear(layer.weight, layer.bias, gelu=name == "lin1"))
-    block.mlp.act = nn.Identity()
+def attend_biased(
+    query: Tensor, key: Tensor, value: Tensor, by_row: Tensor, by_column: Tensor
+) -> Tensor:
+    """Compute attention as SAM writes it, a pattern that OpenVINO fuses into one kernel."""
+    batch, heads, count, side = map(int, by_row.shape)
+    query, key, value = (each.flatten(0, 1) for each in (query, key, value))
+    scores = (query @ key.transpose(1, 2)).view(-1, side, side, side, side)
+    scores = scores + by_row.reshape(-1, side, side, side, 1)
+    scores = scores + by_column.reshape(-1, side, side, 1, side)
+    weights = scores.view(-1, count, count).softmax(dim=-1)
+    return (weights @ value).view(batch, heads, count, -1)
 
 
-def _run_block(block: Block, tokens: Tensor) -> Tensor:
-    """(B, side, side, channels) in and out. On a CPU it works in bands, which stay in cache."""
-    if tokens.is_cuda:
-        tokens = tokens + _attend(block, tokens)
-        return tokens + block.mlp(block.norm2(tokens))
-    for band in tokens.split(block.window_size or tokens.shape[1], dim=1):
-        band += _attend(block, band)
-    for band in tokens.flatten(0, 2).split(_CPU_MLP_ROWS):
-        band += block.mlp(block.norm2(band))
-    return tokens
+def attend_folded(
+    query: Tensor, key: Tensor, value: Tensor, by_row: Tensor, by_column: Tensor
+) -> Tensor:
+    """Compute attention with no bias tensor, which suits a GPU's fused kernels.
 
-
-def _attend(block: Block, tokens: Tensor) -> Tensor:
-    attention = block.attn
-    projected = attention.qkv(block.norm1(tokens))
-    if not block.window_size:
-        return attention.proj(_attend_grid(attention, projected))
-    windows = _split_windows(projected, block.window_size, padding=attention.qkv.bias)
-    return attention.proj(_join_windows(_attend_grid(attention, windows), *tokens.shape[1:3]))
-
-
-def _attend_grid(attention: Attention, projected: Tensor) -> Tensor:
-    """From (B, side, side, 3 * channels) to (B, side, side, channels)."""
-    batch, side = projected.shape[:2]
-    by_head = projected.view(batch, side * side, 3, attention.num_heads, -1)
-    query, key, value = by_head.permute(2, 0, 3, 1, 4)
-    grid = query.unflatten(2, (side, side))
-    by_row = torch.einsum("bnyxc,ykc->bnyxk", grid, attention.row_offsets)
-    by_column = torch.einsum("bnyxc,xkc->bnyxk", grid, attention.column_offsets)
-    attended = attend(
-        query * attention.scale, key, value, by_row.flatten(2, 3), by_column.flatten(2, 3)
+    Queries and keys are widened, so that their dot product includes the bias.
+    """
+    side = by_row.shape[-1]
+    one_hot = torch.eye(side, dtype=key.dtype, device=key.device)
+    position = torch.cat([one_hot.repeat_interleave(side, dim=0), one_hot.repeat(side, 1)], dim=1)
+    query = torch.cat([query, by_row, by_column], dim=-1)
+    key = torch.cat([key, position.expand(*key.shape[:2], -1, -1)], dim=-1)
+    padding = (0, -query.shape[-1] % 8)  # Those kernels want a width that is a multiple of 8.
+    return functional.scaled_dot_product_attention(
+        functional.pad(query, padding), functional.pad(key, padding), value, scale=1.0
     )
-    return attended.transpose(1, 2).reshape(batch, side, side, -1)
 
 
 def _split_windows(grid: Tensor, window: int, padding: Tensor) -> Tensor:
     """SAM pads with zeros and then projects. A zero projects to the bias, so we pad with that."""
-    batch, height, width, channels = grid.shape
-    padded = functional.pad(grid, (0, 0, 0, -width % window, 0, -height % window))
-    padded[:, height:] = padding
-    padded[:, :, width:] = padding
-    windows = padded.view(batch, -1, window, padded.shape[2] // window, window, channels)
-    return windows.transpose(2, 3).reshape(-1, window, window, channels).contiguous()
+    batch, side, _, channels = map(int, grid.shape)
+    extra = -side % window
+    padded = torch.cat([grid, padding.expand(batch, side, extra, channels)], dim=2)
+    padded = torch.cat([padded, padding.expand(batch, extra, side + extra, channels)], dim=1)
+    across = (side + extra) // window
+    windows = padded.view(batch * across, window, across, window, channels)
+    return windows.transpose(1, 2).reshape(-1, window, window, channels)
 
 
-def _join_windows(windows: Tensor, height: int, width: int) -> Tensor:
-    _, window, _, channels = windows.shape
-    down, across = -(-height // window), -(-width // window)
-    grid = windows.view(-1, down, across, window, window, channels).transpose(2, 3)
-    padded = grid.reshape(-1, down * window, across * window, channels)
+def _join_windows(windows: Tensor, side: int) -> Tensor:
+    _, window, _, channels = map(int, windows.shape)
+    across = -(-side // window)
+    grid = windows.view(-1, across, window, window, channels).transpose(1, 2)
+    padded = grid.reshape(-1, across * window, across * window, channels)
     # Given a mere slice, a linear layer copies its weights for every row of the grid.
-    return padded[:, :height, :width].contiguous()
+    return padded[:, :side, :side].contiguous()

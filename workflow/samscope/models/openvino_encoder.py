@@ -1,0 +1,154 @@
+"""The CPU back end of the image encoders: OpenVINO, with a cache of converted models.
+
+A converted model holds fp32 weights and the output of every block. The precision and the blocks
+are chosen when it is loaded, so one conversion serves them all.
+"""
+
+import os
+import shutil
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from samscope.core.atomic import atomic
+from samscope.core.errors import InputError
+from samscope.core.files import digest_file
+from samscope.core.locks import waiting_lock
+from samscope.core.messages import inform, warn
+from samscope.models.encoder import INPUT_SIDE, Encoder, ImageEncoder, Maps, name_blocks
+from samscope.models.weights import Weights
+
+CACHE_VARIABLE = "SAMSCOPE_CACHE"
+# Part of a converted model's key. Raise it whenever an `ImageEncoder` computes in another way.
+_GRAPH_VERSION = 1
+_GRAPH, _CHECKSUMS = "encoder.xml", "checksums.txt"
+
+
+class OpenVinoEncoder(Encoder):
+    """Runs a converted model. `load_network` is called only if the cache lacks that model."""
+
+    def __init__(
+        self,
+        weights: Weights,
+        load_network: Callable[[], ImageEncoder],
+        precision: str,
+        stretches: bool,
+        blocks: Sequence[int] = (),
+    ) -> None:
+        super().__init__(torch.device("cpu"), precision, stretches)
+        graph = _load_graph(weights, load_network)
+        names = [output.any_name for output in graph.outputs]
+        self._names = [name for name in names if not name.startswith("block_")]
+        self._names += name_blocks(blocks, depth=len(names) - len(self._names))
+        outputs = [graph.output(name) for name in self._names]
+        selected = import_openvino().Model(outputs, graph.get_parameters())
+        self._compiled = compile_graph(selected, precision)
+
+    def _encode(self, pixels: Tensor) -> Maps:
+        outputs = self._compiled(pixels.numpy()).to_tuple()
+        return dict(zip(self._names, map(torch.from_numpy, outputs), strict=True))
+
+
+def import_openvino() -> Any:
+    """Import OpenVINO with its telemetry off."""
+    # It reports each import and conversion to its makers, unless this package can't be imported.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    return import_module("openvino")
+
+
+def convert_to_graph(network: nn.Module) -> Any:
+    """Convert a network that takes one normalised image to an OpenVINO model."""
+    pixels = torch.zeros(1, 3, INPUT_SIDE, INPUT_SIDE)
+    # The tracer warns that the graph fits only this size of image, as SAM does.
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        traced = torch.jit.trace(network.eval(), pixels, check_trace=False)
+        return import_openvino().convert_model(traced, input=[pixels.shape])
+
+
+def compile_graph(graph: Any, precision: str) -> Any:
+    """Compile an OpenVINO model for this CPU, with as many threads as torch may use."""
+    core = import_openvino().Core()
+    settings = {
+        # Left to itself, OpenVINO takes 16 bits wherever the CPU has them.
+        "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[precision],
+        "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+        "ENABLE_HYPER_THREADING": True,
+        # Jobs that share a machine would all be pinned to its first cores.
+        "ENABLE_CPU_PINNING": False,
+    }
+    compiled = core.compile_model(graph, "CPU", settings)
+    used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+    if used != settings["INFERENCE_PRECISION_HINT"]:
+        warn(f"This CPU can't compute in {precision}, so the encoder computes in {used}.")
+    return compiled
+
+
+def converted_folder(weights: Weights) -> Path:
+    """Return the folder in which the cache keeps the converted encoder of these weights."""
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    root = Path(os.environ.get(CACHE_VARIABLE) or user_cache / "samscope").expanduser()
+    release = import_openvino().__version__.partition("-")[0]
+    return root / "openvino" / f"{weights.sha256[:16]}-{release}-v{_GRAPH_VERSION}"
+
+
+def _load_graph(weights: Weights, load_network: Callable[[], ImageEncoder]) -> Any:
+    folder = converted_folder(weights)
+    try:
+        with waiting_lock(folder.with_name(f"{folder.name}.lock")):
+            if not _is_intact(folder):
+                network = load_network()
+                why = "again, since its converted copy is damaged" if folder.exists() else "once"
+                inform(f"Converting {weights.name} for this CPU {why}. It is kept in {folder}.")
+                _save_graph(network, folder)
+            return import_openvino().Core().read_model(folder / _GRAPH)
+    except OSError as error:
+        raise InputError(
+            f"The converted encoder can't be kept in {folder.parent}: {error}. "
+            f"Set {CACHE_VARIABLE} to a folder that you can write to."
+        ) from error
+
+
+class _AllOutputs(nn.Module):
+    """A network that gives its maps and every block's output as a tuple, which the tracer needs."""
+
+    def __init__(self, network: ImageEncoder) -> None:
+        super().__init__()
+        self.network = network
+        self.names: list[str] = []
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        maps = self.network.encode(pixels, range(len(self.network.blocks)))
+        self.names = list(maps)
+        return tuple(maps.values())
+
+
+def _save_graph(network: ImageEncoder, folder: Path) -> None:
+    graph = convert_to_graph(traced := _AllOutputs(network))
+    for output, name in zip(graph.outputs, traced.names, strict=True):
+        output.set_names({name})
+    shutil.rmtree(folder, ignore_errors=True)
+    with atomic(folder) as draft:
+        draft.mkdir()
+        try:
+            import_openvino().save_model(graph, draft / _GRAPH, compress_to_fp16=False)
+        except RuntimeError as error:  # That is how OpenVINO reports a full disk.
+            raise OSError(" ".join(str(error).split())) from error
+        (draft / _CHECKSUMS).write_bytes(_checksums(draft))
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        return (folder / _CHECKSUMS).read_bytes() == _checksums(folder)
+    except FileNotFoundError:
+        return False
+
+
+def _checksums(folder: Path) -> bytes:
+    files = folder / _GRAPH, (folder / _GRAPH).with_suffix(".bin")
+    return "".join(f"{digest_file(file)}  {file.name}\n" for file in files).encode()
