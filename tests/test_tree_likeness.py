@@ -43,6 +43,16 @@ def test_any_non_zero_value_is_the_object():
     assert samscope.dogd(mask * 255) == samscope.dogd(mask)
 
 
+@pytest.mark.parametrize("measure", [samscope.cpr, samscope.dogd])
+def test_a_probability_map_gets_a_warning_at_the_callers_line(measure, recwarn):
+    mask = np.pad(np.ones((40, 40)), 60)
+    measure(mask)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="probability map.*threshold") as caught:
+        measure(0.01 + 0.9 * mask)
+    assert caught[0].filename == __file__
+
+
 def test_undefined_values_are_nan():
     assert math.isnan(samscope.cpr(np.zeros((200, 200))))
     assert math.isnan(samscope.dogd(np.zeros((200, 200))))

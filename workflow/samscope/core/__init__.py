@@ -1,1 +1,1 @@
-"""What every other folder builds on: masks, seeds, errors, whole files and the content store."""
+"""What every other folder builds on: masks, prompts, seeds, errors, file I/O and the cache."""

@@ -38,7 +38,7 @@ def _remove(path: Path) -> None:
 
 
 def set_aside(path: Path) -> None:
-    """Hide a damaged file or folder, so that it is made again. An earlier one gives way."""
+    """Rename a damaged file or folder to a hidden name, so that it is made again."""
     hidden = path.with_name(f".{path.name}.damaged")
     if hidden.is_dir():
         shutil.rmtree(hidden)

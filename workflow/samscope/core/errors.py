@@ -22,5 +22,5 @@ class DamagedFileError(InputError):
 
 
 def setting(key: str) -> str:
-    """How a message names a way of reading, which is a config key, an argument and a flag."""
+    """Name a reading option for a message, as both a config key and a flag."""
     return f"`{key}` (--{key.replace('_', '-')})"

@@ -14,7 +14,7 @@ from samscope.core.paths import (
 
 
 def walk_files(folder: Path) -> Iterator[Path]:
-    """Every file, through linked folders too, except for links back to a folder above."""
+    """Yield each file below a folder but our own outputs, following links that don't loop."""
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent).resolve()
         ours = (WORK_FOLDER, *AUDIT_OUTPUTS) if WORK_FOLDER in folders else ()
@@ -27,7 +27,7 @@ def walk_files(folder: Path) -> Iterator[Path]:
 
 
 def fingerprint(*files_or_folders: Path) -> str:
-    """Changes when a file is added, removed, renamed or edited. It reads no file."""
+    """Hash the files' names, sizes and times, so that any change shows without reading them."""
     digest = hashlib.sha256()
     for top in files_or_folders:
         for path in sorted(walk_files(top), key=str) if top.is_dir() else [top]:

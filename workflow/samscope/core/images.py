@@ -16,7 +16,7 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 def as_rgb(values: ArrayLike) -> RGB:
-    """Grey is repeated in three channels, and alpha is dropped, as for a file."""
+    """Convert a uint8 image to RGB. Grey is repeated in three channels, and alpha is dropped."""
     array = np.asarray(values)
     channels = np.atleast_3d(array)
     if array.ndim not in (2, 3) or not 1 <= channels.shape[2] <= 4 or array.dtype != np.uint8:
@@ -33,7 +33,7 @@ def to_grey(image: RGB) -> NDArray[Any]:
 
 
 def digest_pixels(pixels: RGB) -> str:
-    """The name under which whatever is made from these pixels is stored."""
+    """Hash an image's pixels, for the cache key of whatever is computed from them."""
     digest = hashlib.sha256(str(pixels.shape).encode())
     digest.update(np.ascontiguousarray(pixels).data)
     return digest.hexdigest()[:32]

@@ -15,6 +15,7 @@ def write_json(path: Path, record: dict[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Read a record that `write_json` wrote, and refuse one of a later format."""
     try:
         record = dict(json.loads(path.read_bytes()))
         version = int(record.pop("format"))

@@ -5,10 +5,10 @@ from typing import Any
 
 
 class Lazy:
-    """The function at "module:name", with some of its keyword arguments.
+    """A reference to the function at "module:name", with some of its keyword arguments.
 
-    It is imported when called. So the Snakefile and `--help` can read a registry with no wait,
-    and where only Snakemake is installed.
+    The function is imported when it is called. So the Snakefile and `--help` can read a registry
+    with no wait, and where only Snakemake is installed.
     """
 
     def __init__(self, address: str, **arguments: Any) -> None:

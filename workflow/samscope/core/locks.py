@@ -16,6 +16,7 @@ import fcntl
 
 @contextmanager
 def waiting_lock(lock: Path) -> Iterator[None]:
+    """Hold a lock, and wait for it first if another process has it."""
     descriptor = open_lock_file(lock)
     try:
         with suppress(OSError):  # Some file systems have no locks.
@@ -27,7 +28,7 @@ def waiting_lock(lock: Path) -> Iterator[None]:
 
 @contextmanager
 def exclusive_lock(lock: Path, refusal: str) -> Iterator[None]:
-    """Like `waiting_lock`, but a second process is refused rather than kept waiting."""
+    """Hold a lock, or raise an `InputError` with `refusal` if another process has it."""
     with open(open_lock_file(lock), encoding="utf-8") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

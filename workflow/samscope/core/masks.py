@@ -17,6 +17,7 @@ Shape: TypeAlias = tuple[int, int]
 
 
 def as_mask(values: ArrayLike) -> Mask:
+    """Convert a user's (H, W) array to a boolean mask, and warn if it holds probabilities."""
     array = np.asarray(values)
     if array.ndim != 2:
         raise InputError(f"A mask has shape (H, W), but this one has {array.shape}.")
@@ -30,19 +31,19 @@ def as_mask(values: ArrayLike) -> Mask:
 
 
 def bounding_box(mask: Mask) -> Box:
-    """The tight (x0, y0, x1, y1) of a mask that isn't empty, with inclusive indices."""
+    """Return the tight (x0, y0, x1, y1) of a mask that isn't empty, with inclusive indices."""
     columns, rows = np.flatnonzero(mask.any(axis=0)), np.flatnonzero(mask.any(axis=1))
     return int(columns[0]), int(rows[0]), int(columns[-1]), int(rows[-1])
 
 
 def box_slices(box: Box, margin: int = 0) -> tuple[slice, slice]:
-    """The rows and columns of a box grown by `margin`, cut off at the frame."""
+    """Return the rows and columns of a box grown by `margin`, clipped to the image."""
     x0, y0, x1, y1 = box
     return slice(max(y0 - margin, 0), y1 + margin + 1), slice(max(x0 - margin, 0), x1 + margin + 1)
 
 
 def border_of(values: NDArray[Any]) -> NDArray[Any]:
-    """The outermost rows and columns, end to end."""
+    """Return an array's outermost rows and columns, joined end to end."""
     return np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
 
 
@@ -51,13 +52,13 @@ def crop_to_object(mask: Mask, margin: int = 0) -> Mask:
 
 
 def fit_longest_side(shape: tuple[int, ...], side: int) -> Shape:
-    """The (H, W) whose longest side is `side`, rounded as SAM rounds it."""
+    """Scale a shape so that its longest side is `side`, rounding as SAM does."""
     scale = side / max(shape[:2])
     return max(int(shape[0] * scale + 0.5), 1), max(int(shape[1] * scale + 0.5), 1)
 
 
 def resize_mask(mask: Mask, shape: Shape) -> Mask:
-    """Nearest neighbour, sampled at pixel centres."""
+    """Resize a mask by nearest neighbour, sampled at pixel centres."""
     rows, columns = (
         ((np.arange(new) + 0.5) * old / new).astype(int)
         for new, old in zip(shape, mask.shape, strict=True)
@@ -74,7 +75,7 @@ def label_components(mask: Mask) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 def encode_rle(mask: Mask) -> str:
-    """COCO's compressed run lengths. The shape is stored apart."""
+    """Encode a mask as COCO's compressed run lengths, which don't include its shape."""
     return str(coco_mask.encode(np.asfortranarray(mask).view(np.uint8))["counts"], "ascii")
 
 

@@ -1,4 +1,4 @@
-"""Progress bars that reach the terminal while a step's other output goes to its log.
+"""Warnings and progress bars, which reach the terminal while a step's other output is logged.
 
 A step's bars take standard output, so that they can be told from Snakemake's own messages.
 """
@@ -28,11 +28,12 @@ def showing_every_bar() -> Iterator[None]:
 
 
 def on_terminal() -> AbstractContextManager[object]:
-    """For libraries that draw their own bars."""
+    """Send standard error to the terminal, for a library that draws its own progress bar."""
     return redirect_stderr(sys.__stdout__)
 
 
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
+    """Show a progress bar while `items` are iterated."""
     terminal = _terminal()
     is_live = terminal is not None and terminal.isatty()
     return tqdm(
@@ -54,7 +55,7 @@ def inform(message: str) -> None:
 
 
 def warn(message: str) -> None:
-    """Print a warning where `inform` prints a note."""
+    """Print a warning on the terminal, and also in the log if this is a workflow step."""
     inform(f"warning: {message}")
 
 
@@ -64,4 +65,5 @@ def _terminal() -> Any:
 
 
 def counted(amount: int, noun: str) -> str:
+    """Write an amount with its noun, such as "1 image" or "2,000 images"."""
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""Where the workflow's own files are, in a checkout or in an installed wheel."""
+"""Paths and file names: where the project's files are, and how a user's names are compared."""
 
 import os
 import re
@@ -38,12 +38,12 @@ def normalised_stem(name: str) -> str:
 
 
 def printable(text: str) -> str:
-    """A file's name, with any bytes that aren't UTF-8 written as escapes."""
+    """Return a file's name with any bytes that aren't UTF-8 written as escapes."""
     return os.fsencode(text).decode(errors="backslashreplace")
 
 
 def without_home(text: str) -> str:
-    """With ~ for the user's home folder, whose name is no part of results that are shared."""
+    """Replace the user's home folder with ~, so that shared results don't reveal its name."""
     for home in {str(Path.home()), str(Path.home().resolve())} - {"/"}:
         text = re.sub(rf"(?<![\w.~/-]){re.escape(home)}(?![\w.-])", "~", text)
     return text

@@ -17,9 +17,10 @@ PROMPT_COLUMNS = ["xs", "ys", "labels", "box"]
 
 @dataclass(frozen=True)
 class Prompt:
-    """Points are (n, 2) as (x, y), with label 1 to include and 0 to exclude.
+    """A prompt for SAM: any (n, 2) points as (x, y) with their labels, and any box.
 
-    `previous` holds the 256 px logits of an earlier mask, for the model to refine.
+    A label is 1 to include and 0 to exclude. `previous` holds the 256 px logits of an earlier mask,
+    for the model to refine.
     """
 
     points: NDArray[Any] = field(default_factory=lambda: np.empty((0, 2)))
@@ -31,6 +32,7 @@ class Prompt:
     def checked(
         cls, points: ArrayLike | None, labels: ArrayLike | None, box: ArrayLike | None
     ) -> Self:
+        """Build a prompt from a user's arguments, or say which of them is wrong."""
         xy = np.asarray([] if points is None else points, float)
         kinds = np.asarray([] if labels is None else labels)
         corners = None if box is None else np.asarray(box, float)
@@ -46,6 +48,7 @@ class Prompt:
 
     @classmethod
     def of(cls, inclusion: NDArray[Any], exclusion: NDArray[Any], box: Any = None) -> Self:
+        """Build a prompt from inclusion points, exclusion points and any box."""
         labels = np.repeat([1, 0], [len(inclusion), len(exclusion)])
         corners = None if box is None else np.asarray(box)
         return cls(np.concatenate([inclusion, exclusion]), labels, corners)
@@ -77,6 +80,7 @@ class Prompt:
 
 
 def draw_points(region: Mask, n: int, rng: Generator) -> Points:
+    """Draw `n` distinct (x, y) points from a region at random, or all if it has fewer."""
     pixels = np.flatnonzero(region)
     chosen = rng.choice(pixels, min(n, len(pixels)), replace=False)
     return np.column_stack(np.unravel_index(chosen, region.shape)[::-1])

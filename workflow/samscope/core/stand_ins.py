@@ -12,9 +12,10 @@ def merge_stand_ins(labels: Iterable[str]) -> str:
 
 
 def without_stand_in(labels: str, label: str) -> str:
+    """Remove one label from a joined list of labels."""
     return merge_stand_ins(set(labels.split(_SEPARATOR)) - {label})
 
 
 def departure(what: str, ours: int, paper: int) -> str:
-    """A stand-in label for a setting that isn't the paper's."""
+    """Return a stand-in label for a count that differs from the paper's, or else ""."""
     return "" if ours == paper else f"{ours} {what} for the paper's {paper}"

@@ -1,4 +1,4 @@
-"""Tidy tables, each of which carries a format version."""
+"""Reading and writing tables: versioned Parquet for the workflow, and CSV for people."""
 
 import re
 from collections.abc import Sequence
@@ -45,13 +45,14 @@ def read_shards(paths: Sequence[Path], order: Sequence[str]) -> pd.DataFrame:
 
 
 def join_shards(frames: Sequence[pd.DataFrame], order: Sequence[str]) -> pd.DataFrame:
-    """In an order that doesn't depend on how the rows were sharded."""
+    """Concatenate shards' tables in an order that doesn't depend on how the rows were sharded."""
     # An empty shard's columns have no types, and would blur those of the others.
     filled = [frame for frame in frames if len(frame)] or frames[:1]
     return pd.concat(filled).sort_values(list(order), kind="stable", ignore_index=True)
 
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
+    """Write a CSV file in which no text can pass for a formula in a spreadsheet."""
     text_columns = frame.select_dtypes(exclude="number").columns
     safe = frame.assign(**{column: frame[column].map(_as_text) for column in text_columns})
     # A field is quoted only for the characters that end a line, so both are given, and one dropped.

@@ -1,1 +1,1 @@
-"""Readers that turn raw folders into object sets."""
+"""Reading images and their labels, from a user's folders and from public data sets."""

@@ -19,6 +19,7 @@ _BROKEN = (EOFError, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile, zli
 
 
 def download_archives(archives: Sequence[Mapping[str, str]], folder: Path) -> None:
+    """Download each archive, verify any checksum, and unpack them all into `folder`."""
     # Checked archives wait here, so that a failure in a later one doesn't cost them.
     waiting = folder.with_name(f".{folder.name}.archives")
     with atomic(folder) as draft:
@@ -38,7 +39,7 @@ def download_archives(archives: Sequence[Mapping[str, str]], folder: Path) -> No
 
 
 def _unpack(file: Path, folder: Path) -> None:
-    """Neither call writes outside `folder`, whatever names and links the archive holds."""
+    """Unpack an archive. Nothing is written outside `folder`, whatever names and links it holds."""
     try:
         if file.suffix == ".zip":
             with zipfile.ZipFile(file) as zipped:

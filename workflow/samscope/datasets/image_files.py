@@ -1,4 +1,4 @@
-"""From an image file to its stored values: through tifffile or Pillow."""
+"""Decoding image files with tifffile or Pillow, and converting photos of any depth to 8-bit RGB."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -58,6 +58,7 @@ class DecodedImage:
         return self.values.shape[0], self.values.shape[1]
 
     def is_nodata(self) -> Mask | None:
+        """Mark the pixels that have a GeoTIFF's no-data value, if the file names one."""
         if self.nodata is None:
             return None
         # The tag is text, in which a float is rounded.
@@ -68,6 +69,7 @@ class DecodedImage:
 
 
 def decode(path: Path) -> DecodedImage:
+    """Read an image file's values as they are stored, and apply any EXIF rotation."""
     try:
         with path.open("rb") as file:
             is_tiff = file.read(2) in (b"II", b"MM")
@@ -106,27 +108,21 @@ def _decode_other(path: Path) -> tuple[DecodedImage, int]:
         if values.ndim == 3 and values.shape[2] in (2, 4):
             values, alpha = values[..., :-1], values[..., -1]
         elif image.mode == "P":
-            palette = np.array([*(image.getpalette() or ()), *[0] * 768][:768], np.uint8).reshape(
-                -1, 3
-            )
-            alpha = (
-                np.asarray(image.convert("RGBA"))[..., 3] if image.has_transparency_data else None
-            )
-        return DecodedImage(values, alpha, palette, is_lossy=is_lossy), image.getexif().get(
-            _ORIENTATION, 1
-        )
+            padded = [*(image.getpalette() or ()), *[0] * 768][:768]
+            palette = np.array(padded, np.uint8).reshape(256, 3)
+            if image.has_transparency_data:
+                alpha = np.asarray(image.convert("RGBA"))[..., 3]
+        orientation = image.getexif().get(_ORIENTATION, 1)
+        return DecodedImage(values, alpha, palette, is_lossy=is_lossy), orientation
 
 
 def _decode_tiff(path: Path) -> tuple[DecodedImage, int]:
     with tifffile.TiffFile(path) as file:
         page: Any = file.series[0].keyframe
         _check_size(page.imagewidth, page.imagelength)
-        if (space := page.photometric.name) not in (
-            "MINISBLACK",
-            "MINISWHITE",
-            "PALETTE",
-            "RGB",
-        ) and (space, page.compression.name) != ("YCBCR", "JPEG"):
+        space, is_jpeg = page.photometric.name, page.compression.name == "JPEG"
+        is_decoded = space in ("MINISBLACK", "MINISWHITE", "PALETTE", "RGB")
+        if not (is_decoded or (space == "YCBCR" and is_jpeg)):
             return _decode_other(path)  # Pillow converts CMYK, YCbCr and Lab.
         values, bands_are = _bands_last(file)
         alpha = palette = None
@@ -138,25 +134,17 @@ def _decode_tiff(path: Path) -> tuple[DecodedImage, int]:
             colours = page.colormap.T // (256 if page.colormap.max() > 255 else 1)
             values, palette = values.astype(np.uint16), colours.astype(np.uint8)
         elif space == "MINISWHITE" and values.dtype.kind == "u" and values.itemsize <= 2:
-            palette = (
-                np.arange(256**values.itemsize).astype(values.dtype)[::-1, None].repeat(3, axis=1)
-            )
+            inverted = np.arange(256**values.itemsize).astype(values.dtype)[::-1]
+            palette = np.column_stack([inverted] * 3)
         if space != "MINISBLACK" or values.shape[2] == 1:
             bands_are = "colours"
-        nodata = page.tags.valueof(_GDAL_NODATA)
-        stored = DecodedImage(
-            values,
-            alpha,
-            palette,
-            bands_are,
-            float(nodata) if nodata else None,
-            page.compression.name == "JPEG",
-        )
+        nodata = float(text) if (text := page.tags.valueof(_GDAL_NODATA)) else None
+        stored = DecodedImage(values, alpha, palette, bands_are, nodata, is_jpeg)
         return stored, int(page.tags.valueof(_ORIENTATION, 1))
 
 
 def _bands_last(file: tifffile.TiffFile) -> tuple[NDArray[Any], str]:
-    """The (H, W, n) values, and what the file calls that last axis."""
+    """Return a TIFF's values as (H, W, n), and what the file calls that last axis."""
     series, *others = [
         each for each in file.series if not (each.keyframe.is_reduced or each.keyframe.is_mask)
     ]
@@ -196,7 +184,7 @@ def _check_size(width: int, height: int) -> None:
 
 
 def read_photo(path: Path, bands: Sequence[int] = ()) -> RGB:
-    """`bands` picks one band or three, counted from 1, of a file that has several."""
+    """Read a photo as 8-bit RGB. `bands` picks one of its bands or three, counted from 1."""
     stored = decode(path)
     if stored.palette is not None:
         values = stored.palette[stored.values[..., 0]]
@@ -214,7 +202,7 @@ def read_photo(path: Path, bands: Sequence[int] = ()) -> RGB:
 
 
 def to_rgb(values: NDArray[Any]) -> RGB:
-    """From finite (H, W) or (H, W, bands) values of any type."""
+    """Scale finite (H, W) or (H, W, bands) values of any type to 8-bit RGB."""
     low, high = _value_range(values)
     scaled = (values.astype(np.float32).clip(low, high) - low) * (255 / (high - low))
     return as_rgb(np.rint(scaled).astype(np.uint8))
@@ -240,7 +228,7 @@ def _pick_bands(stored: DecodedImage, bands: Sequence[int], path: Path) -> NDArr
 
 
 def _value_range(values: NDArray[Any]) -> tuple[float, float]:
-    """The first usual range that holds the values, unless it would leave them nearly flat."""
+    """Choose the first usual range that holds the values, unless it leaves them nearly flat."""
     if values.dtype == np.uint8:
         return 0, 255
     outliers = int(_OUTLIER_SHARE * values.size)

@@ -33,7 +33,7 @@ SKIPPED_COLUMNS = [*OBJECT_KEY, "reason"]
 
 @dataclass(frozen=True)
 class ImageRecord:
-    """One image. A set of masks has no `photo`, and a set of textures has no objects.
+    """One image with its masks. A set of masks has no `photo`, and a set of textures no objects.
 
     `group` is the eye, photo or source object that it comes from: the unit of sharding and of
     resampling. A generated image has a `variant`, and the name of its source set as `origin`.
@@ -61,12 +61,12 @@ class ImageRecord:
 
     @property
     def content(self) -> list[str]:
-        """For a store's key: its pixels, its masks, and the names from which its seeds derive."""
+        """Return what identifies it in a cache key: its pixels, its masks, and its seeds' names."""
         masks = [self.void_rle, *self.objects, *self.object_rles]
         return [self.dataset, self.image, self.digest, *masks]
 
     def pixels(self) -> RGB:
-        """Checked against `digest`, so that nothing is stored under the name of other pixels."""
+        """Read the photo, and check by `digest` that it hasn't changed since it was listed."""
         if not self.photo:
             raise InputError(f"{self.image} of {self.dataset} has a mask but no photo.")
         path = Path(self.photo)
@@ -98,7 +98,7 @@ class ImageRecord:
         return decode_rle(self.void_rle, self.shape) if self.void_rle else None
 
     def only(self, name: str) -> "ImageRecord":
-        """The same image with just one of its objects."""
+        """Return the same image with just one of its objects."""
         return replace(
             self,
             objects=[name],
@@ -107,12 +107,13 @@ class ImageRecord:
         )
 
     def derive(self, variant: str, *stand_ins: str) -> "ImageRecord":
-        """The description of an image that is generated from this one."""
+        """Return the record of an image that is generated from this one."""
         labels = merge_stand_ins([self.stand_ins, *stand_ins])
         name = f"{self.image}#{variant}"
         return replace(self, image=name, variant=variant, stand_ins=labels, photo="", bands=())
 
     def key(self, name: str) -> dict[str, str]:
+        """Return the columns that identify one of its objects in a table."""
         return dict(zip(OBJECT_KEY, (self.dataset, self.image, name), strict=True))
 
 
@@ -135,7 +136,7 @@ def read_object_set(*shards: Path) -> list[ImageRecord]:
 
 
 def read_variants(*shards: Path) -> dict[str, dict[str, ImageRecord]]:
-    """The images of a generated set, each of which shows one object, by object and variant."""
+    """Read a generated set, whose images show one object each, by object and then by variant."""
     by_object: dict[str, dict[str, ImageRecord]] = {}
     for record in read_object_set(*shards):
         by_object.setdefault(record.objects[0], {})[record.variant] = record
@@ -148,6 +149,8 @@ def read_skipped(*shards: Path) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Shard:
+    """The part of a data set that one job works on. An image's group decides its shard."""
+
     dataset: str
     index: int = 0
     count: int = 1
@@ -176,7 +179,7 @@ class Collector(ABC):
         void: Mask | None = None,
         category_of: Callable[[str], str] = lambda name: "",
     ) -> None:
-        """A set of masks has no `pixels`, and a set of textures no `masks`."""
+        """Keep an image's usable objects. Either `pixels` or `masks` may be missing."""
         rles = {
             name: encode_rle(mask)
             for name, mask in masks or ()
@@ -220,36 +223,40 @@ class Collector(ABC):
 
 
 class ObjectSetWriter(Collector):
+    """A collector that writes one shard of an object set to a folder."""
+
     def __init__(self, folder: Path, dataset: str) -> None:
         super().__init__(dataset)
         self._folder = folder
-        self._pictures: list[ImageRecord] = []
+        self._records: list[ImageRecord] = []
 
     def carry_skipped(self, *earlier_stages: Path) -> None:
+        """Add what the earlier stages skipped to this set's list."""
         self.skipped += read_skipped(*earlier_stages).itertuples(index=False, name=None)
 
     def finish(self) -> None:
         columns = [field.name for field in fields(ImageRecord)]
         write_table(
             self._folder / "images.parquet",
-            pd.DataFrame(map(asdict, self._pictures), columns=columns),
+            pd.DataFrame(map(asdict, self._records), columns=columns),
         )
         write_table(
             self._folder / "skipped.parquet", pd.DataFrame(self.skipped, columns=SKIPPED_COLUMNS)
         )
 
     def _keep(self, record: ImageRecord, pixels: RGB | None) -> None:
-        """The pixels are stored unless `record.photo` names their file."""
+        """Keep a record, and save its pixels unless `record.photo` names their file."""
         if pixels is not None:
             digest = digest_pixels(pixels)
             record = replace(record, digest=digest, photo=record.photo or f"{digest}.png")
             if not Path(record.photo).is_absolute():
                 Image.fromarray(pixels).save(self._folder / record.photo, compress_level=1)
-        self._pictures.append(record)
+        self._records.append(record)
 
 
 @contextmanager
 def write_object_set(folder: Path, dataset: str) -> Iterator[ObjectSetWriter]:
+    """Yield a writer for one shard, whose folder appears only once it is complete."""
     with atomic(folder) as draft:
         draft.mkdir()
         writer = ObjectSetWriter(draft, dataset)

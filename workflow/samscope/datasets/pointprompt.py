@@ -41,6 +41,7 @@ class Log:
 
 
 def read_pointprompt(root: Path, settings: Settings) -> Iterator[Entry | Skipped]:
+    """Read one of PointPrompt's image sets. Its images are named by their index."""
     folder = _child(_child(root, "Image datasets"), settings["subset"])
     samples, labels = (read_npy(folder / f"{name}.npy") for name in ("samples", "labels"))
     if len(samples) != len(labels):
@@ -51,6 +52,7 @@ def read_pointprompt(root: Path, settings: Settings) -> Iterator[Entry | Skipped
 
 
 def read_logs(root: Path, subset: str) -> Iterator[Log | Skipped]:
+    """Read every annotator's log for one image set."""
     for folder in sorted(_child(_child(root, "Prompting results"), subset).glob("st*/")):
         for path in sorted(folder.glob("points/[0-9]*_green.npy")):
             image = path.name.removesuffix("_green.npy")
@@ -61,7 +63,10 @@ def read_logs(root: Path, subset: str) -> Iterator[Log | Skipped]:
 
 
 def read_object_counts(path: Path, subset: str) -> dict[str, int]:
-    """By image. The file also has a set that the paper doesn't use, and a row too many."""
+    """Read the authors' count of the objects in each image of one set.
+
+    The file also has a set that the paper doesn't use, and a row too many.
+    """
     try:
         table = pd.read_csv(path, usecols=["Sample_Index", "Objects Count", "Dataset"]).dropna()
         rows = table[table["Dataset"].map(_plain) == _plain(subset)]
@@ -86,6 +91,7 @@ def _read_log(folder: Path, image: str) -> Log:
 
 
 def _render(sample: Any) -> dict[str, RGB]:
+    """Convert a stored sample to RGB as the authors' tool does, and return it by variant."""
     values = _numbers(sample)
     if not np.isfinite(values).all():
         raise UnusableFileError("it holds NaN or infinite values")
@@ -110,7 +116,7 @@ def _annotate(file: Path, label: Any) -> ImageLabels:
 
 
 def _numbers(array: Any) -> np.ndarray:
-    """Arrays of one size that were saved as objects come back with Python numbers inside."""
+    """Convert an array of Python objects to a numeric one."""
     values = np.asarray(array)
     return np.array(values.tolist()) if values.dtype == object else values
 
@@ -120,7 +126,7 @@ def _wrap_to_8_bits(values: np.ndarray) -> np.ndarray:
 
 
 def _child(folder: Path, name: str) -> Path:
-    """The release spells its folders in several ways."""
+    """Find a subfolder by name, which the release spells in several ways."""
     for child in sorted(folder.iterdir()):
         if _plain(child.name) == _plain(name):
             return child
@@ -132,7 +138,7 @@ def _plain(name: str) -> str:
 
 
 class _ArrayUnpickler(pickle.Unpickler):
-    """Lists, tuples and dicts need no class, so they load too."""
+    """An unpickler that admits only arrays, and the lists, tuples and dicts that need no class."""
 
     def find_class(self, module: str, name: str) -> Any:
         current = module.replace("numpy.core.", "numpy._core.")  # NumPy 1's name.
@@ -142,6 +148,7 @@ class _ArrayUnpickler(pickle.Unpickler):
 
 
 def read_npy(path: Path) -> Any:
+    """Read a .npy file that may hold a pickle, without running what the pickle may name."""
     try:
         with path.open("rb") as file:
             if npy_format.read_magic(file) == (1, 0):

@@ -1,4 +1,4 @@
-"""What was left out, told once for each reason."""
+"""The summary of what a data set holds and how it was read, which needs no model."""
 
 import math
 import re
@@ -27,7 +27,7 @@ class Skip(NamedTuple):
 
 
 def by_reason(skipped: Iterable[tuple[str, str, str]]) -> list[list[Skip]]:
-    """The commonest first. Reasons that differ only in their files and numbers are one."""
+    """Group what was skipped by reason, commonest first, ignoring file names and numbers."""
     alike = defaultdict(list)
     for skip in map(Skip._make, skipped):
         alike[bool(skip.object), re.sub(r"\S*[/.]\w\S*|\d+", "", skip.reason)].append(skip)
@@ -35,6 +35,8 @@ def by_reason(skipped: Iterable[tuple[str, str, str]]) -> list[list[Skip]]:
 
 
 class DatasetSummary(Collector):
+    """Reads a whole data set into `records`, and counts its objects by class and size."""
+
     def __init__(self, listing: Listing) -> None:
         super().__init__(listing.dataset)
         self.listing = listing
@@ -48,34 +50,28 @@ class DatasetSummary(Collector):
             listing.read(entry, self)
 
     def summary(self) -> str:
+        """Describe the pairing, the objects and what was skipped, for `samscope inspect`."""
         entries, count = self.listing.entries, self._classes.total()
         examples = {each.pairing: f"{each.image} with {each.example}" for each in entries}
         pairings = Counter(each.pairing for each in entries)
         sizes = ", ".join(f"{amount:,} {name}" for name, amount in self._sizes.items())
+        classes = self._classes.most_common() if any(self._classes) else []
         sections = {
             "Paired": [
                 f"{counted(n, 'image')} {how}, as {examples[how]}"
                 for how, n in pairings.most_common()
             ],
             "Masks": [f"{counted(n, 'time')}, {rule}" for rule, n in self.rules.most_common()],
-            "Classes": [
-                f"{name or 'no class'}: {counted(n, 'object')}"
-                for name, n in self._classes.most_common()
-            ]
-            if any(self._classes)
-            else [],
+            "Classes": [f"{name or 'no class'}: {counted(n, 'object')}" for name, n in classes],
             "Sizes": [f"{sizes} (by 32 and 96 px squared, with the image 1024 px across)"],
             "Skipped": self._skips() or ["nothing"],
-            "Check": self._doubts(),
+            "Check": self._warnings(),
         }
         lines = [f"Read {counted(count, 'object')} in {counted(len(self.records), 'image')}."]
         for title, items in sections.items():
-            shown = (
-                items
-                if len(items) <= _MOST_LISTED
-                else [*items[: _MOST_LISTED - 1], f"and {len(items) - _MOST_LISTED + 1:,} more"]
-            )
-            lines += [f"  {'' if row else title + ':':9}{item}" for row, item in enumerate(shown)]
+            if len(items) > _MOST_LISTED:
+                items[_MOST_LISTED - 1 :] = [f"and {len(items) - _MOST_LISTED + 1:,} more"]
+            lines += [f"  {'' if row else title + ':':9}{item}" for row, item in enumerate(items)]
         return "\n".join(re.sub(r"[\x00-\x1f]", "?", line) for line in lines)
 
     def _skips(self) -> list[str]:
@@ -86,20 +82,20 @@ class DatasetSummary(Collector):
             lines.append(f"{count}, as {'in ' * bool(name)}{image}: {reason}")
         return lines
 
-    def _doubts(self) -> list[str]:
-        doubts = []
+    def _warnings(self) -> list[str]:
+        warnings = []
         if self._in_pieces:
-            doubts.append(
+            warnings.append(
                 f"one label covers several separate pieces in "
                 f"{counted(len(self._in_pieces), 'object')}, as in "
                 f"{self._in_pieces[0]}. If each piece is an object, add --split-components"
             )
         if not self.records and (wanted := self.listing.settings.get("categories")):
-            doubts.append(
+            warnings.append(
                 f"no object has a class out of {', '.join(wanted)}. Without --categories, the "
                 f"classes are listed"
             )
-        return doubts
+        return warnings
 
     def _keep(self, record: ImageRecord, pixels: RGB | None) -> None:
         self.records.append(

@@ -1,8 +1,8 @@
-"""What a measure is given."""
+"""The `objects` table: each object's measures of shape and texture, and its kind of difficulty."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,9 +29,9 @@ SMALL_SIZE = 32 * 32
 
 @dataclass(frozen=True)
 class ObjectSample:
-    """One object, with the config's settings for the measures.
+    """What a measure is given: one object's mask, and the config's settings for the measures.
 
-    A measure of texture also gets `texture(rectify)`, which gives the image's texture features.
+    A measure of texture also gets `texture(rectify)`, which returns the image's texture features.
     """
 
     mask: Mask
@@ -43,17 +43,14 @@ class ObjectSample:
 def measure_shapes(
     records: Iterable[ImageRecord], settings: Mapping[str, Any], seed: int
 ) -> pd.DataFrame:
-    """Each object's identity and size, and the measures of its mask."""
+    """Tabulate each object's identity and area, and the measures that need only its mask."""
     measures = {name: each for name, each in MEASURES.items() if not each.of_texture}
     rows = []
     for record in records:
         inherited = {name: getattr(record, name) for name in _INHERITED}
         for name, mask in record.masks():
-            row = (
-                record.key(name)
-                | inherited
-                | {"category": record.category(name), "area": np.count_nonzero(mask)}
-            )
+            row = record.key(name) | inherited
+            row |= {"category": record.category(name), "area": np.count_nonzero(mask)}
             for purpose, measure in measures.items():
                 row |= measure.compute(
                     ObjectSample(mask, settings, _rng(seed, record, name, purpose))
@@ -67,12 +64,13 @@ def measure_textures(
     stem: "ResNetStem",
     settings: Mapping[str, Any],
     seed: int,
-    store: Cache | None = None,
+    cache: Cache | None = None,
 ) -> pd.DataFrame:
+    """Tabulate the measures that need the photo's ResNet features, through the cache if given."""
     measures = {name: each for name, each in MEASURES.items() if each.of_texture}
 
     def compute(record: ImageRecord, purpose: str) -> list[dict[str, float]]:
-        texture = cache(partial(stem, record.pixels()))
+        texture = lru_cache(partial(stem, record.pixels()))
         return [
             measures[purpose].compute(
                 ObjectSample(mask, settings, _rng(seed, record, name, purpose), texture)
@@ -86,9 +84,8 @@ def measure_textures(
         for purpose, measure in measures.items():
             make = partial(compute, record, purpose)
             key = [purpose, measure.version, record.content, stem.weights.sha256, settings, seed]
-            for row, values in zip(
-                of_image, store.rows(key, make) if store else make(), strict=True
-            ):
+            computed = cache.rows(key, make) if cache else make()
+            for row, values in zip(of_image, computed, strict=True):
                 row |= values
         rows += of_image
     return _table(rows, [], measures).assign(stand_ins=stem.weights.stand_in)
@@ -108,12 +105,12 @@ def _table(
 
 
 def size_as_seen(objects: pd.DataFrame) -> pd.Series:
-    """The area once the image is 1024 pixels across."""
+    """Return each object's area in pixels once its image's longest side is 1024, as SAM sees it."""
     return objects["area"] * (1024 / objects[["height", "width"]].max(axis=1)) ** 2
 
 
 def kinds_of(size: pd.Series, cpr: pd.Series, separability: pd.Series) -> dict[str, pd.Series]:
-    """Which objects are of each kind. One may be both tree-like and of low contrast."""
+    """Mark the objects of each kind, by our own thresholds. An object may be of two kinds."""
     small = size < SMALL_SIZE
     tree_like, faint = (cpr >= TREE_LIKE_CPR) & ~small, (separability < LOW_SEPARABILITY) & ~small
     ordinary = ~(small | tree_like | faint)

@@ -1,4 +1,4 @@
-"""The Prompting paper's 18 features of an object, which no prompt changes."""
+"""The Prompting paper's 18 features of an object and 8 of a prompt. An undefined one is NaN."""
 
 import math
 
@@ -34,7 +34,7 @@ PROMPT_FEATURES = (
 
 
 def data_features(image: RGB, mask: Mask, object_count: int | None = None) -> dict[str, float]:
-    """Without a count of the objects that the mask covers, each component is taken as one."""
+    """Compute an object's 18 features. Without `object_count`, each component is one object."""
     components = len(label_components(mask)[1])
     objects = components if object_count is None else object_count
     grey, offset = to_grey(image), max(round(diameter(mask) / 100), 1)
@@ -52,13 +52,13 @@ def data_features(image: RGB, mask: Mask, object_count: int | None = None) -> di
 
 
 def diameter(mask: Mask) -> float:
-    """The greatest distance between two of its pixels."""
+    """Return the greatest distance between two of a mask's pixels."""
     hull = cv2.convexHull(np.argwhere(mask).astype(np.int32)).reshape(-1, 2)
     return float(pdist(hull).max(initial=0))
 
 
 def _textures(grey: np.ndarray, region: Mask, offset: int) -> list[float]:
-    """From the co-occurrence of grey levels across and down, with both pixels in the region."""
+    """Compute the grey-level co-occurrence features of a region, across and down."""
     counts = np.zeros((256, 256))
     for levels, inside in ((grey, region), (grey.T, region.T)):
         both = inside[:-offset] & inside[offset:]
@@ -103,6 +103,7 @@ class PromptDescriber:
         return dict(zip(PROMPT_FEATURES, map(float, values), strict=True))
 
     def _covered(self, points: Points) -> int:
+        """Count the object's pixels inside the points' convex hull."""
         (x0, y0), (x1, y1) = points.min(axis=0), points.max(axis=0)
         crop = self._mask[y0 : y1 + 1, x0 : x1 + 1]
         hull = cv2.convexHull((points - (x0, y0)).astype(np.int32))
@@ -117,7 +118,7 @@ def _spread(points: Points) -> float:
 
 
 def _mean_gap(points: Points) -> float:
-    """From each point to its nearest neighbour."""
+    """Return the mean distance from each point to its nearest neighbour."""
     return np.sort(cdist(points, points))[:, 1].mean() if len(points) > 1 else math.nan
 
 

@@ -1,4 +1,4 @@
-"""Every setting at which the Limits paper measures an object."""
+"""The registry of measures, and the settings at which the Limits paper takes each of them."""
 
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
@@ -16,7 +16,7 @@ FAILURE_IOU = 0.5
 
 @dataclass(frozen=True)
 class Setting:
-    """Its fields are the key columns of the published tables."""
+    """A metric with its parameters, whose names are the key columns of the published tables."""
 
     metric: str
     R: int | None = None
@@ -28,33 +28,30 @@ class Setting:
 
     @property
     def column(self) -> str:
-        """Its column in the `objects` table, such as `dogd_127_3`."""
+        """Return its column in the `objects` table, such as `dogd_127_3`."""
         return "_".join(str(value) for value in astuple(self) if value is not None)
 
 
 CPR_SWEEP = tuple(Setting("cpr", R=radius) for radius in RADII)
-
 DOGD_SWEEP = tuple(Setting("dogd", a=a, b=b) for a, b in WINDOW_PAIRS)
-
 SEPARABILITY_SWEEP = (
     *(Setting("separability", classifier="logistic", C=strength) for strength in (2, 1, 0.5)),
     *(Setting("separability", classifier="random_forest", n_estimators=n) for n in (2, 4, 8, 16)),
 )
 
-
+# The settings of the paper's main results.
 CPR = Setting("cpr", R=5)
-
 DOGD = Setting("dogd", a=127, b=3)
-
 SEPARABILITY = SEPARABILITY_SWEEP[0]
 
 
 @dataclass(frozen=True)
 class Measure:
-    """`compute(sample)` gives one object's columns of the `objects` table.
+    """A property of an object. `compute(sample)` returns its columns of the `objects` table.
 
-    `reported` lists those that an audit shows, each under its name there. A measure `of_texture`
-    is costly, so its results are stored: raise its `version` when a change alters them.
+    `reported` lists the columns that an audit shows, each under its name there. A measure
+    `of_texture` is costly, so its results are cached: raise its `version` when a change alters
+    them.
     """
 
     compute: Lazy

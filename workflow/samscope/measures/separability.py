@@ -29,6 +29,8 @@ _FOLDS = 5
 
 @dataclass(frozen=True)
 class Recipe:
+    """How separability is computed: as the authors' code does it, or as their paper says."""
+
     rectify: bool
     ring: NDArray[Any]
     # The larger class mustn't dominate the accuracy. So either both give the same number of
@@ -46,13 +48,48 @@ RECIPES = {
 def separability(
     image: ArrayLike, mask: ArrayLike, *, weights: str = "timm/resnet18.a1_in1k", seed: int = 0
 ) -> float:
-    """The training accuracy of a logistic regression on an object's and its ring's textures.
+    """Compute how well an object's texture can be told from that of the ring around it.
 
-    This is the recipe of the authors' code. It gives about 0.6 for a large object that looks
-    like its surroundings, and 1 for a distinct one. Small objects score high even on noise.
-    Fewer than 10 feature pixels in the object or the ring give NaN.
+    The score is the training accuracy of a logistic regression on the features of a ResNet's
+    first layer, by the recipe of the authors' code.
 
-    `weights` names a ResNet on the Hugging Face hub, in a local file, or `torchvision:resnet18`.
+    Parameters
+    ----------
+    image : (H, W), (H, W, 3) or (H, W, 4) array_like of uint8
+        A grey, RGB or RGBA image.
+    mask : (H, W) array_like
+        Any value but 0 is the object. Fractions, as in a probability map, give a warning.
+    weights : str, default "timm/resnet18.a1_in1k"
+        A ResNet on the Hugging Face hub, a local file, or `torchvision:resnet18`. The first call
+        downloads it if needed.
+    seed : int, default 0
+        The seed for sampling the feature pixels.
+
+    Returns
+    -------
+    float
+        About 0.6 for a large object that looks like its surroundings, and 1 for a distinct one.
+        Small objects score high even on noise. Fewer than 10 feature pixels in the object or in
+        the ring give NaN.
+
+    References
+    ----------
+    .. [1] Zhang, Konz, Kramer and Mazurowski, "Quantifying the Limits of Segment Anything Model:
+       Analyzing Challenges in Segmenting Tree-Like and Low-Contrast Structures", 2024.
+       arXiv:2412.04243.
+
+    Examples
+    --------
+    A square in noise is hard to tell from its surroundings until it is darkened.
+
+    >>> import numpy as np, samscope
+    >>> image = np.random.default_rng(0).integers(256, size=(256, 256, 3), dtype=np.uint8)
+    >>> mask = np.pad(np.ones((128, 128), bool), 64)
+    >>> samscope.separability(image, mask) < 0.7
+    True
+    >>> image[mask] //= 4
+    >>> samscope.separability(image, mask) > 0.9
+    True
     """
     rgb, target = as_rgb(image), as_mask(mask)
     if rgb.shape[:2] != target.shape:
@@ -63,6 +100,7 @@ def separability(
 
 
 def measure_separability(sample: ObjectSample) -> dict[str, float]:
+    """Compute an object's separability columns, by the config's recipe."""
     assert sample.texture
     recipe = RECIPES[sample.settings["recipe"]]
     settings = SEPARABILITY_SWEEP if sample.settings["sweep"] else [SEPARABILITY]
@@ -77,7 +115,7 @@ def sweep_separability(
     rng: np.random.Generator,
     settings: Sequence[Setting] = SEPARABILITY_SWEEP,
 ) -> dict[str, float]:
-    """Each classifier's score by column name, with the default's cross-validated score."""
+    """Score each classifier, by column name, and also cross-validate the default one."""
     samples = _Samples(features, mask, recipe, rng)
     return {
         **{setting.column: samples.training_score(setting) for setting in settings},
@@ -87,6 +125,8 @@ def sweep_separability(
 
 
 class _Samples:
+    """Feature vectors from an object and from the ring around it, labelled 1 and 0."""
+
     def __init__(
         self, features: NDArray[Any], mask: Mask, recipe: Recipe, rng: np.random.Generator
     ) -> None:
@@ -132,4 +172,5 @@ class _Samples:
 
 @cache
 def load_stem(source: str) -> ResNetStem:
+    """Load the first layer of a ResNet, once for each source."""
     return ResNetStem(find_weights("resnet18", source))

@@ -23,26 +23,89 @@ from samscope.measures.registry import CPR_SWEEP, DOGD_SWEEP, RADII, WINDOW_PAIR
 
 
 def cpr(mask: ArrayLike, radius: int = 5) -> float:
-    """The share of an object's pixels within `radius` taxicab steps of the background.
+    """Compute the contour pixel rate (CPR), the share of an object that lies near its outline.
 
-    It lies in (0, 1], and is higher for thinner objects. Outside the image counts as
-    background. An empty mask gives NaN.
+    The value depends on the mask's size, and this function measures the mask as it is given.
+    The tables of `measure`, the audit and the papers first resize each mask's longest side to
+    1024 px, by nearest neighbour. Do the same to compare a value with those tables.
 
-    >>> cpr(np.ones((40, 40)))  # All but the inner 30 x 30.
-    0.4375
+    Parameters
+    ----------
+    mask : (H, W) array_like
+        Any value but 0 is the object. Fractions, as in a probability map, give a warning.
+    radius : int, default 5
+        A pixel is near the outline if the background is within this many taxicab steps of it.
+        Outside the image counts as background.
+
+    Returns
+    -------
+    float
+        A share in (0, 1], which is higher for thinner objects. An empty mask gives NaN.
+
+    References
+    ----------
+    .. [1] Zhang, Konz, Kramer and Mazurowski, "Quantifying the Limits of Segment Anything Model:
+       Analyzing Challenges in Segmenting Tree-Like and Low-Contrast Structures", 2024.
+       arXiv:2412.04243.
+
+    Examples
+    --------
+    A bar that is 12 px wide in a 256 px image lies mostly near its outline. At 1024 px, where
+    the tables would measure it, the same bar is 48 px wide and scores far lower.
+
+    >>> import numpy as np, samscope
+    >>> mask = np.zeros((256, 256), bool)
+    >>> mask[100:112, 28:228] = True
+    >>> round(samscope.cpr(mask), 2)
+    0.84
+    >>> round(samscope.cpr(mask.repeat(4, axis=0).repeat(4, axis=1)), 2)
+    0.22
     """
     _require_sizes(radius=radius)
     return _contour_rates(as_mask(mask), [radius])[0]
 
 
 def dogd(mask: ArrayLike, a: int = 127, b: int = 3) -> float:
-    """The deviation of Gini impurity over all a x a windows, less that over all b x b ones.
+    """Compute the difference of Gini impurity deviation (DoGD), which is low for tree-like shapes.
 
-    A window whose share of object pixels is p has impurity 2p(1 - p). Tree-like objects score
-    lower. An empty mask, or one too small for two windows, gives NaN.
+    A window whose share of object pixels is p has the impurity 2p(1 - p). DoGD is the standard
+    deviation of that impurity over all large windows, minus the same over all small windows.
 
-    >>> round(dogd([[1, 0, 0], [0, 0, 0]], a=2, b=1), 4)  # The deviation of 3/8 and 0.
-    0.2652
+    The value depends on the mask's size, and this function measures the mask as it is given.
+    The tables of `measure`, the audit and the papers first resize each mask's longest side to
+    1024 px, by nearest neighbour. Do the same to compare a value with those tables.
+
+    Parameters
+    ----------
+    mask : (H, W) array_like
+        Any value but 0 is the object. Fractions, as in a probability map, give a warning.
+    a : int, default 127
+        The side of the large windows, in pixels.
+    b : int, default 3
+        The side of the small windows, in pixels.
+
+    Returns
+    -------
+    float
+        The difference. An empty mask, or one too small to hold two windows, gives NaN.
+
+    References
+    ----------
+    .. [1] Zhang, Konz, Kramer and Mazurowski, "Quantifying the Limits of Segment Anything Model:
+       Analyzing Challenges in Segmenting Tree-Like and Low-Contrast Structures", 2024.
+       arXiv:2412.04243.
+
+    Examples
+    --------
+    The same bar is measured in a 256 px image, and then at 1024 px as the tables would.
+
+    >>> import numpy as np, samscope
+    >>> mask = np.zeros((256, 256), bool)
+    >>> mask[100:112, 28:228] = True
+    >>> round(samscope.dogd(mask), 2)
+    0.01
+    >>> round(samscope.dogd(mask.repeat(4, axis=0).repeat(4, axis=1)), 2)
+    0.12
     """
     _require_sizes(a=a, b=b)
     deviations = _gini_deviations(as_mask(mask), {a, b})
@@ -50,6 +113,7 @@ def dogd(mask: ArrayLike, a: int = 127, b: int = 3) -> float:
 
 
 def measure_tree_likeness(sample: ObjectSample) -> dict[str, float]:
+    """Compute an object's CPR and DoGD columns, after resizing its mask as the config says."""
     mask, side = sample.mask, sample.settings["longest_side"]
     if side != "native":
         mask = resize_mask(mask, fit_longest_side(mask.shape, side))
@@ -57,7 +121,7 @@ def measure_tree_likeness(sample: ObjectSample) -> dict[str, float]:
 
 
 def sweep_tree_likeness(mask: Mask, dogd_region: str = "frame") -> dict[str, float]:
-    """Both metrics at every swept setting, by column name."""
+    """Compute CPR and DoGD at every setting of the paper's sweeps, by column name."""
     rates = _contour_rates(mask, RADII)
     region = crop_to_object(mask) if dogd_region == "box" and mask.any() else mask
     deviations = _gini_deviations(region, {size for pair in WINDOW_PAIRS for size in pair})
@@ -74,6 +138,7 @@ def _contour_rates(mask: Mask, radii: Iterable[int]) -> list[float]:
 
 
 def _gini_deviations(mask: Mask, sizes: set[int]) -> dict[int, float]:
+    """Compute the standard deviation of Gini impurity over all windows of each size."""
     deviations = dict.fromkeys(sizes, math.nan)
     if not mask.any():
         return deviations

@@ -13,7 +13,7 @@ TOLERANCE = 3
 
 
 def boundary_iou(predicted: Mask, ground_truth: Mask, void: Mask | None = None) -> float:
-    """The IoU of the masks' inner edges, each 2% of the image's diagonal wide (Cheng, 2021).
+    """Compute the IoU of two masks' inner edges, each 2% of the diagonal wide (Cheng, 2021).
 
     >>> square = np.pad(np.ones((4, 4), bool), 2)  # Here the edge is one pixel wide.
     >>> boundary_iou(np.roll(square, 1, axis=1), square)  # 6 pixels shared, of 18.
@@ -30,7 +30,7 @@ def boundary_iou(predicted: Mask, ground_truth: Mask, void: Mask | None = None) 
 def contour_scores(
     predicted: Mask, ground_truth: Mask, void: Mask | None = None
 ) -> dict[str, float]:
-    """Two scores that treat a thin object like a thick one, in pixels of the size that SAM sees.
+    """Compute two scores that treat thin and thick objects alike, in pixels of SAM's input.
 
     `wrong_per_contour` is the wrong pixels for each pixel of the true contour: the error's mean
     width. `contour_f` is the F-score of the two contours, which match within the tolerance.
@@ -41,10 +41,8 @@ def contour_scores(
     """
     if void is not None:
         predicted = predicted & (ground_truth | ~void)
-    crop, reach = (
-        box_slices(bounding_box(predicted | ground_truth)),
-        in_own_pixels(TOLERANCE, ground_truth.shape),
-    )
+    crop = box_slices(bounding_box(predicted | ground_truth))
+    reach = in_own_pixels(TOLERANCE, ground_truth.shape)
     ours, theirs = (_edge(mask[crop], 1) for mask in (predicted, ground_truth))
     wrong = np.count_nonzero(predicted[crop] != ground_truth[crop]) / np.count_nonzero(theirs)
     precision = (distance_to(theirs)[ours] <= reach).mean() if ours.any() else 0
@@ -56,7 +54,7 @@ def contour_scores(
 
 
 def tolerant_f(predicted: Mask, ground_truth: Mask, void: Mask | None = None) -> float:
-    """The F-score of two masks, in which a pixel is right if the other mask lies within 3 of it.
+    """Compute an F-score in which a pixel is right if the other mask lies within 3 pixels of it.
 
     Those are the image's own pixels, or pixels of the size that SAM sees if these are larger.
 
@@ -77,11 +75,12 @@ def tolerant_f(predicted: Mask, ground_truth: Mask, void: Mask | None = None) ->
 
 
 def in_own_pixels(length: float, shape: tuple[int, ...]) -> float:
-    """A length at the size that SAM sees, in an image's own pixels, and at least one."""
+    """Convert a length at SAM's input size to an image's own pixels, and at least one."""
     return max(length * max(shape) / _SAM_SIDE, 1)
 
 
 def distance_to(mask: Mask) -> np.ndarray:
+    """Return each pixel's Euclidean distance to the nearest pixel of the mask."""
     return cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
 
 

@@ -13,10 +13,12 @@ from samscope.methods.evaluation import Options, Target
 
 
 def box_alone(target: Target, options: Options) -> Iterator[Prompt]:
+    """Yield the object's tight box."""
     yield Prompt(np.empty((0, 2), int), box=np.array(bounding_box(target.ground_truth)))
 
 
 def box_and_points(target: Target, options: Options) -> Iterator[Prompt]:
+    """Yield the Limits paper's prompt: the tight box, with random points inside it."""
     record, counts = target.scene.record, options.counts
     # Variants of an object share their points, so that only the variant differs.
     image = record.group if record.variant else record.image
@@ -29,7 +31,7 @@ def box_and_points(target: Target, options: Options) -> Iterator[Prompt]:
 def box_with_points(
     mask: Mask, void: Mask | None, positive: int, negative: int, rng: np.random.Generator
 ) -> Prompt:
-    """Where the box holds too little background, negative points come from a grown box."""
+    """Draw points on and off a mask inside its box, which grows if it has too little background."""
     box = bounding_box(mask)
     background = ~mask if void is None else ~(mask | void)
     margin = 0
@@ -45,5 +47,5 @@ def box_with_points(
 def _draw_within(
     region: Mask, within: tuple[slice, slice], count: int, rng: np.random.Generator
 ) -> NDArray[Any]:
-    """Distinct (x, y) points. A region with fewer pixels than `count` gives all it has."""
+    """Draw distinct (x, y) points from part of a region, or all of its pixels if it has too few."""
     return draw_points(region[within], count, rng) + np.array([within[1].start, within[0].start])

@@ -1,4 +1,7 @@
-"""Masks made from the truth alone. What they show too is no finding about a model."""
+"""Controls: masks made from the ground truth with no model.
+
+A pattern that a control shows too is no finding about a model.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -28,6 +31,7 @@ def convex_hull(ground_truth: Mask) -> Mask:
 
 
 def grown_truth(ground_truth: Mask) -> Mask:
+    """Dilate the ground truth by 3 pixels at SAM's input size."""
     reach = in_own_pixels(_GROWTH, ground_truth.shape)
     crop = box_slices(bounding_box(ground_truth), int(reach))
     mask = np.zeros_like(ground_truth)

@@ -1,4 +1,4 @@
-"""What a method is told besides its object."""
+"""The one evaluation, which runs any prompting method with any model on any object set."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -62,10 +62,11 @@ class Quirks:
 
 @dataclass(frozen=True)
 class Options:
-    """`saliency` is the saliency network.
+    """What a method is told besides its object.
 
-    The clicker makes as many clicks as `counts` has points, and goes on while a `goal` IoU is
-    unreached. Runs that share a `memo` don't place the same points twice.
+    The simulated clicker makes as many clicks as `counts` has points, and goes on while a `goal`
+    IoU is unreached. `saliency` is the saliency network. Runs that share a `memo` don't place the
+    same points twice.
     """
 
     counts: Counts
@@ -91,11 +92,11 @@ class Segmenter(Protocol):
         ground_truth_of: Callable[[int], Mask],
         void: Mask | None,
     ) -> Iterator[tuple[int, Outputs]]:
-        """Each prompt's index and outputs, in any order. `ground_truth_of` takes such an index."""
+        """Yield each prompt's index and outputs in any order. `ground_truth_of` takes an index."""
 
 
 class Scene:
-    """One image before one model. Its pixels and features are loaded when first asked for."""
+    """One image and one model. The pixels and the embedding are loaded when first needed."""
 
     def __init__(self, record: ImageRecord, model: Segmenter | None, keep: str | None) -> None:
         self.record, self.model, self.keep = record, model, keep
@@ -120,6 +121,7 @@ class Scene:
     def score(
         self, prompts: Sequence[Prompt], ground_truth_of: Callable[[int], Mask], keep: str | None
     ) -> list[Row]:
+        """Decode prompts together, and return their rows of scores in the prompts' order."""
         segmented = self.segment(prompts, ground_truth_of)
         rows = {index: outputs.to_row(prompts[index], keep) for index, outputs in segmented}
         return [rows[index] for index in range(len(prompts))]
@@ -138,21 +140,18 @@ class Target:
 
     @property
     def background(self) -> Mask:
-        return (
-            ~self.ground_truth
-            if self.scene.void is None
-            else ~(self.ground_truth | self.scene.void)
-        )
+        void = self.scene.void
+        return ~self.ground_truth if void is None else ~(self.ground_truth | void)
 
     def rng(self, seed: int, purpose: str) -> Generator:
         return derive_rng(seed, *self.key, purpose)
 
     def ask(self, *prompts: Prompt, keep: str | None = None) -> list[Row]:
-        """The model's rows. `keep` overrides the evaluation's choice of the mask to keep."""
+        """Score the model on these prompts. `keep` overrides the choice of the mask to keep."""
         return self.scene.score(prompts, lambda _: self.ground_truth, keep or self.scene.keep)
 
     def refine(self, prompt: Prompt) -> tuple[Row, np.ndarray]:
-        """The row for the most confident mask, and its logits, for the next prompt to refine."""
+        """Score one prompt, and also return its most confident mask's logits, to refine next."""
         [(_, outputs)] = self.scene.segment([prompt], lambda _: self.ground_truth)
         if outputs.logits is None:
             raise InputError(
@@ -164,7 +163,7 @@ class Target:
         return outputs.to_row(prompt, keep, refines=True), outputs.logits(chosen)
 
     def answer(self, mask: Mask) -> Row:
-        """The row for a mask that no model made. It stands for all four outputs."""
+        """Score a mask that no model made. It stands for all four outputs."""
         outputs = Outputs.of(mask[None], np.zeros(1), self.ground_truth, self.scene.void)
         return outputs.to_row(Prompt(), self.scene.keep)
 
@@ -176,7 +175,7 @@ def evaluate(
     options: Options,
     keep: str | None = None,
 ) -> pd.DataFrame:
-    """A row for each prompt that the method makes. `keep` is the selection whose masks are kept."""
+    """Score each prompt that the method makes. `keep` is the selection whose masks are kept."""
     labels = [method.stand_in, model.stand_in if model else ""]
     labels += [options.saliency.stand_in] if method.needs_saliency else []
     defaults = {
@@ -196,7 +195,7 @@ def evaluate(
 
 
 def _run(method: Method, scene: Scene, options: Options) -> Iterator[tuple[str, Row]]:
-    """Bare prompts wait for those of the image's other objects, to be decoded in batches."""
+    """Run a method on an image's objects. The prompts that it yields are decoded in batches."""
     names, waiting = [], []
     for name in scene.record.objects:
         for result in method.run(Target(scene, name), options):
@@ -211,7 +210,10 @@ def _run(method: Method, scene: Scene, options: Options) -> Iterator[tuple[str, 
 
 
 def side_by_side(attempts: Sequence[tuple[Method, Options]]) -> Method:
-    """Each row has the index of its `attempt`. With a shared memo, no prompt is decoded twice."""
+    """Combine several methods or settings into one method, so that their prompts share batches.
+
+    Each row has the index of its `attempt`. With a shared memo, no prompt is decoded twice.
+    """
 
     def run(target: Target, options: Options) -> Iterator[Row]:
         prompts = [prompt for method, own in attempts for prompt in method.run(target, own)]
@@ -235,7 +237,10 @@ def side_by_side(attempts: Sequence[tuple[Method, Options]]) -> Method:
 
 
 def replay(name: str, prompts: pd.DataFrame) -> Method:
-    """`prompts` has an object's key and a prompt in each row. Its other columns are kept."""
+    """Make a method that scores prompts that were made before, by people or by other methods.
+
+    Each row of `prompts` has an object's key and a prompt. Its other columns are kept.
+    """
     by_object = dict(iter(prompts.groupby(OBJECT_KEY)))
 
     def run(target: Target, options: Options) -> Iterator[Row]:

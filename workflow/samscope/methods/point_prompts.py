@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 def place_points(
     target: Target, options: Options, name: str, sample: Callable[..., Points]
 ) -> Iterator[Prompt]:
+    """Yield the prompt that a strategy's `sample` function gives for one object."""
     quirk = {"swapped": True} if options.quirks.swapped_axes and name in SEEDED else {}
 
     def place(side: str, n: int) -> Points:
@@ -43,6 +44,8 @@ def place_points(
 
 
 def place_salient_points(target: Target, options: Options) -> Iterator[Prompt]:
+    """Yield the prompt of the saliency strategy, which needs the model for a first mask."""
+
     def first_mask(point: Points) -> Mask:
         [row] = target.ask(Prompt(point, np.ones(1, int)), keep="first")
         return decode_rle(row["mask"], target.scene.record.shape)
@@ -81,7 +84,7 @@ def _checked(points: NDArray[Any], name: str, n: int, shape: tuple[int, ...]) ->
 def _prompt(
     target: Target, options: Options, name: str, place: Callable[[str, int], Points]
 ) -> Prompt:
-    """Each side's points are remembered, since the count search changes one count at a time."""
+    """Build a prompt. Each side is remembered, since the search changes one count at a time."""
     extra = options.quirks.extra_point and name in SEEDED
     sides = []
     for side, count in asdict(options.counts).items():
@@ -102,11 +105,46 @@ def sample_points(
     seed: int = 0,
     model: "Model | None" = None,
 ) -> Points:
-    """Choose `n` distinct (x, y) points for a region: an object's mask, or its background.
+    """Choose point prompts for a region by one of the Prompting paper's strategies.
 
-    `random`, `kmedoids`, `shi_tomasi`, `entropy` and `max_distance` stay inside the region.
-    `saliency` takes one point from it, and the rest from what is salient around the mask that
-    `model` gives for that point. DINOv2's attention stands in for the paper's saliency network.
+    Parameters
+    ----------
+    strategy : str
+        `random`, `kmedoids`, `shi_tomasi`, `entropy` or `max_distance`, which all stay inside the
+        region, or `saliency`. That takes one point from the region, and the rest from what is
+        salient around the mask that `model` gives for the point. DINOv2's attention stands in
+        for the paper's saliency network.
+    image : (H, W), (H, W, 3) or (H, W, 4) array_like of uint8
+        A grey, RGB or RGBA image.
+    region : (H, W) array_like
+        An object's mask for inclusion points, or its background for exclusion points. Any value
+        but 0 is in the region. Fractions, as in a probability map, give a warning.
+    n : int
+        The number of points, up to the region's area in pixels.
+    seed : int, default 0
+        The seed for the strategy's random choices.
+    model : Model, optional
+        A model from `load_model`. Only `saliency` needs one.
+
+    Returns
+    -------
+    (n, 2) ndarray of int
+        Distinct points as (x, y).
+
+    References
+    ----------
+    .. [1] Quesada, Fowler, Alotaibi, Prabhushankar and AlRegib, "Benchmarking Human and Automated
+       Prompting in the Segment Anything Model", 2024. arXiv:2410.22048.
+
+    Examples
+    --------
+    One medoid is the middle of the region.
+
+    >>> import numpy as np, samscope
+    >>> image, region = np.zeros((40, 60, 3), np.uint8), np.zeros((40, 60), bool)
+    >>> region[10:21, 30:51] = True
+    >>> samscope.sample_points("kmedoids", image, region, 1).tolist()
+    [[40, 15]]
     """
     rgb, allowed = as_rgb(image), as_mask(region)
     if strategy not in STRATEGIES:
@@ -141,6 +179,7 @@ def sample_points(
 
 @cache
 def default_saliency(device: str) -> Any:
+    """Load the stand-in saliency network, once for each device."""
     # The other strategies need no torch.
     from samscope.models.devices import resolve_device
     from samscope.models.saliency import SaliencyNetwork

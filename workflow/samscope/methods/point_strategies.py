@@ -1,6 +1,7 @@
-"""The strategies that place points from an image and a region alone.
+"""The Prompting paper's strategies for placing points.
 
-Each gives `n` distinct (x, y) points of the region, or all of them if it has fewer.
+All but saliency need only an image and a region. Each of those returns `n` distinct (x, y) points
+of the region, or all of its pixels if it has fewer.
 """
 
 import math
@@ -34,7 +35,7 @@ def random_points(image: RGB, region: Mask, n: int, rng: Generator) -> Points:
 
 
 def kmedoids(image: RGB, region: Mask, n: int, rng: Generator) -> Points:
-    """The alternating method, started from the most central points of a sample."""
+    """Choose medoids by the alternating method, from the most central points of a sample."""
     points = draw_points(region, max(n, _MEDOID_SAMPLE), rng)
     if not 0 < n < len(points):
         return points[:n]
@@ -51,7 +52,7 @@ def kmedoids(image: RGB, region: Mask, n: int, rng: Generator) -> Points:
 
 
 def shi_tomasi(image: RGB, region: Mask, n: int, rng: Generator) -> Points:
-    """Corners of the image, with medoids for any shortfall."""
+    """Choose the image's strongest corners in the region, with medoids for any shortfall."""
     corners = find_corners(image, region, n)
     rest = region.copy()
     rest[corners[:, 1], corners[:, 0]] = False
@@ -59,7 +60,7 @@ def shi_tomasi(image: RGB, region: Mask, n: int, rng: Generator) -> Points:
 
 
 def find_corners(image: RGB, region: Mask, n: int) -> Points:
-    """Up to `n` corners, well apart, and kept off the region's edge where it is thick enough."""
+    """Find up to `n` corners, well apart, and off the region's edge where it is thick enough."""
     if n == 0 or not region.any():
         return np.empty((0, 2), int)
     x0, y0, x1, y1 = bounding_box(region)
@@ -73,7 +74,7 @@ def find_corners(image: RGB, region: Mask, n: int) -> Points:
 
 
 def entropy(image: RGB, region: Mask, n: int, rng: Generator, swapped: bool = False) -> Points:
-    """A random seed, then the points whose patches differ most from its patch in entropy."""
+    """Choose a random seed, then the points whose patches differ most from its patch in entropy."""
 
     def difference(points: Points) -> NDArray[Any]:
         entropies = _patch_entropies(to_grey(image), points[:, ::-1] if swapped else points)
@@ -83,7 +84,7 @@ def entropy(image: RGB, region: Mask, n: int, rng: Generator, swapped: bool = Fa
 
 
 def max_distance(image: RGB, region: Mask, n: int, rng: Generator, swapped: bool = False) -> Points:
-    """A random seed, then the points farthest from it. Those lie close to each other."""
+    """Choose a random seed, then the points farthest from it. Those lie close to each other."""
 
     def distance(points: Points) -> NDArray[Any]:
         return np.hypot(*(points[1:] - (points[0, ::-1] if swapped else points[0])).T)
@@ -94,7 +95,7 @@ def max_distance(image: RGB, region: Mask, n: int, rng: Generator, swapped: bool
 def _seed_and_best(
     region: Mask, n: int, rng: Generator, merit: Callable[[Points], NDArray[Any]]
 ) -> Points:
-    """`merit` rates a random sample's points against its first, which is the seed."""
+    """Draw a sample, and keep its first point with those that `merit` rates highest against it."""
     candidates = min(int(_CANDIDATE_SHARE * np.count_nonzero(region)), _MOST_CANDIDATES)
     points = draw_points(region, max(n, candidates), rng)
     if not 1 < n < len(points):
@@ -103,7 +104,7 @@ def _seed_and_best(
 
 
 def _patch_entropies(grey: NDArray[Any], points: Points) -> NDArray[Any]:
-    """In bits. A point off the image, as a swapped one may be, has none."""
+    """Compute the entropy in bits around each point. A swapped point off the image gets 0."""
     inside = (points < grey.shape[::-1]).all(axis=1)
     size = _PATCH_SIDE**2
     windows = sliding_window_view(np.pad(grey, _PATCH_SIDE // 2, "symmetric"), (_PATCH_SIDE,) * 2)
@@ -120,7 +121,7 @@ def _patch_entropies(grey: NDArray[Any], points: Points) -> NDArray[Any]:
 
 
 class SaliencySampler:
-    """Finds a first mask once, and then serves up to `most` points of each kind.
+    """The saliency strategy, which finds a first mask and then serves up to `most` points a side.
 
     `segment` gives SAM's mask for one point, and `saliency` an image's (H, W) map in [0, 1].
     If the mask is empty for every seed, there are no points to give.
@@ -148,19 +149,19 @@ class SaliencySampler:
                 break
 
     def inclusion(self, n: int, swapped: bool = False) -> Points:
-        """The seed, then salient points around the first mask. They may miss the object."""
+        """Return the seed, then salient points around the first mask. They may miss the object."""
         points = self._inside[:n].copy()
         if swapped:
             points[1:] = self._origin + (points[1:] - self._origin)[:, ::-1]
         return np.minimum(points, self._corner)
 
     def exclusion(self, n: int, swapped: bool = False) -> Points:
-        """Salient points of the whole image, outside the first mask."""
+        """Return salient points of the whole image that lie outside the first mask."""
         return np.minimum(self._outside[:n, ::-1] if swapped else self._outside[:n], self._corner)
 
 
 def _salient_first(saliency: NDArray[Any], n: int, rng: Generator) -> Points:
-    """Salient points at random, then the most salient of the rest, but none below zero."""
+    """Choose salient points at random, then the most salient of the rest, but none below zero."""
     values = saliency.ravel()
     order = np.argsort(-np.where(values > _THRESHOLD, 1 + rng.random(len(values)), values))
     order = order[:n][values[order[:n]] >= 0]

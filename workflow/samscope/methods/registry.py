@@ -1,4 +1,4 @@
-"""The methods. A new one is one entry here."""
+"""The registry of prompting methods. A new one is one entry here."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -12,9 +12,10 @@ SIMULATED_CLICKS = "simulated clicks"
 
 @dataclass(frozen=True)
 class Method:
-    """`run(target, options)` yields prompts for one object, or rows that it has had scored.
+    """A way to prompt a model for an object.
 
-    A control never asks the model, and yields `target.answer(mask)`.
+    `run(target, options)` yields prompts, or rows that it has had scored. A control never asks the
+    model, and yields `target.answer(mask)`.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Strategy(Method):
 
 
 def strategy(name: str, sample: Callable[..., Any]) -> Strategy:
+    """Make a strategy from a function `sample(image, region, n, rng)` that returns points."""
     run = Lazy("samscope.methods.point_prompts:place_points", name=name, sample=sample)
     return Strategy(name, run, sample=sample)
 

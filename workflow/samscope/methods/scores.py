@@ -14,7 +14,7 @@ from samscope.core.prompts import Prompt
 
 OUTPUTS = range(4)
 COUNTS = ("tp", "fp", "fn")
-# The selections that need no true mask, and then all four.
+# The selections that need no ground truth, and then all four.
 CHOICES = ("confident", "first", "single")
 SELECTIONS = ("oracle", *CHOICES)
 OUTPUT_COLUMNS = [f"{name}_{index}" for name in (*COUNTS, "predicted_iou") for index in OUTPUTS]
@@ -28,9 +28,9 @@ Row: TypeAlias = dict[str, Any]
 
 @dataclass(frozen=True)
 class Outputs:
-    """For one prompt: (3, 4) pixel counts, (4,) predicted IoUs, and a way to get each mask.
+    """A model's answer to one prompt: (3, 4) pixel counts, (4,) predicted IoUs, and the masks.
 
-    A model that can refine a mask also gives a way to get each mask's `logits`.
+    `mask(output)` returns one mask. A model that can refine a mask also gives `logits(output)`.
     """
 
     counts: NDArray[Any]
@@ -42,12 +42,13 @@ class Outputs:
     def of(
         cls, masks: Mask, predicted_iou: NDArray[Any], ground_truth: Mask, void: Mask | None
     ) -> Self:
-        """From four masks, or from one that stands for all four."""
+        """Count the pixels of four masks, or of one that stands for all four."""
         source = np.array(OUTPUTS) % len(masks)
         counts = count_pixels(masks, ground_truth, void)[:, source]
         return cls(counts, predicted_iou[source], lambda output: masks[source[output]])
 
     def to_row(self, prompt: Prompt, keep: str | None, refines: bool = False) -> Row:
+        """Return a row of the `scores` table, with the mask that the selection `keep` takes."""
         values = [*self.counts.ravel().tolist(), *self.predicted_iou.tolist()]
         row = prompt.to_row() | dict(zip(OUTPUT_COLUMNS, values, strict=True))
         if keep is None:
@@ -64,7 +65,7 @@ class Outputs:
 
 
 def count_pixels(masks: Mask, ground_truth: Mask, void: Mask | None = None) -> NDArray[Any]:
-    """True positives, false positives and false negatives: (3, n) for (n, H, W) masks."""
+    """Count true positives, false positives and false negatives: (3, n) for (n, H, W) masks."""
     box = box_slices(bounding_box(ground_truth))
     true_positives = np.array([np.count_nonzero(mask[box] & ground_truth[box]) for mask in masks])
     false_positives = np.array([np.count_nonzero(mask) for mask in masks]) - true_positives
@@ -77,12 +78,12 @@ def count_pixels(masks: Mask, ground_truth: Mask, void: Mask | None = None) -> N
 
 
 def iou_of(tp: Any, fp: Any, fn: Any) -> Any:
-    """The union is never zero, since an object is never empty."""
+    """Compute IoU from pixel counts. The union is never zero, since an object is never empty."""
     return tp / (tp + fp + fn)
 
 
 def chosen_output(selection: str, iou: NDArray[Any], predicted_iou: NDArray[Any]) -> NDArray[Any]:
-    """The output that a selection takes, for arrays whose last axis is the four outputs."""
+    """Return the output that a selection takes, from arrays whose last axis is the four outputs."""
     if selection in ("single", "first"):
         return np.full(iou.shape[:-1], int(selection == "first"))
     ranking = {"oracle": iou, "confident": predicted_iou}[selection]
@@ -90,15 +91,16 @@ def chosen_output(selection: str, iou: NDArray[Any], predicted_iou: NDArray[Any]
 
 
 def selected_iou(row: Mapping[str, Any], selection: str) -> float:
+    """Return the IoU of the mask that a selection takes from one row."""
     *counts, predicted_iou = np.reshape([row[name] for name in OUTPUT_COLUMNS], (4, len(OUTPUTS)))
     iou = iou_of(*counts)
     return float(iou[chosen_output(selection, iou, predicted_iou)])
 
 
 def selected_predicted_iou(row: Mapping[str, Any], choice: str) -> float:
-    """SAM's own prediction of the IoU of the mask that one of the `CHOICES` takes."""
-    ratings = np.array([row[f"predicted_iou_{output}"] for output in OUTPUTS])
-    return float(ratings[chosen_output(choice, ratings, ratings)])
+    """Return SAM's predicted IoU for the mask that one of the `CHOICES` takes."""
+    predicted_iou = np.array([row[f"predicted_iou_{output}"] for output in OUTPUTS])
+    return float(predicted_iou[chosen_output(choice, predicted_iou, predicted_iou)])
 
 
 def select(scores: pd.DataFrame, selection: str) -> pd.DataFrame:

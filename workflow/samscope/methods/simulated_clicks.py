@@ -15,16 +15,15 @@ MOST_CLICKS = 20
 
 
 def click_on_errors(target: Target, options: Options, refines: bool = False) -> Iterator[Row]:
-    """A row for each click. The mask that the evaluation keeps is what the next click corrects.
+    """Yield a row for each click, which corrects the mask that the evaluation kept before it.
 
-    If it `refines`, that is always the most confident mask, and the model gets it back.
+    If the clicker `refines`, that is always the most confident mask, and the model gets its logits.
     """
     prompt, predicted, best_iou, logits = Prompt(), np.zeros_like(target.ground_truth), 0.0, None
     for step in range(max(options.counts.total, MOST_CLICKS)):
-        is_done = step >= options.counts.total and best_iou >= options.goal
-        if is_done or not (
-            longer := add_click(prompt, predicted, target.ground_truth, target.scene.void)
-        ):
+        if step >= options.counts.total and best_iou >= options.goal:
+            return
+        if not (longer := add_click(prompt, predicted, target.ground_truth, target.scene.void)):
             return
         prompt = replace(longer, previous=logits)
         if refines:
@@ -39,7 +38,7 @@ def click_on_errors(target: Target, options: Options, refines: bool = False) -> 
 def add_click(
     prompt: Prompt, predicted: Mask, ground_truth: Mask, void: Mask | None
 ) -> Prompt | None:
-    """Click the point deepest inside an error. None if there is no error left to click."""
+    """Add a click at the point deepest inside an error, or return None if no error is left."""
     counted = np.ones_like(ground_truth) if void is None else ground_truth | ~void
     errors = {1: ground_truth & ~predicted, 0: predicted & ~ground_truth & counted}
     deepest = {label: _deepest(error, prompt.points) for label, error in errors.items()}
@@ -51,7 +50,7 @@ def add_click(
 
 
 def _deepest(region: Mask, taken: np.ndarray) -> tuple[float, np.ndarray]:
-    """The depth and (x, y) of the deepest point that isn't taken. The frame is an edge too."""
+    """Find the depth and (x, y) of the deepest point not yet taken. The frame counts as an edge."""
     if not region.any():
         return 0, np.zeros(2)
     box = bounding_box(region)

@@ -13,18 +13,19 @@ from samscope.core.images import RGB
 from samscope.core.masks import Mask, fit_longest_side
 
 _SIDE, _COLUMNS, _CAPTION, _GAP = 380, 4, 20, 6
-_PAINTS = np.array(
+_COLOURS = np.array(
     [(255, 225, 25), (0, 200, 255), (255, 80, 200), (60, 230, 90), (255, 130, 40), (150, 120, 255)]
 )
-_VOID_PAINT = (235, 235, 235)
+_VOID_COLOUR = (235, 235, 235)
 _KEY = "Each object has a colour and an outline. White is void, which scoring ignores."
 
 
 def paint_objects(photo: RGB, masks: Iterable[Mask], void: Mask | None) -> RGB:
+    """Shrink a photo, and overlay each mask with a colour and an outline."""
     size = fit_longest_side(photo.shape, _SIDE)[::-1]
     canvas = np.array(Image.fromarray(photo).resize(size), float)
 
-    def label_map(mask: Mask, colour: ArrayLike, opacity: float) -> None:
+    def overlay(mask: Mask, colour: ArrayLike, opacity: float) -> None:
         # By its share of each pixel, so that thin parts survive shrinking.
         share = cv2.resize(mask.astype(np.uint8) * 255, size, interpolation=cv2.INTER_AREA) / 255
         is_edge = share > ndimage.minimum_filter(share, 3)
@@ -32,14 +33,14 @@ def paint_objects(photo: RGB, masks: Iterable[Mask], void: Mask | None) -> RGB:
         canvas[:] = canvas * (1 - weight) + weight * colour
 
     if void is not None:
-        label_map(void, _VOID_PAINT, 0.8)
+        overlay(void, _VOID_COLOUR, 0.8)
     for number, mask in enumerate(masks):
-        label_map(mask, _PAINTS[number % len(_PAINTS)], 0.35)
+        overlay(mask, _COLOURS[number % len(_COLOURS)], 0.35)
     return canvas.round().astype(np.uint8)
 
 
 def contact_sheet(tiles: Sequence[tuple[RGB, str]]) -> Image.Image:
-    """From painted photos and their captions."""
+    """Lay out overlaid photos with their captions on one page."""
     rows = [tiles[start : start + _COLUMNS] for start in range(0, len(tiles), _COLUMNS)]
     heights = [max(len(pixels) for pixels, _ in row) + _CAPTION + _GAP for row in rows]
     width = max(len(rows[0]), 2) * (_SIDE + _GAP) + _GAP

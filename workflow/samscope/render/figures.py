@@ -68,7 +68,7 @@ def save_figure(drawing: Drawing, png: Path) -> None:
 
 
 def scatter_grid(points: pd.DataFrame, columns: int) -> Figure:
-    """One plot for each `panel` and `x_metric`, with a colour and marker for each `series`."""
+    """Draw a plot for each `panel` and `x_metric`, with a colour and marker for each `series`."""
     panels = points.groupby(["panel", "x_metric"], sort=False)
     rows = -(-panels.ngroups // columns)
     figure = new_figure(height=0.35 + 2.2 * rows)

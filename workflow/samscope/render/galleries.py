@@ -1,4 +1,4 @@
-"""Grids of pictures."""
+"""Galleries: grids of photos, masks and errors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,13 +20,14 @@ _ERROR_COLOURS = np.array([(0, 0, 0), (86, 180, 233), (230, 120, 0), (255, 255, 
 
 @dataclass(frozen=True)
 class Tile:
-    """Without pixels, it is a gap in the grid."""
+    """One image of a gallery. Without pixels, it is a gap in the grid."""
 
     pixels: RGB | None = None
     title: str = ""
 
 
 def photo_tile(photo: RGB, title: str = "", outline: Mask | None = None) -> Tile:
+    """Make a tile of a photo, with the `outline` of any mask drawn on it."""
     height, width = fit_longest_side(photo.shape, _TILE_SIDE)
     pixels = np.array(Image.fromarray(photo).resize((width, height), Image.Resampling.LANCZOS))
     if outline is not None:
@@ -43,6 +44,7 @@ def mask_tile(mask: Mask, title: str = "") -> Tile:
 
 
 def error_tile(predicted: Mask, ground_truth: Mask, title: str = "") -> Tile:
+    """Make a tile that colours a prediction's right, added and missed pixels."""
     return photo_tile(_ERROR_COLOURS[2 * predicted.astype(np.uint8) + ground_truth], title)
 
 
@@ -62,6 +64,7 @@ def with_points(tile: Tile, points: np.ndarray, labels: Sequence[int]) -> Tile:
 
 
 def gallery(rows: Sequence[Sequence[Tile]], row_titles: Sequence[str] = ()) -> Figure:
+    """Draw rows of tiles as one figure."""
     columns = max(map(len, rows))
     side = min(PAGE_WIDTH / columns, 2.3)
     aspects = [max(map(_aspect, row)) for row in rows]
@@ -82,5 +85,5 @@ def gallery(rows: Sequence[Sequence[Tile]], row_titles: Sequence[str] = ()) -> F
 
 
 def _aspect(tile: Tile) -> float:
-    """Height over width. A tall picture is shrunk rather than given a tall row."""
+    """Return height over width, at most 1, so that a tall image doesn't make its row tall."""
     return 0.25 if tile.pixels is None else min(tile.pixels.shape[0] / tile.pixels.shape[1], 1)

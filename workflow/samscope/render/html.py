@@ -22,7 +22,7 @@ _LEAST_COVER = 0.25
 
 
 def fill_page(template: Path, **values: Any) -> str:
-    """A template may include the files beside it, and the shared `page.css`."""
+    """Render a Jinja template, which may include the files beside it and the shared `page.css`."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]),
         autoescape=True,
@@ -36,6 +36,8 @@ def fill_page(template: Path, **values: Any) -> str:
 
 
 class CloseUp:
+    """A crop around a region, small enough to embed in a page, for a photo and its masks alike."""
+
     def __init__(self, region: Mask, longest: int = 640) -> None:
         x0, y0, x1, y1 = box = bounding_box(region)
         margin = max(int(_MARGIN_SHARE * max(x1 - x0, y1 - y0)), _LEAST_MARGIN)
@@ -48,6 +50,7 @@ class CloseUp:
         return np.asarray(Image.fromarray(image[self._crop]).resize(self._size))
 
     def photo(self, image: RGB) -> str:
+        """Return the cropped photo as a JPEG data URL."""
         return jpeg_address(self.pixels(image))
 
     def mask(self, whole: Mask) -> Mask:
@@ -55,10 +58,11 @@ class CloseUp:
         return cv2.resize(part, self._size, interpolation=cv2.INTER_AREA) >= _LEAST_COVER
 
     def runs(self, whole: Mask) -> str:
+        """Return the cropped mask as run lengths."""
         return encode_rle(self.mask(whole))
 
     def place(self, points: NDArray[Any]) -> list[list[float]]:
-        """Where the centres of these (x, y) pixels lie in it."""
+        """Convert (x, y) pixels of the whole image to where their centres lie in the crop."""
         corner = self._crop[1].start, self._crop[0].start
         return list(((points + 0.5 - corner) * self._scale).round(1).tolist())
 

@@ -139,14 +139,17 @@ _LABELS = {
 
 
 def label(key: str) -> str:
+    """Return the heading for a key of a table. A key that isn't listed is printed as it is."""
     return _LABELS.get(key, key.replace("ishape_", "iShape "))
 
 
 def number(value: float, style: str = "z.2f") -> str:
+    """Format a number with a true minus sign, or as "n/a"."""
     return "n/a" if math.isnan(value) else format(value, style).replace("-", "−")
 
 
 def with_interval(estimate: Estimate, style: str = "z.2f") -> str:
+    """Format an estimate for a sentence, with its 95% interval if it has one."""
     low, high = number(estimate.ci_low, style), number(estimate.ci_high, style)
     interval = "" if math.isnan(estimate.ci_low) else f" (95% interval {low} to {high})"
     return number(estimate.value, style) + interval

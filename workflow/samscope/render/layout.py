@@ -16,7 +16,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Layout:
-    """`rows` and `columns` name key columns. Their values come in the order of the cells."""
+    """A table's caption, and the key columns whose values make its `rows` and `columns`."""
 
     caption: str
     rows: Sequence[str]

@@ -1,4 +1,4 @@
-"""Grids of plain text as Markdown or as booktabs LaTeX."""
+"""The one renderer of result tables: tidy CSV, and Markdown and LaTeX in the paper's layout."""
 
 import math
 import re
@@ -13,7 +13,7 @@ import pandas as pd
 from samscope.core.atomic import write_text
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import write_csv
-from samscope.render.labels import label
+from samscope.render.labels import label, number
 from samscope.render.layout import Layout, Panel
 
 _SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
@@ -46,7 +46,7 @@ _FORMATS = {
 
 @dataclass(frozen=True)
 class Grid:
-    """Each row starts with its labels. Each column has a title for every level of heading."""
+    """A table as plain text. Rows start with their labels. A column has a title at each level."""
 
     caption: str
     row_titles: Sequence[str]
@@ -155,7 +155,7 @@ def _grid(cells: pd.DataFrame, layout: Layout, title: str) -> Grid:
 
 
 def _nested_order(keys: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
-    """Distinct keys in order of first appearance, with those of one prefix side by side."""
+    """Order distinct keys by first appearance, with those of one prefix side by side."""
     first_seen: dict[tuple[str, ...], int] = {}
     for key in keys:
         for length in range(1, len(key) + 1):
@@ -173,13 +173,11 @@ def _text(record: dict[Any, Any] | None, decimals: int, with_interval: bool) -> 
     )
     style = next(fitting, f"z.{decimals}f")
 
-    def number(name: str) -> str:
-        return "n/a" if math.isnan(record[name]) else format(record[name], style).replace("-", "−")
-
-    text = number("value")
+    text = number(record["value"], style)
     if with_interval and not math.isnan(record["ci_low"]):
-        text += f" [{number('ci_low')}, {number('ci_high')}]"
-    return text if math.isnan(record["published"]) else f"{text} ({number('published')})"
+        text += f" [{number(record['ci_low'], style)}, {number(record['ci_high'], style)}]"
+    published = record["published"]
+    return text if math.isnan(published) else f"{text} ({number(published, style)})"
 
 
 def _notes(cells: pd.DataFrame, with_intervals: bool) -> list[str]:

@@ -1,1 +1,1 @@
-"""Intervals and correlations, which know no paper."""
+"""Bootstrap intervals, correlations, and the cells of result tables."""

@@ -16,14 +16,14 @@ Cell: TypeAlias = dict[str, Any]
 
 
 def cell(estimate: Estimate, rows: pd.DataFrame, **keys: Any) -> Cell:
-    """`rows` are those that the estimate was made from."""
+    """Make a table cell from an estimate, the rows that it was made from, and its key columns."""
     return {**keys, **asdict(estimate), "stand_ins": merge_stand_ins(rows["stand_ins"])}
 
 
 def to_table(
     cells: Iterable[Cell], published: Path | None = None, ignored: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """Key columns as text, then the value columns. The paper's file, if any, sets the keys."""
+    """Tabulate cells as key columns of text and then values, beside any `published` values."""
     table = pd.DataFrame([_with_text_keys(cell) for cell in cells])
     if published is None:
         keys = [column for column in table if column not in VALUE_COLUMNS]
@@ -37,7 +37,7 @@ def to_table(
 
 
 def read_cells(csv: Path) -> pd.DataFrame:
-    """Only an empty number is NaN. Empty text stays text, and so does a data set named NA."""
+    """Read a result table. Only an empty number is NaN, so a data set named NA stays text."""
     numbers = {name: [""] for name in ("value", "ci_low", "ci_high", "published")}
     return pd.read_csv(csv, keep_default_na=False, na_values=numbers, dtype={"dataset": str})
 

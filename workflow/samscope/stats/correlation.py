@@ -36,7 +36,7 @@ def spearman(x: Values, y: Values) -> float:
 
 
 def kendall(x: Values, y: Values) -> float:
-    """Tau-b, which allows for ties."""
+    """Compute Kendall's tau-b, which allows for ties."""
     if not _is_defined(x, y):
         return math.nan
     if len(x) > _MOST_FOR_ALL_PAIRS:
@@ -51,7 +51,7 @@ def kendall_p_value(x: Values, y: Values) -> float:
 
 
 def partial_spearman(x: Values, y: Values, control: Values) -> float:
-    """The correlation of the ranks that is left once the control's ranks are regressed out."""
+    """Correlate the ranks of x and y once the control's ranks are regressed out of both."""
     x, y, control = _ranks(x), _ranks(y), _ranks(control)
     # A constant control explains nothing.
     with_x, with_y = np.nan_to_num([pearson(x, control), pearson(y, control)])
@@ -62,7 +62,7 @@ def partial_spearman(x: Values, y: Values, control: Values) -> float:
 
 
 def spearman_beyond(x: Values, y: Values, control: Values) -> float:
-    """As `partial_spearman`, but the control may act through any smooth curve.
+    """Correlate ranks as `partial_spearman` does, but let the control act through a smooth curve.
 
     Where it all but fixes x, as size does a disc's CPR, what is left is rounding: that gives 0.
     """
@@ -104,7 +104,7 @@ class Ranker:
 def correlate_with_iou(
     outcomes: pd.DataFrame, column: str, grouped: bool, bootstrap: Bootstrap
 ) -> dict[str, Estimate]:
-    """Every statistic of one table cell. Objects whose metric is undefined are left out."""
+    """Estimate each correlation of a metric with IoU, over the objects for which it is defined."""
     frame = outcomes.dropna(subset=column)
     metric, iou = frame[column].to_numpy(float), frame["iou"].to_numpy(float)
     # The area at the size that SAM sees, so that photos of different sizes compare.
@@ -132,6 +132,6 @@ def _is_defined(x: Values, y: Values) -> bool:
 
 
 def _ranks(values: Values) -> Values:
-    """Ties share their mean rank. This has less overhead than SciPy, which tells in a bootstrap."""
+    """Rank values, with ties at their mean rank. SciPy's overhead would slow the bootstrap."""
     ordered = np.sort(values)
     return np.asarray((ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / 2)

@@ -22,6 +22,8 @@ Rows: TypeAlias = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Estimate:
+    """A statistic of `n` objects with its interval. `note` says why either is missing."""
+
     value: float = math.nan
     ci_low: float = math.nan
     ci_high: float = math.nan
@@ -31,7 +33,11 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Bootstrap:
-    """Percentile intervals are too narrow for few groups. `student` widens them as t does z."""
+    """Percentile bootstrap intervals.
+
+    These are too narrow for few groups, so `student` widens them as Student's t widens a z
+    interval.
+    """
 
     resamples: int = 1000
     seed: int = 0
@@ -61,6 +67,7 @@ class Bootstrap:
         ]
 
     def mean(self, values: ArrayLike, frame: pd.DataFrame) -> Estimate:
+        """Estimate the mean of `values`, which has one value for each row of `frame`."""
         numbers = np.asarray(values, float)
         return self.estimate(lambda rows: [mean_of_enough(numbers[rows])], frame)[0]
 
@@ -76,11 +83,12 @@ class Bootstrap:
 
 
 def mean_of_enough(values: NDArray[Any]) -> float:
+    """Return the mean, or NaN for fewer than two values."""
     return float(values.mean()) if len(values) >= _MIN_N_FOR_MEAN else math.nan
 
 
 def restricted_to(estimate: Estimate, rows: pd.DataFrame) -> Estimate:
-    """For a statistic that only these rows, of those that were resampled, have a value for."""
+    """Restrict an estimate to the rows that had values for it. Too few get no interval."""
     if _count_groups(rows) >= MIN_N:
         return replace(estimate, n=len(rows))
     return _checked(Estimate(estimate.value, n=len(rows), note=_TOO_FEW_GROUPS))
@@ -91,7 +99,7 @@ def _count_groups(frame: pd.DataFrame) -> int:
 
 
 def _draws(group_codes: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
-    """How often each row's group is drawn."""
+    """Resample the groups, and return how often each row's group was drawn."""
     count = group_codes.max() + 1
     return np.asarray(np.bincount(rng.integers(count, size=count), minlength=count)[group_codes])
 

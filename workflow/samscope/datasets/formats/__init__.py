@@ -1,1 +1,1 @@
-"""The label formats, with one parser for each."""
+"""A parser for each label format. `LABEL_FORMATS` in datasets/registry.py lists them."""

@@ -1,4 +1,4 @@
-"""Telling a mask's objects from the shades that smoothing, resizing or a photo leaves in it."""
+"""Telling a mask's objects from the shades that anti-aliasing, resizing or a photo leaves in it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +22,10 @@ DARKEST_GREY = 32
 
 @dataclass(frozen=True)
 class Shades:
-    """A mask with a `count` of values. `levels` is how far each pixel is from the background."""
+    """The values of a mask, of which there are `count`, with tests of whether some are blends.
+
+    `levels` is how far each pixel's colour is from the background's.
+    """
 
     label_map: LabelMap
     levels: NDArray[Any]
@@ -31,11 +34,8 @@ class Shades:
     @classmethod
     def of(cls, label_map: LabelMap, background: int | None, marked: Mask, count: int) -> Self:
         has_origin = background is not None or label_map.kind == "grey"
-        return cls(
-            label_map,
-            marked * (label_map.levels(background or 0) if has_origin else np.uint8(1)),
-            count,
-        )
+        levels = label_map.levels(background or 0) if has_origin else np.uint8(1)
+        return cls(label_map, marked * levels, count)
 
     @property
     def is_grey(self) -> bool:
@@ -47,7 +47,7 @@ class Shades:
 
     @cached_property
     def is_soft(self) -> bool:
-        """One shade alone is as likely to mean "unknown" as to be a blend."""
+        """Say whether the edges are anti-aliased. A single shade could as well mean "unknown"."""
         is_bright = DARKEST_GREY <= self.top <= 255 or self.top == 2**16 - 1
         return is_bright and self.count > 2 and has_only_soft_edges(self.levels, self.label_map.ids)
 
@@ -57,50 +57,43 @@ class Shades:
 
     @property
     def has_ignore_value(self) -> bool:
+        """Say whether 255 stands apart from small ids, as a value to ignore often does."""
         is_apart = (
             self.is_grey and self.top == 255 and self.levels[self.levels < 255].max() < DARKEST_GREY
         )
         return bool(is_apart and not self.is_soft)
 
     def unblended(self, is_smoothed: bool, keeps_rims: bool) -> NDArray[Any] | None:
-        """The ids with each blend joined to its object or the background. None if there is none."""
+        """Return the ids with each blend joined to its object or the background, or else None."""
         if self.count == 2 and self.top >= DARKEST_GREY and not is_smoothed:
             return None
         joined = _unblend(self.label_map.ids, self.levels, self.label_map.colour_of, is_smoothed)
-        if (
-            joined is not None
-            and (self.top < DARKEST_GREY or self.label_map.kind == "palette")
-            and self._are_rims(joined, keeps_rims)
-        ):
-            return None
-        if (
-            joined is None
-            and self.is_soft
-            and _is_mostly_specks(self.label_map.ids, self.levels > 0)
-        ):
+        if joined is not None:
+            holds_ids = self.top < DARKEST_GREY or self.label_map.kind == "palette"
+            return None if holds_ids and self._are_rims(joined, keeps_rims) else joined
+        if self.is_soft and _is_mostly_specks(self.label_map.ids, self.levels > 0):
             raise ValueError(_TOO_THIN)
-        return joined
+        return None
 
     def _are_rims(self, joined: NDArray[Any], even_if_solid: bool) -> bool:
-        """An id or two that only ever line other objects are classes, such as a cell's wall."""
+        """Say whether the blends are just an id or two that line objects, as a cell's wall does."""
         moved = np.unique(self.label_map.ids[joined != self.label_map.ids])
         return len(moved) <= 2 and (even_if_solid or not np.isin(moved, joined).any())
 
     def _has_one_hue(self) -> bool:
-        """Whether its strong colours all lie in one direction from the background's."""
+        """Say whether the strong colours all lie in one direction from the background's."""
         strong = self.levels >= self.top / 4
         ground = self.label_map.colour_of(self.label_map.ids.flat[self.levels.argmin()])
-        hues = (self.label_map.colour_of(self.label_map.ids[strong]) - ground) / self.levels[
-            strong
-        ][:, None]
+        colours = self.label_map.colour_of(self.label_map.ids[strong])
+        hues = (colours - ground) / self.levels[strong][:, None]
         return bool(np.mean(np.abs(hues - np.median(hues, axis=0)).max(axis=1) > 0.35) < 0.05)
 
 
 def is_photo(label_map: LabelMap, region: Mask) -> bool:
-    """Paint covers areas. Most of a photo's colours lie in single pixels, or shade into others."""
+    """Say whether a region holds a photo, whose colours are scattered or shade into others."""
     inner = ndimage.minimum_filter(region, 3)
     flat = inner & is_flat(label_map.ids)
-    # A seam between two paints has many colours too, but little area.
+    # A seam between two flat colours has many colours too, but little area.
     if (
         2 * len(np.unique(label_map.ids[flat])) < len(np.unique(label_map.ids[inner]))
         and flat.sum() < 0.8 * inner.sum()
@@ -110,19 +103,17 @@ def is_photo(label_map: LabelMap, region: Mask) -> bool:
     for ids, inside in ((label_map.ids, region), (label_map.ids.T, region.T)):
         changes = inside[1:] & inside[:-1] & (ids[1:] != ids[:-1])
         steps += [label_map.colour_of(ids[1:][changes]) - label_map.colour_of(ids[:-1][changes])]
-    sizes, colours = (
-        np.abs(np.concatenate(steps)).max(axis=1),
-        label_map.colour_of(np.unique(label_map.ids[region])),
-    )
+    sizes = np.abs(np.concatenate(steps)).max(axis=1)
+    colours = label_map.colour_of(np.unique(label_map.ids[region]))
     return bool(
         len(colours) > 2 and len(sizes) and np.median(sizes) < 8 and colours.max() >= DARKEST_GREY
     )
 
 
 def has_only_soft_edges(levels: NDArray[Any], ids: NDArray[Any]) -> bool:
-    """Anti-aliasing and JPEG noise leave thin bands of values that shade into one another.
+    """Say whether all values but the strongest lie in thin bands that shade into one another.
 
-    An object has one value throughout, however thin it is.
+    Anti-aliasing and JPEG noise leave such bands. An object has one value, however thin it is.
     """
     marked = levels > 0
     between = marked & (ids != ids.flat[levels.argmax()])
@@ -134,7 +125,7 @@ def has_only_soft_edges(levels: NDArray[Any], ids: NDArray[Any]) -> bool:
 
 
 def is_flat(ids: NDArray[Any]) -> Mask:
-    """Pixels whose eight neighbours all have their value."""
+    """Mark the pixels whose eight neighbours all have their value."""
     return np.asarray(ndimage.minimum_filter(ids, 3) == ndimage.maximum_filter(ids, 3))
 
 
@@ -144,7 +135,7 @@ def _unblend(
     colour_of: Callable[[Any], NDArray[Any]],
     is_smoothed: bool,
 ) -> NDArray[Any] | None:
-    """In a resized mask, much of each object's outline is a ramp of values that aren't its own."""
+    """Join each ramp of values that resizing left on an outline to its object or the background."""
     solid = (levels > 0) & ndimage.maximum_filter(is_flat(ids), 3)
     loose = (levels > 0) & ~solid
     on_ramp = (
@@ -178,6 +169,6 @@ def _unblend(
 
 
 def _is_mostly_specks(ids: NDArray[Any], marked: Mask) -> bool:
-    """A blend's values are scattered along an edge, where even a thin object is a line."""
+    """Say whether the values are scattered, as a blend's are. Even a thin object is a line."""
     pieces = skimage.measure.label(np.where(marked, ids.astype(np.int64) + 1, 0))
     return bool(np.median(np.bincount(pieces.ravel())[1:]) <= 2)

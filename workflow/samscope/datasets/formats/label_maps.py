@@ -1,4 +1,4 @@
-"""A mask file as one value for each pixel, with its void and its background."""
+"""Label maps, which hold one value for each pixel of a mask file, and their void and background."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +20,7 @@ _MOST_OF_BORDER = 2 / 3
 
 @dataclass(frozen=True)
 class LabelMap:
-    """`kind` says what the `ids` are: `grey` levels, `palette` indices or packed `colour`s."""
+    """A mask file's `ids`, whose `kind` is `grey` levels, `palette` indices or packed `colour`s."""
 
     ids: NDArray[Any]
     kind: str
@@ -28,6 +28,7 @@ class LabelMap:
 
     @classmethod
     def of(cls, stored: DecodedImage, path: Path) -> Self:
+        """Reduce a decoded file's bands to one id for each pixel."""
         values, count = stored.values, stored.values.shape[2]
         if count > 1 and (stored.bands_are in ("pages", "planes") or count != 3):
             raise UnusableFileError(
@@ -46,9 +47,8 @@ class LabelMap:
             return cls(values[..., 0], "grey")
         colours = values // 257 if values.max() > 255 else values
         label_map = cls(pack(*np.moveaxis(colours.astype(np.int32), 2, 0)), "colour")
-        if colours is not values and len(label_map.values) < len(
-            np.unique(values.reshape(-1, 3), axis=0)
-        ):
+        is_deep = colours is not values
+        if is_deep and len(label_map.values) < len(np.unique(values.reshape(-1, 3), axis=0)):
             raise UnusableFileError(
                 f"{path} has 16-bit colours that differ only in their lower bits. Save its "
                 f"ids as grey."
@@ -57,7 +57,7 @@ class LabelMap:
 
     @classmethod
     def _of_indices(cls, indices: NDArray[Any], palette: NDArray[Any]) -> Self:
-        """A palette of greys that starts at black is only a way to compress a grey file."""
+        """Read palette indices, as greys if the palette is only a way to compress a grey file."""
         shown = palette[np.unique(indices)]
         is_grey = (shown == shown[:, :1]).all() and len(np.unique(shown)) == len(shown)
         if is_grey and not shown[0].any() and not indices.all():
@@ -75,7 +75,7 @@ class LabelMap:
         return wide >> np.array([16, 8, 0]) & 255 if self.kind == "colour" else wide
 
     def id_of(self, value: int | str) -> int:
-        """Of a setting: a stored value, or a colour as #rrggbb."""
+        """Return the id for a user's setting, which is a stored value or a colour as #rrggbb."""
         if isinstance(value, int):
             return (
                 pack(value, value, value) if self.kind == "colour" and 0 <= value <= 255 else value
@@ -87,11 +87,12 @@ class LabelMap:
     def name_of(self, value: int) -> str:
         return f"#{value:06x}" if self.kind == "colour" else str(value)
 
-    def painted(self, region: Mask, value: int) -> "LabelMap":
+    def filled(self, region: Mask, value: int) -> "LabelMap":
+        """Return a copy in which `region` has this value."""
         return replace(self, ids=np.where(region, self.ids.dtype.type(value), self.ids))
 
     def levels(self, background: int) -> NDArray[Any]:
-        """How far each pixel's colour is from the background's. Only the background has 0."""
+        """Return each pixel's distance in colour from the background. Only that has 0."""
         if self.kind == "grey" and background == 0 and self.values[0] >= 0:
             return self.ids
         gaps = np.abs(self.colour_of(self.values) - self.colour_of(background)).max(axis=1)
@@ -108,7 +109,7 @@ def pack(red: Any, green: Any, blue: Any) -> Any:
 def find_void(
     label_map: LabelMap, stored: DecodedImage, named: int | str | None
 ) -> tuple[Mask | None, str]:
-    """The pixels that scoring ignores, and why."""
+    """Find the pixels that scoring ignores, and say why they are ignored."""
     found: dict[str, Any] = {}
     if named is not None:
         # A grey palette's value may be named by its grey or by its index.
@@ -132,7 +133,7 @@ def find_void(
 def find_background(
     label_map: LabelMap, counted: Mask, all_ids_count: bool, path: Path
 ) -> tuple[int | None, str]:
-    """The background's value among the `counted` pixels, if there is one, and why it is that."""
+    """Find the background's value among the `counted` pixels, if any, and give the reason."""
     present = label_map.values if counted.all() else np.unique(label_map.ids[counted])
     border = border_of(label_map.ids)[border_of(counted)]
     shown = dict(
@@ -153,16 +154,10 @@ def find_background(
         return dark[0], f"{label_map.name_of(dark[0])} is background, since it stands for 0"
     if 0 in shown:
         # Some programs sort a palette, so that black isn't first. Others show 0 as white.
-        is_inverted = (
-            label_map.palette is not None
-            and (label_map.palette[1] == label_map.palette[0] - 1).all()
-        )
-        if (
-            dark
-            and dark[0]
-            and (share(dark[0]) >= 0.9 if is_inverted else share(0) < _MOST_OF_BORDER)
-        ):
-            return dark[0], f"{dark[0]} is background, since the palette shows it as black"
+        palette, black = label_map.palette, dark[0] if dark else 0
+        is_inverted = palette is not None and (palette[1] == palette[0] - 1).all()
+        if black and (share(black) >= 0.9 if is_inverted else share(0) < _MOST_OF_BORDER):
+            return black, f"{black} is background, since the palette shows it as black"
         return 0, "0 is background"
     # Ids may be numbered from 1, with a class for everything.
     if len(shown) < 2 or (label_map.kind != "colour" and (all_ids_count or len(shown) > 2)):

@@ -1,4 +1,4 @@
-"""The one place where a mask file's stored values become objects."""
+"""The parser for mask images, which decides how a file's pixel values become objects."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -35,9 +35,10 @@ _WHITES = (255, 2**16 - 1)
 
 @dataclass(frozen=True)
 class ObjectIds:
-    """An id for each pixel, those ids that are objects, and in words the `rule` that found them.
+    """One mask file as an id for each pixel, with the ids that are objects.
 
-    `classes` has the stored value of each object for which that may be a class.
+    `rule` says in words how the objects were found. `classes` has the stored value of each object
+    for which that value may be a class.
     """
 
     ids: NDArray[Any]
@@ -111,6 +112,7 @@ def _find_union(files: Mapping[str, ObjectIds]) -> str | None:
 
 
 def read_labels(path: Path, rules: MaskRules) -> ObjectIds:
+    """Read one mask file: find its void, then its background, and then its objects."""
     stored = decode(path)
     label_map = LabelMap.of(stored, path)
     void, why_void = find_void(label_map, stored, rules.void)
@@ -131,10 +133,8 @@ def _on_background(label_map: LabelMap, counted: Mask, rules: MaskRules, path: P
     background: int | None = 0
     why = "0 is background"
     if rules.background is not None:
-        background, why = (
-            label_map.id_of(rules.background),
-            f"{rules.background} is background, as set",
-        )
+        background = label_map.id_of(rules.background)
+        why = f"{rules.background} is background, as set"
     elif not rules.as_stored:
         background, why = find_background(label_map, counted, rules.masks_are == "instances", path)
     labels = _objects(label_map, background, counted, rules, path)
@@ -149,6 +149,7 @@ def _objects(
     path: Path,
     is_smoothed: bool = False,
 ) -> ObjectIds:
+    """Decide whether the values beside the background are one object, or an object each."""
     marked = counted if background is None else counted & (label_map.ids != background)
     values = np.unique(label_map.ids[marked]).tolist()
     may_be_classes = rules.masks_are == "auto" and not (len(values) == 1 and values[0] in _WHITES)
@@ -171,16 +172,11 @@ def _objects(
     if rules.masks_are == "binary" or (rules.masks_are == "auto" and shades.is_one_soft_object):
         return _binary(shades, rules.threshold)
     try:
-        if (
-            joined := shades.unblended(is_smoothed, keeps_rims=rules.masks_are == "instances")
-        ) is not None:
+        joined = shades.unblended(is_smoothed, keeps_rims=rules.masks_are == "instances")
+        if joined is not None:
             kept = np.unique(joined[counted & (joined != background)]).tolist()
-            return ObjectIds(
-                joined,
-                kept,
-                "an object for each solid value, with blends joined to them",
-                classes=classes,
-            )
+            rule = "an object for each solid value, with blends joined to them"
+            return ObjectIds(joined, kept, rule, classes=classes)
     except ValueError as error:
         if keeps_ids or not shades.is_grey:
             raise UnusableFileError(
@@ -196,6 +192,7 @@ def _objects(
 
 
 def _binary(shades: Shades, threshold: int) -> ObjectIds:
+    """Make one object of all values, with a threshold if its edge is soft."""
     top = shades.top
     cut = threshold if shades.is_grey and top <= 255 else threshold * top / 255
     # Small ids, or a dark colour beside a bright one, would vanish under the threshold.
@@ -205,26 +202,19 @@ def _binary(shades: Shades, threshold: int) -> ObjectIds:
 
 
 def _lossy(label_map: LabelMap, counted: Mask, rules: MaskRules) -> ObjectIds:
-    """Its values are too blurred to be ids, so any colours make one object."""
+    """Threshold a JPEG or lossy WebP into one object, since its values are too blurred for ids."""
     ground = 0
     if rules.background is not None:
         ground = label_map.id_of(rules.background)
-    elif (
-        label_map.kind == "colour"
-        and np.median(label_map.colour_of(border_of(label_map.ids)), axis=0).min() >= 240
-    ):
-        ground = (
-            label_map.id_of(255)
-            if np.ptp(label_map.colour_of(label_map.values), axis=1).max() > 2 * DARKEST_GREY
-            else 0
-        )
+    elif label_map.kind == "colour":
+        is_on_white = np.median(label_map.colour_of(border_of(label_map.ids)), axis=0).min() >= 240
+        saturation = np.ptp(label_map.colour_of(label_map.values), axis=1).max()
+        if is_on_white and saturation > 2 * DARKEST_GREY:
+            ground = label_map.id_of(255)
     levels = label_map.levels(ground)
-    # A dark paint, such as one of VOC's, is cut at its own middle.
-    inner = (
-        np.percentile(levels[levels > 3 * DARKEST_GREY], 20)
-        if levels.max() > 3 * DARKEST_GREY
-        else 255
-    )
+    # A dark colour, such as one of VOC's, is cut at its own middle.
+    bright = levels[levels > 3 * DARKEST_GREY]
+    inner = np.percentile(bright, 20) if bright.size else 255
     cut = rules.threshold * (inner / 255 if inner < 160 and label_map.kind == "colour" else 1)
     return _one_object(
         counted & (levels > cut),
@@ -235,32 +225,28 @@ def _lossy(label_map: LabelMap, counted: Mask, rules: MaskRules) -> ObjectIds:
 def _on_transparency(
     label_map: LabelMap, alpha: NDArray[Any], counted: Mask, rules: MaskRules, path: Path
 ) -> ObjectIds:
-    """Flat colours on a clear ground are objects. In a photo's cut-out, alpha is the mask."""
+    """Read a mask with an alpha channel.
+
+    Flat colours on a transparent background are objects. In a photo's cut-out, alpha is the mask.
+    """
     is_smoothed = has_only_soft_edges(alpha, alpha)
     opaque = alpha > (alpha.max() / 2 if is_smoothed else 0)
     values = np.unique(label_map.ids[opaque & counted]).tolist()
     if rules.background is not None:
-        return _on_background(
-            label_map.painted(~opaque, max(label_map.id_of(rules.background), 0)),
-            counted,
-            rules,
-            path,
-        )
-    if is_photo(label_map, opaque & counted) or (
-        len(values) < 2 and rules.masks_are != "instances"
-    ):
+        background = max(label_map.id_of(rules.background), 0)
+        return _on_background(label_map.filled(~opaque, background), counted, rules, path)
+    is_plain = len(values) < 2 and rules.masks_are != "instances"
+    if is_plain or is_photo(label_map, opaque & counted):
         return _one_object(opaque & counted, "what is opaque")
-    # The opaque part may have a ground of its own, with only a margin left clear.
+    # The opaque part may have a background of its own, with only a margin left clear.
     for value in values:
         ground = opaque & (label_map.ids == value)
         is_wide = border_of(ground).mean() >= 0.25 or ground.mean() > 0.5
-        if is_wide and tuple(np.resize(label_map.colour_of(value), 3)) in (
-            *ZERO_COLOURS,
-            (255,) * 3,
-        ):
-            return _on_background(label_map.painted(~opaque, value), counted, rules, path)
+        colour = tuple(np.resize(label_map.colour_of(value), 3))
+        if is_wide and colour in (*ZERO_COLOURS, (255, 255, 255)):
+            return _on_background(label_map.filled(~opaque, value), counted, rules, path)
     clear = next(value for value in (0, label_map.id_of(255), *range(255)) if value not in values)
-    labels = _objects(label_map.painted(~opaque, clear), clear, counted, rules, path, is_smoothed)
+    labels = _objects(label_map.filled(~opaque, clear), clear, counted, rules, path, is_smoothed)
     return replace(labels, rule=f"{labels.rule}; what is clear is background")
 
 
