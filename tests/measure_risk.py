@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from samscope.auditing.thresholds import POOR_IOU
+from samscope.auditing.findings import POOR_IOU
 from samscope.core.masks import bounding_box
 from samscope.core.prompts import Prompt
 from samscope.datasets.object_set import read_object_set
@@ -27,14 +27,14 @@ def signs(results, model, name):
         for _, ground_truth in record.masks():
             box = np.array(bounding_box(ground_truth))
             [decoded] = sam.decoder.decode(features, [Prompt(box=box)])
-            masks, ratings = decoded.masks[0].numpy(), decoded.predicted_iou[0].numpy()
-            output = 1 + ratings[1:].argmax()
+            masks, predicted_iou = decoded.masks[0].numpy(), decoded.predicted_iou[0].numpy()
+            output = 1 + predicted_iou[1:].argmax()
             iou = iou_of(*count_pixels(masks, ground_truth, record.void()))[output]
             about = {"dataset": name, "image": record.image, "poor": iou < POOR_IOU}
             yield (
                 about
-                | quality_features(masks, ratings, output, box)._asdict()
-                | {"own": ratings[output]}
+                | quality_features(masks, predicted_iou, output, box)._asdict()
+                | {"own": predicted_iou[output]}
             )
 
 
@@ -54,7 +54,7 @@ def main(results, model="vit_b"):
         others = table[table["dataset"] != name]
         best = max(EDGE_ERRORS, key=lambda error, rows=others: auroc(rows, risks(rows, error)))
         table.loc[table["dataset"] == name, "risk"] = risks(table, best)
-    print("| data | objects | poor | `risk` | SAM's rating |\n|---|---:|---:|---:|---:|")
+    print("| data | objects | poor | `risk` | predicted IoU |\n|---|---:|---:|---:|---:|")
     for name, rows in [*table.groupby("dataset", sort=False), ("All", table)]:
         figures = f"{auroc(rows, rows['risk']):.3f} | {auroc(rows, -rows['own']):.3f}"
         print(f"| {name} | {len(rows)} | {rows['poor'].sum()} | {figures.replace('nan', '')} |")

@@ -1,18 +1,25 @@
 """`samscope audit` from outside, on a small random SAM."""
 
+import csv
+import io
 import json
 import re
 import signal
 import subprocess
+import sys
 import time
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from functools import partial
-from os import killpg
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
+from samscope.cli.main import main
 from support.browser import chromium, opened
 from support.layouts import block, corner, grey, noise, save, square, write_coco
 from support.messy import ODD_NAMES, SAME_MASK, SAME_PHOTO, write_messy
@@ -24,10 +31,17 @@ IOUS = ["iou_oracle", "iou_confident", "iou_first", "iou_single"]
 
 
 def audit(folder, *arguments, code=0):
-    done = subprocess.run(samscope("audit", *arguments), cwd=folder, capture_output=True, text=True)
-    assert done.returncode == code, done.stderr
-    assert "Traceback" not in done.stderr
-    return done
+    """Run the command in this process, and give what it printed."""
+    out, err, status = io.StringIO(), io.StringIO(), 0
+    argv = patch.object(sys, "argv", ["samscope", "audit", *map(str, arguments)])
+    with chdir(folder), redirect_stdout(out), redirect_stderr(err), argv:
+        try:
+            main()
+        except SystemExit as stop:
+            status = stop.code if isinstance(stop.code, int) else 1
+            err.write("" if isinstance(stop.code, int) else f"{stop.code}\n")
+    assert status == code, err.getvalue()
+    return SimpleNamespace(stdout=out.getvalue(), stderr=err.getvalue())
 
 
 def read(out, name):
@@ -106,8 +120,7 @@ def test_what_is_left_out_is_listed_with_its_reason(messy, name, reason):
 
 def test_it_shows_time_left_and_ends_with_the_answer(messy):
     _, _, done = messy
-    assert re.search(r"encode images with \w+: 0 of \d+ .* left", done.stderr)
-    assert "localrule" not in done.stderr
+    assert re.search(r"encode images with \S+: 0 of \d+ .* left", done.stderr)
     assert "does poorly on images like these" in done.stdout
     assert done.stderr.index("Paired:") < done.stderr.index("encode images")
     files = read(messy[0], "skipped")["object"].isna().sum()
@@ -121,7 +134,11 @@ def test_a_formula_in_a_name_stays_text_in_a_spreadsheet(messy):
 def test_a_second_run_does_nothing_though_its_output_lies_among_the_images(messy):
     out, flags, _ = messy
     before = (out / "skipped.csv").read_text()
-    assert audit(out.parent, ".", ".", "--out", out, *flags).stderr == ""
+    script = "import sys; from samscope.cli.main import main; main()\n"
+    script += "assert not {'torch', 'pandas'} & set(sys.modules)"
+    command = [sys.executable, "-c", script, "audit", ".", ".", "--out", out, *flags]
+    done = subprocess.run(command, cwd=out.parent, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "") and "does poorly" in done.stdout
     assert (out / "skipped.csv").read_text() == before
 
 
@@ -152,37 +169,90 @@ def test_scores_keep_their_columns_and_gain_two(boxes):
     ].notna().all()
 
 
-def test_ctrl_c_loses_nothing_and_additions_encode_nothing_again(tmp_path, small_sam_path):
-    write_pairs(tmp_path, 4)
-    start = ["images", "masks", "--out", "out", "--prompts"]
-    first = [*start, "feedback", "--model", small_sam_path]
-    work = tmp_path / "out/.samscope/results"
-    command = samscope("audit", *first)
-    pipes = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+@contextmanager
+def paused_after_a_score(folder, arguments):
+    """Start a real audit, and hold it still once it has scored one more image."""
+    scores = folder / "out/.samscope/scores"
+    before = len(list(scores.glob("[!.]*")))
     # Whatever a shell starts in the background ignores Ctrl-C, and so do its children.
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(command, cwd=tmp_path, preexec_fn=heed, **pipes) as run:
-        while not any(work.glob("store/scores/[!.]*")):
-            assert run.poll() is None
-            time.sleep(0.02)
-        killpg(run.pid, signal.SIGINT)
-        stderr = run.stderr.read()
+    options = {"cwd": folder, "preexec_fn": heed, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(samscope("audit", *arguments), **options) as run:
+        while len(list(scores.glob("[!.]*"))) == before:
+            assert run.poll() is None, run.stderr.read()
+            time.sleep(0.005)
+        run.send_signal(signal.SIGSTOP)
+        try:
+            yield run
+        finally:
+            run.kill()
+
+
+def test_ctrl_c_and_a_kill_lose_nothing_and_a_second_audit_is_refused(tmp_path, small_sam_path):
+    write_pairs(tmp_path, 5)
+    flags = ["--out", "out", "--prompts", "feedback", "--model", small_sam_path]
+    with paused_after_a_score(tmp_path, arguments := ["images", "masks", *flags]) as run:
+        refused = audit(tmp_path, *arguments, "--limit", "1", code=1)
+        assert "Another audit is still working in out" in refused.stderr
+        run.send_signal(signal.SIGINT)
+        run.send_signal(signal.SIGCONT)
+        stderr = run.communicate()[1]
     assert run.returncode == 130
     assert "Run the same command to go on" in stderr and "Traceback" not in stderr
+    with paused_after_a_score(tmp_path, arguments) as run:
+        pass
+    assert run.returncode == -signal.SIGKILL
 
-    resumed = audit(tmp_path, *first)
+    resumed = audit(tmp_path, *arguments)
     assert re.search(r"feedback prompts .*: 0 of [123] ", resumed.stderr)
     assert "encode" not in resumed.stderr
-    before = read(tmp_path / "out", "scores")
-    assert before["points"].tolist() == [7] * 4
-    assert before["iou"].tolist() == before["iou_single"].tolist()
+    scores = read(tmp_path / "out", "scores")
+    assert scores["points"].tolist() == [7] * 5
+    assert scores["iou"].tolist() == scores["iou_single"].tolist()
 
+
+def test_a_new_model_or_prompt_does_only_what_is_missing(tmp_path, small_sam_path):
+    write_pairs(tmp_path, 2)
+    start = ["images", "masks", "--out", "out", "--prompts"]
+    audit(tmp_path, *start, "random", "--model", small_sam_path)
+    before = read(tmp_path / "out", "scores")
     save_small_hq_sam(tmp_path / "hq")
-    more = audit(tmp_path, *start, "feedback,box_points", "--model", f"{small_sam_path},hq")
-    assert set(re.findall(r"encode images with model_([a-z]+)", more.stderr)) == {"hq"}
+    more = audit(tmp_path, *start, "random,box_points", "--model", f"{small_sam_path},hq")
+    assert set(re.findall(r"encode images with (\S+):", more.stderr)) == {"hq"}
+    assert set(re.findall(r"random prompts for (\S+):", more.stderr)) == {"hq"}
     after = read(tmp_path / "out", "scores")
-    assert len(after) == 4 * 2 * 2
-    pd.testing.assert_frame_equal(after.query("prompt == 'feedback' and model != 'hq'"), before)
+    assert len(after) == 2 * 2 * 2
+    pd.testing.assert_frame_equal(after.query("prompt == 'random' and model != 'hq'"), before)
+
+
+@pytest.fixture
+def audited(tmp_path, small_sam_path):
+    """A finished audit of one image, and the way to run it again."""
+    save(tmp_path / "images/line\rbreak.bmp", noise())
+    save(tmp_path / "masks/line\rbreak.bmp", grey(block()))
+    arguments = ["images", "masks", "--out", "out", "--model", small_sam_path, "--prompts", "box"]
+    (again := partial(audit, tmp_path, *arguments))()
+    return again
+
+
+def test_a_carriage_return_in_a_name_stays_in_its_row(audited, tmp_path):
+    with (tmp_path / "out/scores.csv").open(newline="") as file:
+        assert [row["image"] for row in csv.DictReader(file)] == ["line\rbreak.bmp"]
+
+
+def test_what_is_damaged_is_made_again(audited, tmp_path):
+    outputs = {path: path.read_bytes() for path in tmp_path.glob("out/[!.]*")}
+    for pattern in ("out/scores.csv", "out/**/*.*"):
+        for path in filter(Path.is_file, tmp_path.glob(pattern)):
+            path.write_bytes(b"")
+        audited()
+        assert {path: path.read_bytes() for path in outputs} == outputs
+
+
+def test_an_edited_mask_is_noticed(audited, tmp_path):
+    save(tmp_path / "masks/line\rbreak.bmp", grey(block(width=10)))
+    audited()
+    assert read(tmp_path / "out", "objects")["area"].tolist() == [block(width=10).sum()]
 
 
 def test_coco_with_a_limit_and_a_model_that_finds_nothing(tmp_path):
@@ -244,7 +314,7 @@ def test_with_no_usable_object_it_still_says_why(tmp_path, small_sam_path):
     ],
 )
 def test_an_error_is_one_line_that_names_its_cause(tmp_path, monkeypatch, arguments, code, message):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     write_pairs(tmp_path, 1)
     [line] = audit(tmp_path, "--out", "out", *arguments.split(), code=code).stderr.splitlines()
     assert message in line

@@ -19,7 +19,7 @@ from samscope.methods.boundary_metrics import boundary_iou
 from samscope.methods.registry import METHODS
 from samscope.methods.scores import CHOICES
 from samscope.stats.estimates import Bootstrap
-from support.audits import TRUTH, findings, words
+from support.audits import REQUEST, TRUTH, findings, words
 from support.layouts import block, noise
 
 PROMPTS = ("feedback", "kmedoids", "box")
@@ -161,10 +161,10 @@ def test_masks_that_are_a_few_pixels_off_are_told_from_wrong_ones(shift, is_near
     assert ("8 match once 3 px are allowed for" in words(found)) == is_near
 
 
-def test_the_rating_is_trusted_only_where_it_finds_the_poor_masks():
+def test_the_predicted_iou_is_trusted_only_where_it_finds_the_poor_masks():
     cpr = np.linspace(0, 1, 40)
-    assert "can help you find" in words(findings(40, cpr=cpr, rating=1 - cpr))
-    blind = words(findings(40, cpr=cpr, rating=0.95))
+    assert "can help you find" in words(findings(40, cpr=cpr, predicted_iou=1 - cpr))
+    blind = words(findings(40, cpr=cpr, predicted_iou=0.95))
     assert "can't be relied on" in blind and "rates 28 masks under 0.7 at 0.9 or more" in blind
 
 
@@ -183,13 +183,8 @@ def test_classes_run_from_the_worst():
 )
 def test_the_next_commands_are_ones_that_the_command_line_takes(level, per_image, expected):
     found = findings(8, per_image, iou=around(level), cpr=0.9)
-    audit = {
-        "data": ["my $images", "masks", "--void=255"],
-        "out": "out",
-        "bases": {},
-        "points": [5, 2],
-    }
-    commands = [step.code for step in next_steps(found, audit) if step.code.startswith("samscope ")]
+    steps = next_steps(found, REQUEST, {})
+    commands = [step.code for step in steps if step.code.startswith("samscope ")]
     parsed = [_parser().parse_args(shlex.split(command)[1:]) for command in commands]
     assert [(each.command, getattr(each, "prompt", None)) for each in parsed] == expected
     assert (parsed[-1].boxes is None) == (expected[0][1] == "none")

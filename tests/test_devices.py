@@ -14,7 +14,7 @@ from samscope.core.prompts import Prompt
 from samscope.models import decoder, encoder
 from samscope.models.detail_head import DetailHead
 from samscope.models.encoder import Features, TorchEncoder
-from samscope.models.finetuned import FinetunedDecoder
+from samscope.models.finetuned import DetailHeadDecoder
 from samscope.models.sam1 import SamDecoder
 from samscope.models.vgg import StyleFeatures
 from samscope.models.vit import FastViT
@@ -88,7 +88,9 @@ def test_style_transfer(tmp_path, precision):
 
 @pytest.mark.parametrize("needs_prompt", [True, False])
 def test_a_detail_head(needs_prompt):
-    sam = FinetunedDecoder(SamDecoder(small_sam(), OTHER), "head", needs_prompt, DetailHead(32))
+    sam = DetailHeadDecoder(
+        SamDecoder(small_sam(), OTHER), DetailHead(32).state_dict(), needs_prompt
+    )
     stored = Features({"embedding": torch.zeros(32, 64, 64).half()}, block().shape, noise)
     with OneDevice():
         [decoded] = sam.decode(stored, [Prompt.checked(None, None, [1, 2, 30, 40])])

@@ -1,8 +1,11 @@
-"""`read_dataset`, `measure` and `evaluate`, with a user's own strategy and model."""
+"""The Python functions that work on a data set, with a user's own strategy and model."""
 
+import doctest
+import json
 import pydoc
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,8 +17,9 @@ from samscope.datasets.object_set import ImageRecord
 from samscope.methods.evaluation import Counts, Options, evaluate
 from samscope.methods.registry import Method
 from samscope.methods.scores import select
+from samscope.models.registry import HUB_NAMES
+from support.commands import few_steps, write_lines
 from support.layouts import block, corner, grey, noise, save
-from support.workflow import samscope as command
 
 MASKS = {"a.png": corner(6), "b.png": corner(14)}
 
@@ -76,17 +80,10 @@ def test_evaluate_takes_a_users_function_and_model(data):
 
 def test_the_library_gives_an_audits_tables(folder, data, small_sam_path):
     prompts = ["box_points", "kmedoids", "feedback"]
-    flags = [
-        "--out",
-        "out",
-        "--model",
-        small_sam_path,
-        "--prompts",
-        ",".join(prompts),
-        "--points",
-        "2,1",
-    ]
-    subprocess.run(command("audit", "images", "masks", *flags), cwd=folder, check=True)
+    answer = samscope.audit(
+        data, folder / "out", model=small_sam_path, prompts=prompts, points=(2, 1)
+    )
+    assert {"format": 1, **answer} == json.loads((folder / "out/answer.json").read_text())
     tables = {
         "objects": samscope.measure(data),
         "scores": samscope.evaluate(data, small_sam_path, prompts, (2, 1)),
@@ -106,12 +103,113 @@ def test_the_library_gives_an_audits_tables(folder, data, small_sam_path):
         ({"prompts": [lambda *_: [3, 4]]}, r"points of shape \(2,\)"),
         ({"prompts": [lambda *_: [], lambda *_: []]}, "two named '<lambda>'"),
         ({"points": (0, 2)}, "1 to 50 inside"),
+        ({"cache_dir": "cache"}, "cache_dir needs `model` to be a name"),
         ({"model": 3}, "have `embed` and `predict`"),
     ],
 )
 def test_a_mistake_is_explained(data, arguments, message):
     with pytest.raises(ValueError, match=message):
         samscope.evaluate(data, **{"model": Brightness()} | arguments)
+
+
+def test_cache_dir_keeps_embeddings_and_scores_but_not_a_functions(
+    data, tmp_path, small_sam_path, monkeypatch
+):
+    score = partial(samscope.evaluate, data, small_sam_path, cache_dir=tmp_path)
+    first = score(["box", first_pixels])
+    pd.testing.assert_frame_equal(
+        first, samscope.evaluate(data, small_sam_path, ["box", first_pixels])
+    )
+    monkeypatch.delattr("samscope.models.embedding_cache.load_encoder")
+
+    def edited(image, region, n, rng):
+        return first_pixels(image, region, 1, rng)
+
+    edited.__name__ = "first_pixels"
+    assert score([edited])["points"].tolist() == [2, 2]
+    assert score(["random"], (1, 0))["points"].tolist() == [1, 1]
+    assert score(["random"], (2, 1))["points"].tolist() == [3, 3]
+    monkeypatch.delattr("samscope.workspace.Workspace.load_sam")
+    assert score(["box"])["iou"].tolist() == first.query("prompt == 'box'")["iou"].tolist()
+
+
+def test_evaluate_writes_nothing_without_cache_dir(data, tmp_path, small_sam_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert len(samscope.evaluate(list(data), small_sam_path)) == 2
+    assert not list(tmp_path.iterdir())
+
+
+def paired_scores(images=30, objects=1):
+    """Objects differ much, `better` gains a little on each, and `noisy` gains nothing."""
+    rng = np.random.default_rng(0)
+    base = pd.DataFrame(
+        {"image": np.arange(images).astype(str), "iou": rng.uniform(0, 0.8, images)}
+    )
+    gains = {
+        "base": 0,
+        "better": rng.normal(0.02, 0.01, images),
+        "noisy": np.resize([0.1, -0.1], images),
+    }
+    return pd.concat(
+        base.assign(prompt=name, object=number, iou=base["iou"] + gain).sample(
+            frac=1, random_state=rng
+        )
+        for name, gain in gains.items()
+        for number in range(objects)
+    )
+
+
+def test_compare_pairs_objects_and_resamples_images():
+    table = samscope.compare(scores := paired_scores(), baseline="base").set_index("prompt")
+    assert table["iou"].to_dict() == pytest.approx(scores.groupby("prompt")["iou"].mean().to_dict())
+    assert table.loc["base", ["difference", "low", "high"]].tolist() == [0, 0, 0]
+    assert 0.01 < table.loc["better", "low"] < table.loc["better", "high"] < 0.03
+    assert table.loc["noisy", "low"] < -0.02 and table.loc["noisy", "high"] > 0.02
+    copies = samscope.compare(paired_scores(objects=9), "base").set_index("prompt")
+    pd.testing.assert_frame_equal(copies, table)
+    assert samscope.compare(paired_scores(images=4), "base")["low"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda scores: scores.query("prompt != 'base'"), "has only better, noisy"),
+        (lambda scores: pd.concat([scores, scores]), "one model's rows"),
+        (lambda scores: scores[:-1], "'noisy' wasn't scored on every object"),
+        (lambda scores: scores.drop(columns="iou"), "no column 'iou'"),
+    ],
+)
+def test_compare_refuses_what_it_cannot_pair(spoil, message):
+    with pytest.raises(ValueError, match=message):
+        samscope.compare(spoil(paired_scores()), "base")
+
+
+def test_the_commands_functions_explain_a_mistake(data, folder, tmp_path):
+    calls = {
+        "must come from samscope.read_dataset": partial(samscope.audit, list(data)),
+        "use samscope.evaluate": partial(samscope.audit, data, prompts=[first_pixels]),
+        "a name or a list of names": partial(samscope.audit, data, model=Brightness()),
+        "1 to 50 inside": partial(samscope.audit, data, points=5),
+        "must be box or none": partial(samscope.tune, data, prompt="points"),
+        "must be one of confident": partial(samscope.segment, folder / "images", mask="oracle"),
+    }
+    for message, call in calls.items():
+        with pytest.raises(ValueError, match=message):
+            call(out=tmp_path / "out")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "name", ["read_dataset", "measure", "evaluate", "compare", "audit", "tune", "segment"]
+)
+def test_the_example_runs(name, tmp_path, small_sam_path, monkeypatch):
+    write_lines(tmp_path, range(6))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(HUB_NAMES, "vit_b", str(small_sam_path))
+    [example] = doctest.DocTestFinder().find(getattr(samscope, name), globs={})
+    with few_steps():
+        failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted and not failed
 
 
 def test_a_control_needs_no_model():

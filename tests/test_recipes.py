@@ -92,7 +92,7 @@ def test_a_new_table_shows_a_new_measure_of_a_new_readers_objects(project):
 def test_the_library_and_the_command_have_the_new_entries(project):
     script = """
 import numpy as np, samscope, sys
-from samscope.auditing.tables import OBJECT_COLUMNS
+from samscope.auditing.evaluation import OBJECT_COLUMNS
 from samscope.cli.main import main
 print(samscope.sample_points("innermost", np.zeros((5, 5), np.uint8), np.ones((5, 5)), 1))
 print(OBJECT_COLUMNS)

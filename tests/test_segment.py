@@ -12,7 +12,7 @@ from pycocotools.coco import COCO
 import samscope
 from samscope.models.finetuned import save_finetuned_model
 from samscope.models.predictor import find_sam_weights
-from samscope.segmenting.inference import Segmenter
+from samscope.segmenting.inference import MaskPredictor
 from samscope.segmenting.risk import quality_features
 from support.browser import chromium, opened
 from support.commands import run
@@ -66,13 +66,13 @@ def test_masks_coco_and_review_agree_with_the_library(done, small_sam_path):
     )
     for (index, (x, y, width, height), kind), record in zip(BOXES, coco.anns.values(), strict=True):
         image = np.array(Image.open(done.parent / NAMES[index]))
-        masks, ratings = model.predict(
+        masks, predicted_iou = model.predict(
             model.embed(image), box=(x, y, x + width - 1, y + height - 1)
         )
-        assert np.array_equal(coco.annToMask(record), mask := masks[1 + ratings[1:].argmax()])
+        assert np.array_equal(coco.annToMask(record), mask := masks[1 + predicted_iou[1:].argmax()])
         assert (record["category_id"], record["area"]) == (kind, mask.sum()) and mask.any()
-        rating = review.loc[(NAMES[index], record["object"]), "predicted_iou"]
-        assert rating == pytest.approx(ratings[1:].max(), abs=1e-4)
+        predicted = review.loc[(NAMES[index], record["object"]), "predicted_iou"]
+        assert predicted == pytest.approx(predicted_iou[1:].max(), abs=1e-4)
     larger, smaller = sorted(coco.imgToAnns[40], key=lambda record: -record["area"])
     expected = np.where(
         coco.annToMask(smaller), smaller["object"], coco.annToMask(larger) * larger["object"]
@@ -97,26 +97,26 @@ def test_what_is_skipped_is_listed(done):
     assert all(text in reasons[name] for name, text in expected.items())
 
 
-def test_it_resumes_and_leaves_a_mended_mask_alone(done, tmp_path, small_sam_path, monkeypatch):
+def test_it_resumes_and_leaves_an_edited_mask_alone(done, tmp_path, small_sam_path, monkeypatch):
     before = {
         name: (done / name).read_bytes() for name in ("coco.json", "skipped.csv", "masks/none.png")
     }
-    save(done / "masks/a.png", mended := grey(np.eye(60, 90, dtype=bool)))
+    save(done / "masks/a.png", edited := grey(np.eye(60, 90, dtype=bool)))
     (done / "masks/none.png").unlink()
-    monkeypatch.delattr(Segmenter, "_outcomes")
+    monkeypatch.delattr(MaskPredictor, "_predict")
     assert segment(tmp_path, small_sam_path) is None
-    assert np.array_equal(labels(done / "masks/a.png"), mended)
+    assert np.array_equal(labels(done / "masks/a.png"), edited)
     assert before == {name: (done / name).read_bytes() for name in before}
 
 
-def test_new_boxes_replace_no_mended_mask_and_bad_ones_none(done, tmp_path, small_sam_path):
-    save(done / "masks/a.png", mended := grey(np.eye(60, 90, dtype=bool)))
+def test_new_boxes_replace_no_edited_mask_and_bad_ones_none(done, tmp_path, small_sam_path):
+    save(done / "masks/a.png", edited := grey(np.eye(60, 90, dtype=bool)))
     before = (other := done / "masks" / NAMES[1]).read_bytes()
     (tmp_path / "labels/deep").mkdir(parents=True)
     (tmp_path / "labels/a.txt").write_text("0 0.5 0.5 0.2 0.2")
     (tmp_path / "labels/deep/=<b>.txt").write_text("0 40 30 10 10")
     assert segment(tmp_path, small_sam_path, boxes="labels") is None
-    assert np.array_equal(labels(done / "masks/a.png"), mended) and other.read_bytes() == before
+    assert np.array_equal(labels(done / "masks/a.png"), edited) and other.read_bytes() == before
 
 
 def test_coco_may_give_whole_paths_and_earlier_masks_are_no_photos(done, tmp_path, small_sam_path):
@@ -175,9 +175,9 @@ def test_the_review_page_lists_the_riskiest_first(done):
 def test_each_sign_of_a_poor_mask_raises_its_risk():
     box, sure = np.array([20, 10, 49, 29]), np.full(4, 0.95)
 
-    def risk(mask, others=None, ratings=sure):
+    def risk(mask, others=None, predicted_iou=sure):
         masks = np.stack([mask, *[mask if others is None else others] * 3])
-        return quality_features(masks, ratings, 0, box).risk()
+        return quality_features(masks, predicted_iou, 0, box).risk()
 
     good, ring = risk(block()), block() & ~block(11, 21, 18, 28)
     assert good < 0.15 and risk(block() & False) == 1

@@ -9,9 +9,8 @@ from hypothesis.extra.numpy import arrays
 from skimage.measure import shannon_entropy
 
 import samscope
-from samscope.auditing.library import _pictures
 from samscope.core.prompts import Prompt
-from samscope.datasets.user_data import Item
+from samscope.datasets.user_data import Item, to_records
 from samscope.methods.custom_model import CustomModel
 from samscope.methods.evaluation import Counts, Options, evaluate, side_by_side
 from samscope.methods.point_strategies import (
@@ -165,7 +164,7 @@ def test_attempts_share_a_batch_and_no_prompt_is_decoded_twice():
             return super().segment(features, prompts, *rest)
 
     model = Recorder(SimpleNamespace(embed=np.shape, predict=lambda *_, **__: (block(), [1])), "")
-    record = next(_pictures([Item("a", noise(), {"1": block()}, {}, None)], ""))
+    record = next(to_records([Item("a", noise(), {"1": block()}, {}, None)]))
     options = Options(Counts(2, 1))
     for names in (["random", "kmedoids", "random"], ["kmedoids", "entropy"]):
         method = side_by_side([(STRATEGIES[name], options) for name in names])

@@ -10,26 +10,23 @@ import safetensors
 import torch
 
 import samscope
-from samscope.core.images import digest_pixels
 from samscope.core.json_files import write_json
 from samscope.core.table_files import read_table
 from samscope.datasets.object_set import write_object_set
 from samscope.datasets.summary import DatasetSummary
 from samscope.datasets.user_data import list_user_data
-from samscope.finetuning import trainer as workshop
-from samscope.finetuning import training as remedies
-from samscope.finetuning.cross_validation import choose, cross_validate, make_folds
-from samscope.finetuning.training import Example, for_prompt
-from samscope.methods.cached_sam import CachedSam
-from samscope.models.embedding_cache import EmbeddingCache
-from samscope.models.finetuned import save_finetuned_model
-from samscope.models.predictor import find_sam_weights, load_decoder
+from samscope.finetuning.cross_validation import choose_method, cross_validate, make_folds
+from samscope.finetuning.registry import FINETUNING_METHODS, FinetuningMethod
+from samscope.finetuning.trainer import Trainer
+from samscope.models.finetuned import FinetunedDecoder, save_finetuned_model
+from samscope.models.predictor import find_sam_weights
 from samscope.papers.limits.experiments.finetuning import evaluate_finetuning
 from samscope.papers.limits.results import Results
 from samscope.papers.registry import ARTIFACTS
 from samscope.pipeline.steps.inference import embed_images
 from samscope.stats.estimates import Bootstrap
-from support.commands import line_scene, run, write_lines
+from samscope.workspace import Workspace
+from support.commands import few_steps, line_scene, run, write_lines
 from support.layouts import block, grey, save
 from support.networks import save_small_hq_sam
 
@@ -37,13 +34,24 @@ GROUPS = [f"{number}.png" for number in range(12)]
 
 
 @pytest.fixture(scope="module", autouse=True)
-def few_steps():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(remedies, "_HEAD_STEPS", 30)
-        patch.setattr(remedies, "_CROP_SIDE", 32)
-        patch.setattr(remedies, "_DECODER_STEPS", 2)
-        patch.setattr(remedies, "_DECODER_RATE", 0.01)  # A random SAM has all to learn.
+def quick():
+    with few_steps():
         yield
+
+
+@pytest.fixture
+def trained_on(monkeypatch):
+    """The images of each training, which is skipped."""
+    seen = []
+
+    def train(examples, *rest):
+        seen.append({each.record.image for each in examples})
+        return torch.nn.Identity()
+
+    for name, method in FINETUNING_METHODS.items():
+        if method.train:
+            monkeypatch.setitem(FINETUNING_METHODS, name, replace(method, train=train))
+    return seen
 
 
 def tune(data, out, sam, prompt="none"):
@@ -70,8 +78,12 @@ def tuned(tmp_path_factory, small_sam_path):
 
 def test_a_model_tuned_with_no_prompt_finds_new_lines(tuned):
     model, (image, ground_truth) = samscope.load_model(tuned[1]), line_scene(99)
-    masks, ratings = model.predict(features := model.embed(image))
-    assert iou(masks[0], ground_truth) > 0.8 and ratings[1:].argmax() == 0 and 0.5 < ratings[0] <= 1
+    masks, predicted_iou = model.predict(features := model.embed(image))
+    assert (
+        iou(masks[0], ground_truth) > 0.8
+        and predicted_iou[1:].argmax() == 0
+        and 0.5 < predicted_iou[0] <= 1
+    )
     boxed = model.predict(features, box=(0, 0, 44, 59)).masks[0]
     assert np.array_equal(boxed[:, :45], masks[0][:, :45]) and not boxed[:, 45:].any()
     held_out = report_of(tuned[1])["held_out"]
@@ -79,14 +91,13 @@ def test_a_model_tuned_with_no_prompt_finds_new_lines(tuned):
 
 
 def test_it_resumes_with_nothing_encoded_or_trained_again(
-    tuned, small_sam_path, capsys, monkeypatch
+    tuned, small_sam_path, capsys, monkeypatch, trained_on
 ):
     before, content = report_of(tuned[1]), tuned[1].read_bytes()
-    monkeypatch.delattr(workshop, "fit")
     monkeypatch.delattr("samscope.models.embedding_cache.load_encoder")
     assert tune(*tuned, small_sam_path) is None
     printed = capsys.readouterr().out
-    assert tuned[1].read_bytes() == content
+    assert tuned[1].read_bytes() == content and not trained_on
     for name, key in (("Untuned SAM", "untuned"), ("without SAM", "no_sam"), ("Tuned", "tuned")):
         assert f"{name} {before['held_out'][key]['value']:.2f} (95%" in " ".join(printed.split())
 
@@ -108,50 +119,47 @@ def test_shuffled_labels_give_no_gain(tmp_path, small_sam_path, capsys):
 def fake_trial(calls, poisoned=()):
     """The head is best, except on `poisoned` images, where the decoder is far better still."""
 
-    def trial(remedy, training, tested):
+    def trial(method, training, tested):
         calls.append((set(training), set(tested)))
-        level = {"untuned": 0.1, "single": 0.1, "decoder": 0.2, "head": 0.3, "no_sam": 0.25}[remedy]
-        ious = [9 if remedy == "decoder" and name in poisoned else level for name in tested]
+        level = {"untuned": 0.1, "single": 0.1, "decoder": 0.2, "head": 0.3, "no_sam": 0.25}[method]
+        ious = [9 if method == "decoder" and name in poisoned else level for name in tested]
         return pd.DataFrame({"group": tested, "iou": ious})
 
     return trial
 
 
-def test_no_held_out_image_reaches_training_or_the_choice_of_remedy():
+def test_no_held_out_image_reaches_training_or_the_choice_of_method():
     folds, calls = list(make_folds(GROUPS, 0)), []
     assert sorted(cross_validate(GROUPS, fake_trial(calls), 0)["group"]) == sorted(GROUPS)
     assert calls and all(not training & tested for training, tested in calls)
     for fold in folds:
-        table = cross_validate(GROUPS, fake_trial([], fold.held_out), 0).set_index("group")
-        assert (table.loc[fold.held_out, "tuned"] == 0.3).all()
-        table = cross_validate(GROUPS, fake_trial([], fold.picking), 0).set_index("group")
-        assert (table.loc[fold.held_out, "tuned"] == 0.2).all()
+        table = cross_validate(GROUPS, fake_trial([], fold.test), 0).set_index("group")
+        assert (table.loc[fold.test, "tuned"] == 0.3).all()
+        table = cross_validate(GROUPS, fake_trial([], fold.validation), 0).set_index("group")
+        assert (table.loc[fold.test, "tuned"] == 0.2).all()
 
 
 def test_training_gets_only_its_own_images_and_copies_stay_together(
-    tmp_path, small_sam_path, monkeypatch
+    tmp_path, small_sam_path, trained_on
 ):
-    data, seen = write_lines(tmp_path, range(6)), []
+    data = write_lines(tmp_path, range(6))
     for folder in data:
         (folder / "copy.png").write_bytes((folder / "0.png").read_bytes())
-    monkeypatch.setattr(
-        workshop,
-        "fit",
-        lambda _, examples, *rest: seen.append({x.record.image for x in examples}) or {},
-    )
     assert tune(data, tmp_path / "model", small_sam_path, "box") is None
     expected = [set(fold.training) for fold in make_folds(GROUPS[:6], 0) for _ in range(3)]
-    assert seen == [names | ({"copy.png"} if "0.png" in names else set()) for names in expected]
+    assert trained_on == [
+        names | ({"copy.png"} if "0.png" in names else set()) for names in expected
+    ]
 
 
 def test_a_gain_that_may_be_chance_is_not_taken():
     ious = pd.DataFrame({"group": range(4), "untuned": 0.5, "single": 0.5, "decoder": 0.53})
-    assert choose(ious.assign(head=[0.9, 0.3, 0.9, 0.3])) == "decoder"
-    assert choose(ious.assign(head=[0.9, 0.3, 0.9, 0.3], decoder=0.5)) == "untuned"
-    assert choose(ious.assign(head=0.55, single=0.6)) == "single"
+    assert choose_method(ious.assign(head=[0.9, 0.3, 0.9, 0.3])) == "decoder"
+    assert choose_method(ious.assign(head=[0.9, 0.3, 0.9, 0.3], decoder=0.5)) == "untuned"
+    assert choose_method(ious.assign(head=0.55, single=0.6)) == "single"
 
 
-def test_the_single_mask_as_a_remedy_is_rated_highest(tmp_path, small_sam_path):
+def test_the_single_mask_as_a_method_is_rated_highest(tmp_path, small_sam_path):
     base, image = find_sam_weights(str(small_sam_path)), line_scene(0)[0]
     save_finetuned_model(
         path := tmp_path / "single", {"single.is_preferred": torch.ones(())}, base, "box", {}
@@ -164,19 +172,18 @@ def test_the_single_mask_as_a_remedy_is_rated_highest(tmp_path, small_sam_path):
 
 
 @pytest.mark.parametrize(
-    ("family", "remedy"), [("sam", "decoder"), ("sam", "head"), ("hq", "decoder")]
+    ("family", "method"), [("sam", "decoder"), ("sam", "head"), ("hq", "decoder")]
 )
-def test_each_remedy_for_boxes_learns_and_loads(tmp_path, small_sam_path, family, remedy):
+def test_each_method_for_boxes_learns_and_loads(tmp_path, small_sam_path, family, method):
     if family == "hq":
         save_small_hq_sam(tmp_path / "hq")
     base = find_sam_weights(str(tmp_path / "hq" if family == "hq" else small_sam_path))
-    save(tmp_path / "images/a.png", image := np.dstack([grey(block())] * 3))
+    save(tmp_path / "images/a.png", np.dstack([grey(block())] * 3))
     save(tmp_path / "masks/a.png", grey(block()))
     [record] = DatasetSummary(list_user_data(tmp_path / "images", tmp_path / "masks", {})).records
-    cpu = torch.device("cpu")
-    sam = CachedSam(load_decoder(base, cpu), base, [EmbeddingCache(tmp_path, base, cpu, "fp32")])
-    example = Example(for_prompt(replace(record, digest=digest_pixels(image)), "box"), "box", sam)
-    state = remedies.fit(remedy, [example], 20 if remedy == "decoder" else 2, 0, "")
+    sam = (workspace := Workspace(tmp_path, "cpu", "fp32")).load_sam(base)
+    trainer = Trainer([record], "box", sam, workspace.results("tuning"), 0)
+    state = trainer.train(method, [record.group], 20 if method == "decoder" else 2)
     save_finetuned_model(path := tmp_path / "model.safetensors", state, base, "box", {})
     data = samscope.read_dataset(tmp_path / "images", tmp_path / "masks")
     before, after = (
@@ -184,7 +191,40 @@ def test_each_remedy_for_boxes_learns_and_loads(tmp_path, small_sam_path, family
     )
     assert after["iou"][0] > before["iou"][0] + 0.05
     with pytest.raises(ValueError, match="needs points, a box or both"):
-        samscope.load_model(path).predict(sam.features(example.record))
+        samscope.load_model(path).predict(sam.features(record))
+
+
+class Brightness(FinetunedDecoder):
+    """Takes whatever is brighter than the level that `learn_level` found."""
+
+    def __init__(self, base, state, needs_prompt):
+        super().__init__(base, state, needs_prompt)
+        self.level = state["weight"].item()
+
+    def _answer(self, features, prompt):
+        mask = torch.tensor(features.pixels()[..., 0] > self.level)
+        return self._base_answer(features, prompt)._replace(masks=mask.expand(1, 4, -1, -1))
+
+
+def learn_level(examples, effort, rng, label):
+    darkest = [each.record.pixels()[each.record.mask("all")].min() for each in examples]
+    return torch.nn.PReLU(init=float(min(darkest)) - 1)
+
+
+def test_a_new_method_is_one_entry_in_the_registry(
+    tuned, tmp_path, small_sam_path, monkeypatch, trained_on
+):
+    monkeypatch.setitem(
+        FINETUNING_METHODS, "level", FinetuningMethod("a level", Brightness, learn_level)
+    )
+    data, out = samscope.read_dataset(*tuned[0]), tmp_path / "level"
+    result = samscope.tune(data, out, prompt="none", model=small_sam_path)
+    assert result["method"] == "level" and "is a level" in " ".join(result["summary"].split())
+    # What tuning validated is what an audit of the saved model scores.
+    assert result["held_out"]["level"]["value"] == samscope.evaluate(data, out)["iou"].mean() == 1
+    monkeypatch.delitem(FINETUNING_METHODS, "level")
+    with pytest.raises(ValueError, match="tuned by the method 'level'. Upgrade"):
+        samscope.load_model(out)
 
 
 def test_bad_input_is_named_and_loses_nothing(tuned, tmp_path, small_sam_path):
@@ -198,10 +238,10 @@ def test_bad_input_is_named_and_loses_nothing(tuned, tmp_path, small_sam_path):
     assert model.read_bytes() == before
 
 
-def test_the_remedies_table_tests_on_a_half_that_is_never_tuned_on(
-    tmp_path, small_sam_path, monkeypatch
+def test_the_finetuning_table_tests_on_a_half_that_is_never_tuned_on(
+    tmp_path, small_sam_path, trained_on
 ):
-    data, seen = write_lines(tmp_path, range(10)), set()
+    data = write_lines(tmp_path, range(10))
     listing = list_user_data(*data, {})
     with write_object_set(objects := tmp_path / "d/0", "images") as writer:
         for entry in listing.entries:
@@ -209,16 +249,12 @@ def test_the_remedies_table_tests_on_a_half_that_is_never_tuned_on(
     write_json(weights := tmp_path / "sam.json", asdict(find_sam_weights(str(small_sam_path))))
     embedded = tmp_path / "embedded.json"
     embed_images(objects, weights, embedded, store=tmp_path, device="cpu", precision="fp32")
-    monkeypatch.setattr(
-        workshop,
-        "fit",
-        lambda _, examples, *rest: seen.update(x.record.image for x in examples) or {},
-    )
     for labelled in (5, 10):
         settings = {"prompt": "none", "labelled": labelled, "cache_dir": tmp_path, "seed": 0}
         evaluate_finetuning(
             [objects], [embedded], weights, tmp_path / f"{labelled}", **settings, device="cpu"
         )
+    seen = set().union(*trained_on)
     tested = set(read_table(tmp_path / "5")["image"])
     assert len(tested) == len(seen) == 5 and not tested & seen
     results = Results({"remedies": ["images"]}, finetuning=[tmp_path / "5", tmp_path / "10"])

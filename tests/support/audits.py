@@ -1,21 +1,26 @@
 """An audit's findings, from scores whose pattern a test chooses."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
 from samscope.auditing.answer import answer
+from samscope.auditing.audit import AuditRequest
 from samscope.auditing.causes import Causes
 from samscope.auditing.findings import Findings
 from samscope.auditing.next_steps import next_steps
 from samscope.auditing.report import render_page
 from samscope.core.masks import encode_rle
-from samscope.core.paths import PACKAGE
+from samscope.datasets.data_files import DataFiles
 from samscope.datasets.object_set import ImageRecord
 from samscope.methods.scores import CHOICES
 from samscope.stats.estimates import Bootstrap
 from support.layouts import block
 
 TRUTH = block(10, 10, 40, 40)
+FILES = DataFiles(Path("my $images"), Path("it's"), {"void": "255"})
+REQUEST = AuditRequest(FILES, Path("out"), ["vit_b"], ["box"], [5, 2], "cpu", "fp32")
 NO_SKIPS = pd.DataFrame({"image": [], "object": [], "reason": []}, dtype=str)
 
 
@@ -51,7 +56,7 @@ def findings(
         rows = objects[["dataset", "image", "object"]].assign(model=model, prompt=prompt, **clicks)
         for choice in CHOICES:
             rows[f"iou_{choice}"] = iou(objects, (model, prompt, choice), rng)
-            rows[f"rating_{choice}"] = objects.get("rating", 0.95)
+            rows[f"predicted_iou_{choice}"] = objects.get("predicted_iou", 0.95)
             rows[f"mask_{choice}"] = encode_rle(mask((model, prompt, choice)))
         given = {"xs": [], "ys": [], "labels": [], "box": [10, 10, 49, 49]}
         if prompt != "box":
@@ -75,10 +80,7 @@ def words(found):
 
 
 def page_of(found, skipped=NO_SKIPS):
-    causes, audit = (
-        Causes(found),
-        {"data": ["in", "it's"], "out": "out", "bases": {}, "points": [5, 2]},
-    )
+    causes = Causes(found)
     about = {"title": "photos", "points": [5, 2], "run": {"precision": "fp32", "device": "cpu"}}
-    about |= {"answer": answer(found, causes), "steps": next_steps(found, audit)}
-    return render_page(PACKAGE / "auditing/report.html.jinja", causes, skipped, about)
+    about |= {"answer": answer(found, causes), "steps": next_steps(found, REQUEST, {})}
+    return render_page(causes, skipped, about)

@@ -20,6 +20,12 @@ def run(*arguments):
     return None
 
 
+def few_steps():
+    """Shorten tuning to what a small random SAM needs on `write_lines`."""
+    steps = {"_HEAD_STEPS": 30, "_CROP_SIDE": 32, "_DECODER_STEPS": 2, "_DECODER_RATE": 0.01}
+    return patch.multiple("samscope.finetuning.training", **steps)
+
+
 def line_scene(seed):
     """A bright line on noise, and its mask."""
     ends = np.random.default_rng(seed).integers(HEIGHT, size=2).tolist()

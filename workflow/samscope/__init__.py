@@ -1,21 +1,27 @@
 """Where the Segment Anything Model fails, and how to prompt it.
 
-`read_dataset` reads your images and masks, `measure` says what makes each object hard, and
-`evaluate` scores a model on them. The other functions work on one image or mask.
+`read_dataset` reads your images and masks. `audit`, `tune` and `segment` do what the commands of
+those names do. `measure`, `evaluate` and `compare` return tables, and the other functions work on
+one image or mask.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from samscope.auditing.library import evaluate, measure
+    from samscope.auditing.audit import audit
+    from samscope.auditing.evaluation import compare, evaluate, measure
     from samscope.datasets.user_data import read_dataset
+    from samscope.finetuning.tune import tune
     from samscope.measures.separability import separability
     from samscope.measures.tree_likeness import cpr, dogd
     from samscope.methods.point_prompts import sample_points
     from samscope.models.predictor import load_model
+    from samscope.segmenting.segment import segment
 
 __all__ = [
+    "audit",
+    "compare",
     "cpr",
     "dogd",
     "evaluate",
@@ -23,26 +29,32 @@ __all__ = [
     "measure",
     "read_dataset",
     "sample_points",
+    "segment",
     "separability",
+    "tune",
 ]
 
-# Imported on first use, so that `import samscope` doesn't import torch.
-_HOMES = {
+# Each is imported on first use, so that `import samscope` doesn't import torch.
+_MODULES = {
+    "audit": "samscope.auditing.audit",
+    "compare": "samscope.auditing.evaluation",
     "cpr": "samscope.measures.tree_likeness",
     "dogd": "samscope.measures.tree_likeness",
-    "evaluate": "samscope.auditing.library",
+    "evaluate": "samscope.auditing.evaluation",
     "load_model": "samscope.models.predictor",
-    "measure": "samscope.auditing.library",
+    "measure": "samscope.auditing.evaluation",
     "read_dataset": "samscope.datasets.user_data",
     "sample_points": "samscope.methods.point_prompts",
+    "segment": "samscope.segmenting.segment",
     "separability": "samscope.measures.separability",
+    "tune": "samscope.finetuning.tune",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'samscope' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""The audit's answer, in plain words."""
+"""The audit's answer in plain words, with its names for prompts, masks and measures."""
 
 import math
 from collections.abc import Mapping
@@ -6,9 +6,8 @@ from collections.abc import Mapping
 import pandas as pd
 
 from samscope.auditing.causes import PREDICTORS, Causes, reference
-from samscope.auditing.findings import Findings
+from samscope.auditing.findings import FAIR_IOU, GOOD_IOU, POOR_IOU, Findings
 from samscope.auditing.recommendation import Setting
-from samscope.auditing.thresholds import FAIR_IOU, GOOD_IOU, POOR_IOU
 from samscope.core.messages import counted
 from samscope.datasets.object_set import PAST_LIMIT
 from samscope.measures.registry import FAILURE_IOU
@@ -17,9 +16,9 @@ from samscope.methods.simulated_clicks import MOST_CLICKS
 from samscope.render.labels import label, number, with_interval
 from samscope.stats.estimates import MIN_N
 
-# A rating is trusted if it clearly puts a poor mask below a good one this often.
+# The predicted IoU is trusted if it clearly puts a poor mask below a good one this often.
 _TRUSTED_AUROC = 0.7
-_HIGH_RATING = 0.9
+_HIGH_PREDICTED_IOU = 0.9
 _TRENDS = {
     "tree_like": "get thinner or more branched, at equal size",
     "low_contrast": "look more like their surroundings, at equal size",
@@ -64,17 +63,17 @@ MEASURES = {
 
 
 def answer(found: Findings, causes: Causes) -> list[str]:
-    """A headline, and then paragraphs on what to use, how it fails, why, and what to trust."""
+    """Write a headline, and then paragraphs on what to use, how it fails, and why."""
     if found.objects.empty:
         return ["No object could be audited."]
     paragraphs = [_headline(found), _what_to_use(found), _how_it_fails(found)]
     if found.has_intervals:
-        paragraphs += [_why(found, causes), _rating(found), _clicks(found)]
+        paragraphs += [_why(found, causes), _predicted_iou(found), _clicks(found)]
     return list(filter(None, paragraphs))
 
 
 def trained_on(found: Findings, digests: Mapping[str, str]) -> list[str]:
-    """A warning for each tuned model that has seen some of these images."""
+    """Write a warning for each tuned model that was trained on some of these images."""
     return [
         f"Mind that {label(model)} was tuned on {seen:,} of these images, which flatters it in "
         "every figure here. Audit it on others."
@@ -84,7 +83,7 @@ def trained_on(found: Findings, digests: Mapping[str, str]) -> list[str]:
 
 
 def left_out(skipped: pd.DataFrame) -> list[str]:
-    """A paragraph on what the answer doesn't cover, if there is any such thing."""
+    """Write a paragraph on the files and objects that were skipped, if there are any."""
     rows = skipped[~skipped["reason"].str.startswith(PAST_LIMIT)]
     objects = int((rows["object"] != "").sum())
     amounts = (len(rows) - objects, "file"), (objects, "object")
@@ -198,12 +197,16 @@ def _trend(kind: str, strength: str) -> str:
     return f"IoU falls as objects {_TRENDS[kind]} (a rank correlation of {strength})"
 
 
-def _rating(found: Findings) -> str:
-    rows, auroc = found.outcomes, found.rating_auroc
-    overrated = int(((rows["iou"] < POOR_IOU) & (rows["rating"] >= _HIGH_RATING)).sum())
-    warning = f" It rates {counted(overrated, 'mask')} under {POOR_IOU} at {_HIGH_RATING} or more."
+def _predicted_iou(found: Findings) -> str:
+    rows, auroc = found.outcomes, found.predicted_iou_auroc
+    overrated = int(
+        ((rows["iou"] < POOR_IOU) & (rows["predicted_iou"] >= _HIGH_PREDICTED_IOU)).sum()
+    )
+    warning = (
+        f" It rates {counted(overrated, 'mask')} under {POOR_IOU} at {_HIGH_PREDICTED_IOU} or more."
+    )
     if math.isnan(auroc.value):
-        means = [number(rows[name].mean()) for name in ("rating", "iou")]
+        means = [number(rows[name].mean()) for name in ("predicted_iou", "iou")]
         text = (
             "SAM also predicts each mask's IoU: on average {}, where it is really {}. Too few "
             "masks are good, or too few poor, to say whether that rating tells them apart."

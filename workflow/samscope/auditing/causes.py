@@ -13,8 +13,7 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer
 
-from samscope.auditing.findings import Findings
-from samscope.auditing.thresholds import GOOD_IOU
+from samscope.auditing.findings import GOOD_IOU, Findings
 from samscope.core.paths import PACKAGE
 from samscope.stats.correlation import spearman, spearman_beyond
 from samscope.stats.estimates import Bootstrap, Estimate, Rows
@@ -33,18 +32,20 @@ _SOME, _MOST = 0.1, 0.5
 
 @cache
 def reference() -> dict[str, Estimate]:
-    """ViT-B's mean IoU on each kind of real object, from the replication's `limits_kinds`."""
+    """Read ViT-B's mean IoU on each kind of real object, which the replication measured."""
     table = pd.read_csv(PACKAGE / "auditing/reference.csv", index_col="objects")
     return {str(kind): Estimate(*row) for kind, *row in table.itertuples()}
 
 
 @dataclass(frozen=True)
 class Causes:
+    """The tests of whether shape, contrast or size explains an audit's poor masks."""
+
     found: Findings
 
     @property
     def named(self) -> list[str]:
-        """The kinds that are causes, the commonest first."""
+        """Name the kinds of object that are causes, the commonest first."""
         shares = {kind: among.mean() for kind, among in self.found.kinds.items()}
         by_trend = {PREDICTORS[name][0] for name in self.trends}
         return [
@@ -55,7 +56,7 @@ class Causes:
 
     @cached_property
     def shared(self) -> dict[str, Estimate]:
-        """Kinds that most objects are of, with the IoU of the best of SAM's masks on those.
+        """Find the kinds that most objects are of, with the IoU of SAM's best mask on those.
 
         That IoU must be poor, and clearly below the reference's for ordinary objects. The reference
         took the best mask too. A kind is no cause if the other objects do as badly: shape
@@ -81,7 +82,7 @@ class Causes:
 
     @cached_property
     def trends(self) -> dict[str, Estimate]:
-        """The measures that IoU clearly falls with, allowing for how many were tried.
+        """Find the measures that IoU clearly falls with, allowing for how many were tried.
 
         Shape and contrast count only with size held constant, since small objects score as
         tree-like and as distinct whatever they are. Size then counts only with the strongest of
@@ -101,6 +102,7 @@ class Causes:
     def correlation(
         self, predictor: str, held: str = "", bootstrap: Bootstrap | None = None
     ) -> Estimate:
+        """Correlate a measure with IoU by rank, with the measure `held` constant if given."""
         rows = self.found.outcomes.dropna(subset=[predictor, held or predictor])
         columns = rows[[predictor, "iou", *filter(None, [held])]].to_numpy(float)
         correlate: Callable[..., float] = spearman_beyond if held else spearman
@@ -114,7 +116,7 @@ class Causes:
         return len(objects) >= MIN_OBJECTS_TO_PREDICT and images >= MIN_IMAGES_TO_PREDICT
 
     def held_out_r_squared(self, predictors: Sequence[str]) -> Estimate:
-        """Of a line through the predictors' ranks, with each fifth of the images held out."""
+        """Estimate how well the predictors' ranks predict IoU on held-out images."""
         rows = self.found.outcomes
         if not self.can_predict:
             return Estimate(n=len(rows))

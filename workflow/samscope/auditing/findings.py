@@ -1,4 +1,4 @@
-"""The statistics of an audit's report."""
+"""The statistics of an audit's report, and the thresholds that it judges by."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
+from samscope.auditing.evaluation import CLICK_GOALS
 from samscope.auditing.recommendation import Recommendation, Setting, recommend
-from samscope.auditing.thresholds import CLICK_GOALS, NEAR_MISS_F, POOR_IOU
 from samscope.core.masks import decode_rle
 from samscope.datasets.object_set import ImageRecord
 from samscope.measures.objects import kinds_of
@@ -20,10 +20,16 @@ from samscope.methods.scores import CHOICES, count_pixels
 from samscope.methods.simulated_clicks import MOST_CLICKS
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows
 
+GOOD_IOU, FAIR_IOU = 0.8, 0.6
+# A mask under this IoU is one that a user would want to be warned of.
+POOR_IOU = 0.7
+# From this tolerant F-score up, a mask is right but for its edges.
+NEAR_MISS_F = 0.9
+
 
 @dataclass(frozen=True)
 class Findings:
-    """`scores` has a row for each model, prompt and object. `records` are by their names."""
+    """An audit's results. `scores` has a row for each model, prompt and object."""
 
     objects: pd.DataFrame
     scores: pd.DataFrame
@@ -33,7 +39,7 @@ class Findings:
     bootstrap: Bootstrap
 
     def rows(self, model: str, prompt: str) -> pd.DataFrame:
-        """One for each object, in the order of `objects`."""
+        """Return a row for each object under a model and a prompt, in the order of `objects`."""
         return self._by_condition[model, prompt]
 
     @cached_property
@@ -55,10 +61,12 @@ class Findings:
 
     @cached_property
     def outcomes(self) -> pd.DataFrame:
-        """Each object under the recommended setting, which the rest of the answer is about."""
+        """Return each object's row under the recommended setting, which the answer is about."""
         model, prompt, mask = self.recommended.setting
         rows = self.rows(model, prompt)
-        rows = rows.assign(**{name: rows[f"{name}_{mask}"] for name in ("iou", "mask", "rating")})
+        rows = rows.assign(
+            **{name: rows[f"{name}_{mask}"] for name in ("iou", "mask", "predicted_iou")}
+        )
         fp, fn, tolerant = np.array(list(self._errors(rows))).T
         return rows.assign(fp=fp, fn=fn, tolerant_f=tolerant)
 
@@ -75,6 +83,7 @@ class Findings:
 
     @property
     def near_misses(self) -> pd.Series:
+        """Mark the poor masks that are only off by a few pixels at the edge."""
         iou = self.outcomes["iou"]
         return (iou > 0) & (iou < POOR_IOU) & (self.outcomes["tolerant_f"] >= NEAR_MISS_F)
 
@@ -84,7 +93,7 @@ class Findings:
 
     @cached_property
     def classes(self) -> dict[str, pd.Series]:
-        """Which objects are of each class, from the lowest IoU up. One class alone is none."""
+        """Mark the objects of each class, from the lowest IoU up. A lone class isn't listed."""
         means = self.outcomes.groupby("category")["iou"].mean().sort_values(kind="stable")
         names = means.index if len(means) > 1 else []
         return {name: self.objects["category"] == name for name in names}
@@ -98,16 +107,16 @@ class Findings:
         return self.objects["group"].nunique() >= MIN_N
 
     @cached_property
-    def rating_auroc(self) -> Estimate:
-        """The chance that SAM rates a poor mask below a good one."""
+    def predicted_iou_auroc(self) -> Estimate:
+        """Estimate the chance that SAM predicts a lower IoU for a poor mask than a good one."""
         is_good = (self.outcomes["iou"] >= POOR_IOU).to_numpy()
-        rating = self.outcomes["rating"].to_numpy()
+        predicted = self.outcomes["predicted_iou"].to_numpy()
         if min(is_good.sum(), (~is_good).sum()) < MIN_N:
-            return Estimate(n=len(rating))
+            return Estimate(n=len(predicted))
 
         def statistics(drawn: Rows) -> list[float]:
             has_both = 0 < is_good[drawn].mean() < 1
-            return [roc_auc_score(is_good[drawn], rating[drawn]) if has_both else np.nan]
+            return [roc_auc_score(is_good[drawn], predicted[drawn]) if has_both else np.nan]
 
         return self.bootstrap.estimate(statistics, self.objects)[0]
 
@@ -116,7 +125,7 @@ class Findings:
         return [prompt for prompt in self.prompts if METHODS[prompt].is_interactive]
 
     def clicks(self, model: str, prompt: str) -> dict[float, tuple[Estimate, int]]:
-        """For each goal, the mean clicks, and the objects that miss it and count as the most."""
+        """Return the mean clicks to each goal, and how many objects never reach it."""
         rows = self.rows(model, prompt)
         return {
             goal: (self.mean(rows[name].fillna(MOST_CLICKS)), int(rows[name].isna().sum()))

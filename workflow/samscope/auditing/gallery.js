@@ -8,7 +8,7 @@ const ORDERS = {
   worst: (each) => each.iou,
   typical: (each) => Math.abs(each.iou - median),
   best: (each) => -each.iou,
-  overrated: (each) => each.iou - each.rating,
+  overrated: (each) => each.iou - each.predicted_iou,
   thinnest: (each) => -(each.cpr ?? -1),
   faintest: (each) => each.separability ?? 2,
   smallest: (each) => each.area,
@@ -105,7 +105,7 @@ function card(each) {
         view(each.picture, data.shown[0], layers, 400, "SAM's errors"),
       )
     : element("div", { className: "absent" }, "No picture, to keep this file small.");
-  const figures = `tolerant F ${fixed(each.tolerant_f)}, rated ${fixed(each.rating)}`;
+  const figures = `tolerant F ${fixed(each.tolerant_f)}, rated ${fixed(each.predicted_iou)}`;
   const caption = [element("b", {}, `IoU ${fixed(each.iou)}`), " ", element("small", {}, figures)];
   caption.push(element("br"), element("span", { className: "name" }, title(each)));
   return element("figure", {}, shown, element("figcaption", {}, ...caption));

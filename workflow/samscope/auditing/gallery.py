@@ -16,10 +16,11 @@ from samscope.render.labels import label
 
 # These bound the page's size and the time that it takes to make, however many objects there are.
 _MOST_BYTES, _MOST_PICTURED, _MOST_LISTED = 12_000_000, 600, 10_000
-_MEASURED = ["iou", "tolerant_f", "rating", "cpr", "separability", "area"]
+_MEASURED = ["iou", "tolerant_f", "predicted_iou", "cpr", "separability", "area"]
 
 
 def gallery(found: Findings) -> dict[str, Any]:
+    """Collect the objects, settings and pictures that gallery.js shows."""
     rows, order = found.outcomes, _most_telling_first(found)
     tags = found.kinds | _failure_tags(rows) | {"near_miss": found.near_misses}
     listed = pd.DataFrame(
@@ -48,7 +49,7 @@ def _failure_tags(rows: pd.DataFrame) -> dict[str, pd.Series]:
 
 
 def _compared(found: Findings) -> list[int]:
-    """The recommended setting, and the best with another model or prompt, or else another mask."""
+    """Pick the two settings to show first: the recommended one, and its best rival."""
     best, settings = found.recommended.setting, found.settings
     rival = max(
         (each for each in settings if each != best),
@@ -58,7 +59,7 @@ def _compared(found: Findings) -> list[int]:
 
 
 def _most_telling_first(found: Findings) -> list[int]:
-    """In turns: the worst, the most typical, the best, and the worst of each class and kind."""
+    """Order the objects in turns: worst, most typical, best, and worst of each class and kind."""
     iou = found.outcomes["iou"]
     worst = iou.sort_values(kind="stable").index
     typical = (iou - iou.median()).abs().sort_values(kind="stable").index
@@ -74,14 +75,14 @@ def _in_turns(turns: Iterator[tuple[Any, ...]]) -> list[int]:
 def _pictures(found: Findings, positions: list[int]) -> Iterator[dict[str, Any]]:
     room = _MOST_BYTES
     for position in positions:
-        record = _picture(found, position)
-        if (room := room - len(str(record))) < 0:
+        picture = _picture(found, position)
+        if (room := room - len(str(picture))) < 0:
             return
-        yield record
+        yield picture
 
 
 def _picture(found: Findings, position: int) -> dict[str, Any]:
-    """Under each setting: its mask's place in `masks`, its IoU, its points and its box."""
+    """Crop an object's photo, with each setting's mask, IoU, points and box."""
     outcome = found.outcomes.iloc[position]
     record = found.records[outcome["image"]]
     ground_truth, void = record.mask(outcome["object"]), record.void()

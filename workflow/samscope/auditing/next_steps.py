@@ -2,12 +2,11 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from samscope.auditing.findings import Findings
+from samscope.auditing.audit import AuditRequest
+from samscope.auditing.findings import GOOD_IOU, POOR_IOU, Findings
 from samscope.auditing.recommendation import Setting
-from samscope.auditing.thresholds import GOOD_IOU, POOR_IOU
 from samscope.methods.registry import CLICKS, STRATEGIES
 from samscope.stats.estimates import MIN_N
 
@@ -20,7 +19,7 @@ class Step(NamedTuple):
 
 
 def python_for(setting: Setting, points: Sequence[int]) -> str:
-    """It takes `image`, and as the prompt needs `box`, `points` and `labels`, or a `rough` mask."""
+    """Write Python that uses a setting on an `image`, with the `box` or points that it needs."""
     lines = ["import samscope", f"model = samscope.load_model({setting.model!r})"]
     given = {"box": "box=box", "box_points": "points, labels, box"}.get(setting.prompt)
     if setting.prompt in STRATEGIES:
@@ -39,12 +38,13 @@ def python_for(setting: Setting, points: Sequence[int]) -> str:
     return "\n".join([*lines, f"mask = masks[{_OUTPUTS[setting.mask]}]"])
 
 
-def next_steps(found: Findings, audit: Mapping[str, Any]) -> list[Step]:
-    """`audit` has the command's `data` arguments, its `out` folder, and tuned models' `bases`."""
+def next_steps(found: Findings, request: AuditRequest, bases: Mapping[str, str]) -> list[Step]:
+    """Suggest what to do next. `bases` has the untuned model of each tuned one."""
+    data = request.files.arguments()
     if found.objects.empty:
-        return [Step("See how your files were read.", _command("inspect", *audit["data"]))]
+        return [Step("See how your files were read.", _command("inspect", *data))]
     setting, rows = found.recommended.setting, found.outcomes
-    steps = [Step("To use this setting in Python:", python_for(setting, audit["points"]))]
+    steps = [Step("To use this setting in Python:", python_for(setting, request.points))]
     if not found.has_intervals:
         return [*steps, Step(f"Label at least {MIN_N} images, better 20, and audit again.")]
     if 2 * found.near_misses.sum() > max((rows["iou"] < POOR_IOU).sum(), len(rows) / 5):
@@ -58,24 +58,22 @@ def next_steps(found: Findings, audit: Mapping[str, Any]) -> list[Step]:
         (each for each in found.settings if each[:2] == (setting.model, "box")),
         key=lambda each: (each == setting, found.ious(each).mean()),
     )
-    bands = [word for word in audit["data"] if word.startswith("--bands=")]
-    segment, boxes = (
-        ["segment", "NEW_IMAGES", "--out", "segmented", *bands],
-        ["--boxes", "BOXES.json"],
-    )
+    bands = [word for word in data if word.startswith("--bands=")]
+    segment = ["segment", "NEW_IMAGES", "--out", "segmented", *bands]
+    boxes = ["--boxes", "BOXES.json"]
     if found.ious(by_box).mean() >= GOOD_IOU:
         command = _command(*segment, "--model", setting.model, *boxes, "--mask", by_box.mask)
         return [*steps, Step("To segment new images from their boxes:", command)]
     # Where an image's one object is a whole network of thin parts, a box says nothing.
     is_network = found.kinds["tree_like"].mean() >= 0.5 and rows["image"].is_unique
-    tuned, base = Path(audit["out"], "tuned.safetensors"), audit["bases"].get(setting.model)
+    tuned, base = request.out.resolve() / "tuned.safetensors", bases.get(setting.model)
     flags = ["--model", base or setting.model, "--prompt", "none" if is_network else "box"]
     return [
         *steps,
         Step(
             f"To do better, tune on {'more' if base else 'these'} labels. That reuses this audit's "
             "encodings, and says whether it helped:",
-            _command("tune", *audit["data"], *flags, "--out", tuned),
+            _command("tune", *data, *flags, "--out", tuned),
         ),
         Step(
             f"Then segment new images, {'with no prompt' if is_network else 'from their boxes'}:",

@@ -25,7 +25,7 @@ class Setting(NamedTuple):
 
     @property
     def cost(self) -> tuple[int, float]:
-        """A person's effort comes before a machine's. A model of unknown size counts as ViT-B."""
+        """Rank a person's effort first, and then the model's size, taken as ViT-B's if unknown."""
         effort = 3 if METHODS[self.prompt].is_interactive else 2
         work = ENCODER_WORK.get(self.model, ENCODER_WORK["vit_b"])
         return _BOXES.index(self.prompt) if self.prompt in _BOXES else effort, work
@@ -33,7 +33,7 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True)
 class Recommendation:
-    """`ties` are the other settings that the data can't rule out as the best.
+    """The setting to use. `ties` are the others that the data can't rule out as the best.
 
     `held_out` is the IoU of choosing without each fifth of the images, and scoring on that fifth.
     `gain` and `lead` are measured so too: over the `plain` setting, and over the runner-up.
@@ -55,7 +55,7 @@ class Recommendation:
 def recommend(
     ious: Mapping[Setting, np.ndarray], objects: pd.DataFrame, bootstrap: Bootstrap
 ) -> Recommendation:
-    """`ious` has each setting's IoU on each object. Its order settles what cost and IoU don't."""
+    """Choose the cheapest setting that no other clearly beats, from each one's IoUs by object."""
     settings = _distinct(ious)
     table = np.column_stack([ious[each] for each in settings])
     groups, names = pd.factorize(objects["group"], sort=True)
@@ -86,7 +86,7 @@ def recommend(
 
 
 def _distinct(ious: Mapping[Setting, np.ndarray]) -> list[Setting]:
-    """Cheapest first. Two choices that always take the same mask are one setting."""
+    """List the settings, cheapest first, counting two that always take the same mask as one."""
     found: dict[tuple[str, str, bytes], Setting] = {}
     for setting in sorted(ious, key=lambda setting: setting.cost):
         found.setdefault((setting.model, setting.prompt, ious[setting].tobytes()), setting)
@@ -94,7 +94,7 @@ def _distinct(ious: Mapping[Setting, np.ndarray]) -> list[Setting]:
 
 
 def _not_beaten(sums: np.ndarray, signs: np.ndarray) -> list[int]:
-    """From the highest IoU down, until a setting's largest deficit is more than chance would give.
+    """Keep settings from the highest IoU down, until one is beaten by more than chance.
 
     Those below it are out too, or an erratic one would outlast a better one that is steady.
 

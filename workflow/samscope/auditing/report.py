@@ -1,35 +1,51 @@
-"""The audit's report."""
+"""The files of an audit: its three tables, its answer, and the report's page with its plots."""
 
 import io
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from samscope.auditing import answer as terms
-from samscope.auditing import causes, thresholds
-from samscope.auditing.answer import MEASURES
+from samscope.auditing.answer import MEASURES, answer, left_out, prompt_explained, trained_on
+from samscope.auditing.audit import AuditRequest
+from samscope.auditing.causes import (
+    MIN_IMAGES_TO_PREDICT,
+    MIN_OBJECTS_TO_PREDICT,
+    Causes,
+    reference,
+)
+from samscope.auditing.evaluation import OBJECT_COLUMNS, SCORE_COLUMNS, SEED, scores_table
+from samscope.auditing.findings import FAIR_IOU, GOOD_IOU, Findings
 from samscope.auditing.gallery import gallery
+from samscope.auditing.next_steps import next_steps
+from samscope.core.atomic import write_text
+from samscope.core.json_files import write_json
 from samscope.core.stand_ins import merge_stand_ins
-from samscope.datasets.object_set import PAST_LIMIT
+from samscope.core.table_files import write_csv
+from samscope.datasets.object_set import PAST_LIMIT, ImageRecord
 from samscope.datasets.summary import by_reason
 from samscope.measures.objects import LOW_SEPARABILITY
 from samscope.measures.registry import FAILURE_IOU, TREE_LIKE_CPR
-from samscope.methods.scores import CHOICES
+from samscope.methods.scores import CHOICES, Row
 from samscope.methods.simulated_clicks import MOST_CLICKS
+from samscope.models.weights import Weights
 from samscope.render.figures import COLOURS
 from samscope.render.html import data_address, fill_page
-from samscope.stats.estimates import MIN_N
+from samscope.stats.estimates import MIN_N, Bootstrap
 
 _CONSTANTS = {
     "CHOICES": CHOICES,
     "FAILURE_IOU": FAILURE_IOU,
+    "FAIR_IOU": FAIR_IOU,
+    "GOOD_IOU": GOOD_IOU,
+    "MEASURES": MEASURES,
     "LOW_SEPARABILITY": LOW_SEPARABILITY,
-    "MIN_IMAGES_TO_PREDICT": causes.MIN_IMAGES_TO_PREDICT,
+    "MIN_IMAGES_TO_PREDICT": MIN_IMAGES_TO_PREDICT,
     "MIN_N": MIN_N,
-    "MIN_OBJECTS_TO_PREDICT": causes.MIN_OBJECTS_TO_PREDICT,
+    "MIN_OBJECTS_TO_PREDICT": MIN_OBJECTS_TO_PREDICT,
     "MOST_CLICKS": MOST_CLICKS,
     "TREE_LIKE_CPR": TREE_LIKE_CPR,
     # These bound the page's size.
@@ -46,21 +62,68 @@ _AXES = {
 }
 
 
-def render_page(
-    template: Path, why: causes.Causes, skipped: pd.DataFrame, about: Mapping[str, Any]
-) -> str:
+def write_report(
+    request: AuditRequest,
+    models: Sequence[Weights],
+    records: Sequence[ImageRecord],
+    objects: pd.DataFrame,
+    rows: Sequence[Row],
+    skipped: pd.DataFrame,
+    ran_on: Mapping[str, str],
+) -> None:
+    """Work out an audit's answer from its scores, and write all of its files."""
+    scores, by_name = scores_table(rows), {record.image: record for record in records}
+    bootstrap = Bootstrap(seed=SEED, student=True)
+    found = Findings(objects, scores, by_name, request.models, request.prompts, bootstrap)
+    causes = Causes(found)
+    headline, *rest = answer(found, causes)
+    warnings = trained_on(found, {each.name: each.tuned_on for each in models})
+    paragraphs = [headline, *warnings, *rest, *left_out(skipped)]
+    steps = next_steps(found, request, {each.name: each.source for each in models if each.tuned})
+    about = {"title": request.files.images.resolve().name, "points": request.points, "run": ran_on}
+    page = render_page(causes, skipped, about | {"answer": paragraphs, "steps": steps})
+    summary = {
+        **(_verdicts(found, causes) if len(objects) else {"recommended": None, "causes": []}),
+        "answer": paragraphs,
+        "next": [step._asdict() for step in steps],
+        "objects": len(objects),
+    }
+    write_csv(request.out / "objects.csv", objects[OBJECT_COLUMNS])
+    write_csv(request.out / "scores.csv", scores[SCORE_COLUMNS])
+    write_csv(request.out / "skipped.csv", skipped)
+    write_json(request.out / "answer.json", summary)
+    write_text(request.out / "report.html", page)
+
+
+def _verdicts(found: Findings, causes: Causes) -> dict[str, Any]:
+    choice = found.recommended
+    figures = {
+        "iou": found.outcomes["iou"].mean(),
+        "ci_low": choice.iou.ci_low,
+        "ci_high": choice.iou.ci_high,
+        "held_out_iou": choice.held_out.value,
+    }
+    numbers = {name: None if math.isnan(x) else round(x, 6) for name, x in figures.items()}
+    return {
+        "recommended": choice.setting._asdict() | numbers | {"is_winner": choice.is_winner},
+        "ties": [each._asdict() for each in choice.ties],
+        "causes": causes.named,
+    }
+
+
+def render_page(why: Causes, skipped: pd.DataFrame, about: Mapping[str, Any]) -> str:
+    """Fill in the report's page. `about` has its title, its answer and how the audit ran."""
     found, is_past_limit = why.found, skipped["reason"].str.startswith(PAST_LIMIT)
     problems = skipped[~is_past_limit][["image", "object", "reason"]]
     short_of_points = found.scores[found.scores["note"] != ""]
     return fill_page(
-        template,
+        Path(__file__).with_name("report.html.jinja"),
         **_CONSTANTS,
         **about,
-        terms=terms,
-        thresholds=thresholds,
+        prompt_explained=prompt_explained,
         found=found,
         why=why,
-        reference=causes.reference(),
+        reference=reference(),
         scatter_plots=scatter_plots,
         gallery=None if found.objects.empty else gallery(found),
         skipped=by_reason(problems.itertuples(index=False)),
@@ -71,7 +134,7 @@ def render_page(
 
 
 def scatter_plots(rows: pd.DataFrame) -> dict[str, str]:
-    """IoU against each predictor. Apart, so that they can wrap on a narrow screen."""
+    """Plot IoU against each measure, in separate images that can wrap on a narrow screen."""
     plots = {}
     for name, title in MEASURES.items():
         figure = Figure(figsize=(2.5, 2.2), layout="constrained")

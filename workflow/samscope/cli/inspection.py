@@ -1,13 +1,12 @@
 """`samscope inspect`: what is read from a user's files, before any model is loaded."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
 from samscope.core.messages import counted
 from samscope.core.paths import CONTACT_SHEET, IMAGE_SUFFIXES
+from samscope.datasets.data_files import DataFiles
 from samscope.datasets.summary import DatasetSummary
 from samscope.datasets.user_data import list_user_data
 from samscope.render.contact_sheet import contact_sheet, paint_objects
@@ -15,13 +14,14 @@ from samscope.render.contact_sheet import contact_sheet, paint_objects
 _MOST_SHOWN = 16
 
 
-def run_inspection(images: Path, masks: Path, out: Path, reading: Mapping[str, Any]) -> None:
-    survey = DatasetSummary(list_user_data(images, masks, reading))
-    print(survey.summary())
-    if not survey.records:
+def run_inspection(files: DataFiles, out: Path) -> None:
+    """Print what is read from the files, and draw a contact sheet of some of the images."""
+    read = DatasetSummary(list_user_data(files.images, files.masks, files.reading))
+    print(read.summary())
+    if not read.records:
         raise InputError("No object could be read.")
-    # The survey's order is random, so these are a fair sample.
-    shown = sorted(survey.records[:_MOST_SHOWN], key=lambda record: record.image)
+    # The images are read in a random order, so these are a fair sample.
+    shown = sorted(read.records[:_MOST_SHOWN], key=lambda record: record.image)
     tiles = [
         (
             paint_objects(each.pixels(), (mask for _, mask in each.masks()), each.void()),

@@ -1,17 +1,21 @@
-"""The `samscope` command."""
+"""The `samscope` command, which parses its arguments, calls the library and prints."""
 
 import argparse
 import os
 import sys
+import textwrap
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from samscope.auditing.thresholds import DEFAULT_PROMPTS
+import samscope
+from samscope.auditing.audit import DEFAULT_PROMPTS, checked_points
 from samscope.core.errors import InputError
+from samscope.core.lazy import Lazy
 from samscope.core.paths import CONTACT_SHEET
+from samscope.datasets.data_files import DataFiles
 from samscope.methods.registry import METHODS
-from samscope.pipeline.runner import snakemake_command
 
 
 class _Parser(argparse.ArgumentParser):
@@ -22,36 +26,48 @@ class _Parser(argparse.ArgumentParser):
 def main() -> None:
     try:
         if sys.argv[1:2] == ["run"]:
+            from samscope.pipeline.runner import snakemake_command
+
             os.execv(sys.executable, snakemake_command(sys.argv[2:]))
         options = vars(_parser().parse_args())
-        reading = {key: options.pop(key) for key in _READING if key in options}
-        # Each imports only what it needs, so that `inspect` and `--help` don't wait for torch.
-        if (command := options.pop("command")) == "audit":
-            from samscope.cli.audit import run_audit
-            from samscope.cli.request import Request
-
-            run_audit(Request(**options, reading=reading))
-        elif command == "inspect":
-            from samscope.cli.inspection import run_inspection
-
-            run_inspection(**options, reading=reading)
-        elif command == "tune":
-            from samscope.cli.tune_command import run_tuning
-
-            run_tuning(**options, reading=reading)
-        elif command == "segment":
-            from samscope.cli.segment_command import run_segmenting
-
-            run_segmenting(**options, reading=reading)
-        else:
-            from samscope.bench.suite import run_benchmarks
-
-            run_benchmarks(**options)
+        del options["command"]
+        options.pop("run")(**options)
     except (InputError, OSError) as error:
         sys.exit(f"samscope: {error}")
     except KeyboardInterrupt:
         print("\nsamscope: stopped. Run the same command to go on.", file=sys.stderr)
         sys.exit(130)
+
+
+def _data_files(options: dict[str, Any]) -> DataFiles:
+    """Take the images, the masks and the reading flags out of a command's options."""
+    reading = {key: options.pop(key) for key in _READING}
+    return DataFiles(options.pop("images"), options.pop("masks"), reading)
+
+
+def _audit(**options: Any) -> None:
+    answer = samscope.audit(_data_files(options), **options)
+    wrap = partial(textwrap.fill, width=100, break_long_words=False, break_on_hyphens=False)
+    print(*map(wrap, answer["answer"]), "What to do next", sep="\n\n")
+    for step in answer["next"]:
+        print(wrap(step["text"], initial_indent="- ", subsequent_indent="  "))
+        if step["code"]:
+            print(textwrap.indent(step["code"], "      "))
+    print(f"\nThe report is {options['out'] / 'report.html'}")
+
+
+def _tune(**options: Any) -> None:
+    print(samscope.tune(_data_files(options), **options)["summary"])
+
+
+def _segment(**options: Any) -> None:
+    print(samscope.segment(**options)["summary"])
+
+
+def _inspect(**options: Any) -> None:
+    from samscope.cli.inspection import run_inspection  # The other commands needn't wait for it.
+
+    run_inspection(_data_files(options), options["out"])
 
 
 def _parser() -> _Parser:
@@ -73,7 +89,6 @@ def _parser() -> _Parser:
     add("--out", type=Path, required=True, metavar="DIR", help="where the report goes")
     add(
         "--model",
-        dest="models",
         type=_names(),
         default=["vit_b"],
         metavar="NAME,...",
@@ -116,7 +131,7 @@ def _parser() -> _Parser:
     add("images", type=Path, metavar="IMAGES", help="a folder of images")
     add("--out", type=Path, required=True, metavar="DIR", help="where the masks go")
     add("--model", default="vit_b", metavar="NAME", help="a name (vit_b), or a tuned model's file")
-    add("--boxes", type=Path, metavar="PATH", help="a COCO JSON, or a folder of YOLO's .txt files")
+    add("--boxes", type=Path, metavar="PATH", help="labels in any format, such as COCO or YOLO")
     add(
         "--mask",
         default="confident",
@@ -134,6 +149,9 @@ def _parser() -> _Parser:
     for command in (audit, tune, segment, bench):
         command.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
         command.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16"])
+    bench.set_defaults(run=Lazy("samscope.bench.suite:run_benchmarks"))
+    for command, run in ((inspect, _inspect), (audit, _audit), (tune, _tune), (segment, _segment)):
+        command.set_defaults(run=run)
     return parser
 
 
@@ -150,12 +168,12 @@ def _names(known: Sequence[str] = ()) -> Callable[[str], list[str]]:
 
 
 def _points(text: str) -> list[int]:
-    counts = [int(part) if part.strip().isdecimal() else -1 for part in text.split(",")]
-    if len(counts) != 2 or not (1 <= counts[0] <= 50 and 0 <= counts[1] <= 50):
+    try:
+        return checked_points([int(part) for part in text.split(",")])
+    except ValueError:
         raise argparse.ArgumentTypeError(
             f"{text!r} must be 1 to 50 points inside and 0 to 50 outside, such as 5,2"
-        )
-    return counts
+        ) from None
 
 
 def _count(text: str) -> int:

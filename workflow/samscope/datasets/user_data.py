@@ -1,10 +1,8 @@
-"""A user's images and masks, as the commands and the library are given them."""
+"""A user's own images and masks, read from files or given as arrays."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -12,88 +10,14 @@ import numpy as np
 import pandas as pd
 
 from samscope.core.errors import InputError, setting
-from samscope.core.images import RGB
-from samscope.core.masks import Mask
+from samscope.core.images import RGB, as_rgb, digest_pixels
+from samscope.core.masks import Mask, as_mask, encode_rle
+from samscope.datasets.data_files import DataFiles, checked_reading
 from samscope.datasets.importing import Listing, NothingPairedError, list_images
 from samscope.datasets.object_set import SKIPPED_COLUMNS, Collector, ImageRecord
 
 USER_DATASET = "images"
-_FOR_COCO = ("categories", "split_components", "limit", "bands", "include_crowds")
-
-
-def list_user_data(images: Path, masks: Path, reading: Mapping[str, Any]) -> Listing:
-    """`reading` has the reading flags. The listing's settings serve as a data set of a config."""
-    if not images.is_dir():
-        raise InputError(f"IMAGES: {images} is not a folder.")
-    if not masks.exists():
-        raise InputError(f"MASKS: {masks} doesn't exist.")
-    given = checked_reading(reading)
-    if masks.is_dir():
-        given.pop("include_crowds", None)
-        settings: dict[str, Any] = {"kind": "folder", "images": ".", "masks": str(masks.resolve())}
-    else:
-        given.pop("masks_are", None)
-        for key in given.keys() - _FOR_COCO:
-            raise InputError(f"{setting(key)} is for a folder of masks, but {masks} is a file.")
-        settings = {
-            "kind": "coco",
-            "splits": [{"annotations": str(masks.resolve()), "images": "."}],
-        }
-    try:
-        return list_images(
-            images.resolve(),
-            {"path": str(images.resolve()), **settings, **given},
-            USER_DATASET,
-            seed=0,
-        )
-    except NothingPairedError as error:
-        raise InputError(f"No image in {images} has a mask in {masks}.{error.advice}") from error
-
-
-def checked_reading(reading: Mapping[str, Any]) -> dict[str, Any]:
-    """The flags that are set, in the form that a config has them."""
-    given = {
-        key: value for key, value in reading.items() if value is not None and value is not False
-    }
-    if given.get("masks_are", "auto") not in ("auto", "binary", "instances"):
-        raise InputError(f"{setting('masks_are')} must be auto, binary or instances.")
-    if "limit" in given and not (isinstance(given["limit"], Integral) and int(given["limit"]) > 0):
-        raise InputError(f"{setting('limit')} must be a whole number, at least 1.")
-    for key in given.keys() & {"void", "background"}:
-        given[key] = _mask_value(key, given[key])
-    for key in given.keys() & {"categories", "bands"}:
-        parts = (
-            given[key].split(",")
-            if isinstance(given[key], str)
-            else np.atleast_1d(list(given[key]) if isinstance(given[key], set) else given[key])
-        )
-        given[key] = [text for part in parts if (text := str(part).strip())]
-    if given.get("categories") == []:
-        raise InputError(f"{setting('categories')} names nothing.")
-    if "bands" in given:
-        if len(given["bands"]) not in (1, 3) or not all(
-            each.isdecimal() and int(each) for each in given["bands"]
-        ):
-            raise InputError(f"{setting('bands')} must be one band or three, counted from 1.")
-        given["bands"] = list(map(int, given["bands"]))
-    return given
-
-
-def _mask_value(key: str, value: Any) -> int | str:
-    text = (
-        ",".join(map(str, value))
-        if isinstance(value, list | tuple)
-        else str(value).replace(" ", "")
-    )
-    if re.fullmatch(r"-?\d+", text):
-        return int(text)
-    if re.fullmatch(r"\d+,\d+,\d+", text):
-        text = "#{:02x}{:02x}{:02x}".format(*map(int, text.split(",")))
-    if not re.fullmatch("#[0-9a-fA-F]{6}", text):
-        raise InputError(
-            f"{setting(key)} is {value!r}, but must be a value, or a colour as R,G,B or #rrggbb."
-        )
-    return text
+_FLAGS_FOR_COCO = ("categories", "split_components", "limit", "bands", "include_crowds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,14 +32,15 @@ class Item:
 
 
 class Dataset:
-    """Reads its files anew at each pass, and holds one image at a time."""
+    """The items of a user's files. Each pass reads the files anew, one image at a time."""
 
-    def __init__(self, listing: Listing) -> None:
-        self._listing = listing
+    def __init__(self, files: DataFiles) -> None:
+        self.files = files
+        self._listing = list_user_data(files.images, files.masks, files.reading)
         self._skipped: dict[str, list[tuple[str, str, str, str]]] = {}
 
     def __iter__(self) -> Iterator[Item]:
-        collector = _Items(self._listing.dataset)
+        collector = _ItemCollector(USER_DATASET)
         for entry in sorted(self._listing.entries, key=lambda entry: entry.image):
             collector.items, collector.skipped = [], []
             self._listing.read(entry, collector)
@@ -124,31 +49,9 @@ class Dataset:
 
     @property
     def skipped(self) -> pd.DataFrame:
-        """Each `image` or `object` that is left out, with the `reason`. Complete after one pass."""
-        unread = [
-            (self._listing.dataset, each.image, "", each.reason) for each in self._listing.left_out
-        ]
-        rows = sorted(chain(unread, *self._skipped.values()))
-        return pd.DataFrame(rows, columns=SKIPPED_COLUMNS)[["image", "reason", "object"]]
-
-
-class _Items(Collector):
-    def __init__(self, dataset: str) -> None:
-        super().__init__(dataset)
-        self.items: list[Item] = []
-
-    def _keep(self, record: ImageRecord, pixels: RGB | None) -> None:
-        assert pixels is not None
-        masks = dict(record.masks())
-        self.items.append(
-            Item(
-                record.image,
-                np.array(pixels),
-                masks,
-                dict(zip(masks, record.categories, strict=True)),
-                record.void(),
-            )
-        )
+        """List each `image` or `object` that is left out, with the `reason`, after one pass."""
+        unread = [(USER_DATASET, each.image, "", each.reason) for each in self._listing.left_out]
+        return skipped_table(chain(unread, *self._skipped.values()))
 
 
 def read_dataset(
@@ -166,10 +69,119 @@ def read_dataset(
     bands: Sequence[int] | None = None,
     include_crowds: bool = False,
 ) -> Dataset:
-    """Read a folder of images with their masks, as `samscope audit` does.
+    """Read a folder of images with their masks, as the commands do.
 
-    `masks` is a folder or a COCO file. The other arguments are the commands' reading flags. What
-    is ambiguous raises a `ValueError` that names the one that settles it.
+    What is ambiguous raises a `ValueError` that names the argument that settles it.
+
+    Parameters
+    ----------
+    images : str or Path
+        A folder of images.
+    masks : str or Path
+        A folder of mask images, YOLO files or labelme files, or one COCO file.
+    masks_are : {"auto", "binary", "instances"}
+        Whether a mask file holds one object, or an object for each value.
+    void : int or colour, optional
+        The mask value that scoring ignores.
+    categories : list, optional
+        The classes to keep.
+    split_components : bool
+        Whether each separate piece of a mask is an object.
+    limit : int, optional
+        The number of images to take, at random.
+    image_names, mask_names : str, optional
+        Patterns that pair the files, such as "{id}_test.tif" and "{id}/masks/*.png".
+    background : int or colour, optional
+        The mask value that is no object.
+    bands : list of int, optional
+        One or three bands of the photos to use, counted from 1.
+    include_crowds : bool
+        Whether to read the objects that COCO marks as crowds.
+
+    Returns
+    -------
+    Dataset
+        An iterable that holds one image at a time. Each item has a `name`, an `image`, `masks`
+        and `categories` by object id, and a `void` mask or None. After one pass, the data set's
+        `skipped` lists what was left out, and why.
+
+    Examples
+    --------
+    >>> import samscope
+    >>> data = samscope.read_dataset("images", "masks")
+    >>> item = next(iter(data))
+    >>> item.name, item.image.shape, list(item.masks)
+    ('0.png', (60, 90, 3), ['1'])
     """
     reading = {key: value for key, value in locals().items() if key not in ("images", "masks")}
-    return Dataset(list_user_data(Path(images).expanduser(), Path(masks).expanduser(), reading))
+    return Dataset(DataFiles(Path(images).expanduser(), Path(masks).expanduser(), reading))
+
+
+def list_user_data(images: Path, masks: Path, reading: Mapping[str, Any]) -> Listing:
+    """Pair a user's images with their masks under the reading flags, opening no image."""
+    if not images.is_dir():
+        raise InputError(f"IMAGES: {images} is not a folder.")
+    if not masks.exists():
+        raise InputError(f"MASKS: {masks} doesn't exist.")
+    given = checked_reading(reading)
+    if masks.is_dir():
+        given.pop("include_crowds", None)
+        given |= {"kind": "folder", "images": ".", "masks": str(masks.resolve())}
+    else:
+        given.pop("masks_are", None)
+        for key in given.keys() - _FLAGS_FOR_COCO:
+            raise InputError(f"{setting(key)} is for a folder of masks, but {masks} is a file.")
+        given |= {"kind": "coco", "splits": [{"annotations": str(masks.resolve()), "images": "."}]}
+    try:
+        return list_images(images.resolve(), given, USER_DATASET, seed=0)
+    except NothingPairedError as error:
+        raise InputError(f"No image in {images} has a mask in {masks}.{error.advice}") from error
+
+
+def skipped_table(rows: Iterable[tuple[str, str, str, str]]) -> pd.DataFrame:
+    """Turn the rows of what a reader left out into the table of skipped.csv."""
+    return pd.DataFrame(sorted(rows), columns=SKIPPED_COLUMNS)[["image", "reason", "object"]]
+
+
+def to_records(items: Iterable[Item]) -> Iterator[ImageRecord]:
+    """Check each item, and give a record that holds its pixels in memory."""
+    for item in items:
+        image = as_rgb(item.image)
+        masks = {str(name): as_mask(mask) for name, mask in item.masks.items()}
+        for name, mask in masks.items():
+            if mask.shape != image.shape[:2] or not mask.any():
+                raise InputError(
+                    f"Object {name} of {item.name} is empty, or not of its image's size."
+                )
+        if masks:
+            yield _InMemoryRecord(
+                dataset=USER_DATASET,
+                image=item.name,
+                group=item.name,
+                height=image.shape[0],
+                width=image.shape[1],
+                digest=digest_pixels(image),
+                void_rle="" if item.void is None else encode_rle(as_mask(item.void)),
+                objects=list(masks),
+                object_rles=list(map(encode_rle, masks.values())),
+                categories=[item.categories.get(name, "") for name in item.masks],
+                array=image,
+            )
+
+
+@dataclass(frozen=True)
+class _InMemoryRecord(ImageRecord):
+    array: RGB = field(kw_only=True)
+
+    def pixels(self) -> RGB:
+        return self.array
+
+
+class _ItemCollector(Collector):
+    items: list[Item]
+
+    def _keep(self, record: ImageRecord, pixels: RGB | None) -> None:
+        assert pixels is not None
+        masks = dict(record.masks())
+        categories = dict(zip(masks, record.categories, strict=True))
+        self.items.append(Item(record.image, np.array(pixels), masks, categories, record.void()))

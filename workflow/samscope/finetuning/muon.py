@@ -10,12 +10,12 @@ _LINEAR, _CUBIC, _QUINTIC = 3.4445, -4.775, 2.0315
 
 
 def schedule(step: int, steps: int) -> float:
-    """The share of the full rate: a short rise, a plateau, and a long fall."""
+    """Return the share of the full learning rate: a short rise, a plateau, and a long fall."""
     return min((step + 1) / 10, 1, (1 - step / steps) / 0.7)
 
 
 class Muon:
-    """Filters move along their orthogonalised momentum, and all else as under Adam.
+    """An optimiser that moves filters along their orthogonalised momentum, and the rest by Adam.
 
     torch's own takes no convolutions, and works in bf16, which many CPUs only emulate.
     """

@@ -1,92 +1,88 @@
-"""Training and scoring remedies on one set of images, with each result stored as it is made."""
+"""Training and scoring the fine-tuning methods on one set of images, caching each result."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
 from samscope.core.cache import Arrays, Cache
-from samscope.core.stand_ins import merge_stand_ins
-from samscope.datasets.object_set import ImageRecord
-from samscope.finetuning.cross_validation import choose, cross_validate
-from samscope.finetuning.training import NO_SAM, TUNING_VERSION, Example, State, fit, for_prompt
+from samscope.core.prompts import Prompt
+from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
+from samscope.finetuning.cross_validation import choose_method, cross_validate
+from samscope.finetuning.registry import FINETUNING_METHODS, UNTUNED, apply_finetuning
+from samscope.finetuning.training import Example, objects_to_learn, prompt_for
 from samscope.methods.cached_sam import CachedSam
-from samscope.methods.scores import Row, chosen_output, count_pixels, iou_of
-from samscope.models.finetuned import DECODER, HEAD, SINGLE, UNTUNED, apply_finetuning
-from samscope.models.predictor import load_decoder
+from samscope.methods.evaluation import Counts, Options, Target, evaluate
+from samscope.methods.registry import Method
+from samscope.methods.scores import Row, select
+from samscope.models.devices import exact_fp32
+from samscope.models.finetuned import State
 
+# Part of every cached training's key. Raise it whenever a change alters the weights.
+TUNING_VERSION = 1
 # The model that is kept trains this many times as long as those of the folds.
 FINAL_EFFORT = 4
-DESCRIPTIONS = {
-    UNTUNED: "untuned SAM",
-    SINGLE: "SAM's single mask in place of its most confident",
-    DECODER: "SAM with its mask decoder tuned",
-    HEAD: "SAM with a detail head",
-    NO_SAM: "a small model without SAM",
-}
 
 
 class Trainer:
+    """Fine-tunes `model` on some of the records. A `group` is a photo with all of its copies."""
+
     def __init__(
-        self, records: Sequence[ImageRecord], prompt: str, model: CachedSam, store: Cache, seed: int
+        self, records: Sequence[ImageRecord], prompt: str, model: CachedSam, cache: Cache, seed: int
     ) -> None:
         ordered = sorted(records, key=lambda record: record.image)
-        self._examples = [Example(for_prompt(each, prompt), prompt, model) for each in ordered]
-        self._prompt, self._model, self._store, self._seed = prompt, model, store, seed
+        self._examples = [Example(objects_to_learn(x, prompt), prompt, model) for x in ordered]
+        self._prompt, self._model, self._cache, self._seed = prompt, model, cache, seed
 
     def tune(
-        self, groups: Sequence[str], beside: Sequence[str] = ()
+        self, groups: Sequence[str], baselines: Sequence[str] = ()
     ) -> tuple[str, State, pd.DataFrame]:
-        """The remedy to keep, its weights from all these groups, and the held-out IoUs."""
-        held_out = cross_validate(groups, self.trial, self._seed, beside)
-        remedy = choose(held_out)
-        return remedy, self._train(remedy, groups, FINAL_EFFORT), held_out
+        """Return the best method, its weights from all these groups, and the held-out IoUs."""
+        held_out = cross_validate(groups, self.train_and_score, self._seed, baselines)
+        name = choose_method(held_out)
+        return name, self.train(name, groups, FINAL_EFFORT), held_out
 
-    def trial(
-        self, remedy: str, training: Sequence[str], tested: Sequence[str], effort: float = 1
+    def train_and_score(
+        self, name: str, training: Sequence[str], test: Sequence[str], effort: float = 1
     ) -> pd.DataFrame:
-        def score() -> list[Row]:
-            return list(self._score(self._train(remedy, training, effort), tested))
+        """Train a method on some groups, and return the IoU of each object of the others."""
+        key = [*self._key(name, training, effort), self._contents(test)]
+        rows = self._cache.rows(key, lambda: self._score(self.train(name, training, effort), test))
+        return pd.DataFrame(rows)
 
-        key = [*self._key(remedy, training, effort), self._contents(tested)]
-        return pd.DataFrame(self._store.rows(key, score))
+    def train(self, name: str, groups: Sequence[str], effort: float) -> State:
+        """Train a method, and return its weights with its name in front of theirs."""
+        method = FINETUNING_METHODS[name]
+        if method.train is None:  # The name of one tensor is then all that a file needs.
+            return {} if name == UNTUNED else {f"{name}.is_preferred": torch.ones(())}
 
-    def _train(self, remedy: str, groups: Sequence[str], effort: float) -> State:
-        if remedy == UNTUNED:
-            return {}
-        if remedy == SINGLE:
-            return {f"{SINGLE}.is_preferred": torch.ones(())}
-
-        def make() -> Arrays:
+        def fit() -> Arrays:
+            assert method.train
             examples = self._among(groups)
-            label = f"train {DESCRIPTIONS[remedy]} on {len(examples)} images"
-            state = fit(remedy, examples, effort, self._seed, label)
-            return {name: tensor.numpy() for name, tensor in state.items()}
+            label = f"train {method.description} on {len(examples)} images"
+            with torch.random.fork_rng(devices=[]), exact_fp32():
+                torch.manual_seed(self._seed)
+                network = method.train(examples, effort, np.random.default_rng(self._seed), label)
+            state = network.state_dict(prefix=f"{name}.")
+            return {key: tensor.cpu().numpy().copy() for key, tensor in state.items()}
 
-        arrays = self._store.arrays(self._key(remedy, groups, effort), make)
-        return {name: torch.from_numpy(values) for name, values in arrays.items()}
+        arrays = self._cache.arrays(self._key(name, groups, effort), fit)
+        return {key: torch.from_numpy(values) for key, values in arrays.items()}
 
-    def _score(self, state: State, groups: Sequence[str]) -> Iterator[Row]:
-        """Through the same code that loads and runs a saved model."""
-        fresh = partial(load_decoder, self._model.weights, self._model.decoder.device)
-        is_replaced = any(name.startswith(DECODER) for name in state)
-        decoder = apply_finetuning(
-            fresh() if is_replaced else self._model.decoder, state, self._prompt
-        )
-        for example in self._among(groups):
-            record, features = example.record, example.features
-            void, labels = (
-                record.void(),
-                merge_stand_ins([record.stand_ins, self._model.stand_in]),
-            )
-            for name, (prompt, ground_truth) in zip(record.objects, example.objects(), strict=True):
-                [decoded] = decoder.decode(features, [prompt])
-                ratings = decoded.predicted_iou[0].cpu().numpy()
-                mask = decoded.masks[0, int(chosen_output("confident", ratings, ratings))]
-                iou = iou_of(*count_pixels(mask[None].cpu().numpy(), ground_truth, void)[:, 0])
-                yield record.key(name) | {"group": record.group, "stand_ins": labels, "iou": iou}
+    def _score(self, state: State, groups: Sequence[str]) -> list[Row]:
+        """Score weights through the code that an audit of the saved model would run."""
+
+        def prompts(target: Target, options: Options) -> Iterator[Prompt]:
+            yield prompt_for(target.ground_truth, self._prompt)
+
+        decoder = apply_finetuning(self._model.decoder, state, self._prompt)
+        model = CachedSam(decoder, self._model.weights, self._model.caches)
+        records = [example.record for example in self._among(groups)]
+        scores = evaluate(records, Method(self._prompt, prompts), model, Options(Counts(0, 0)))
+        columns = [*OBJECT_KEY, "group", "stand_ins", "iou"]
+        return select(scores, "confident")[columns].to_dict("records")
 
     def _among(self, groups: Sequence[str]) -> list[Example]:
         return [each for each in self._examples if each.record.group in groups]
@@ -94,7 +90,8 @@ class Trainer:
     def _contents(self, groups: Sequence[str]) -> list[Any]:
         return [[*each.record.content, each.record.stand_ins] for each in self._among(groups)]
 
-    def _key(self, remedy: str, groups: Sequence[str], effort: float) -> list[Any]:
-        encodings = [store.folder.name for store in self._model.stores]
-        recipe = [] if remedy in (UNTUNED, SINGLE) else [effort, self._seed, self._contents(groups)]
-        return [TUNING_VERSION, remedy, self._prompt, encodings, recipe]
+    def _key(self, name: str, groups: Sequence[str], effort: float) -> list[Any]:
+        encodings = [cache.folder.name for cache in self._model.caches]
+        is_trained = FINETUNING_METHODS[name].train is not None
+        training = [effort, self._seed, self._contents(groups)] if is_trained else []
+        return [TUNING_VERSION, name, self._prompt, encodings, training]

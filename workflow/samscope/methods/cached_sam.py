@@ -1,7 +1,7 @@
-"""A SAM that the workflow evaluates: its decoder, on features from the store."""
+"""The one inference path: from an image's cached embedding and prompts to SAM's masks."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,48 +10,66 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from samscope.core.images import RGB
 from samscope.core.json_files import read_json
 from samscope.core.masks import Mask
 from samscope.core.prompts import Prompt
 from samscope.datasets.object_set import ImageRecord
 from samscope.methods.scores import Outputs, count_pixels
-from samscope.models.decoder import Decoder
-from samscope.models.devices import resolve_device
+from samscope.models.decoder import Decoded, Decoder
+from samscope.models.devices import Batcher, resolve_device
 from samscope.models.embedding_cache import EmbeddingCache
-from samscope.models.encoder import Features
-from samscope.models.predictor import load_decoder
+from samscope.models.encoder import Encoder, Features
+from samscope.models.predictor import load_decoder, load_encoder
 from samscope.models.weights import Weights
+
+_MOST_COUNTED_AT_ONCE = 64
 
 
 class CachedSam:
-    """There may be several `stores`, since shards may have been encoded in different precisions."""
+    """SAM's decoder, with the `caches` that hold its images' embeddings.
+
+    A workflow may have several caches, since its shards may have been encoded in different
+    precisions. With no cache, each image is encoded in `precision` when it is first asked for.
+    """
 
     def __init__(
-        self, decoder: Decoder, weights: Weights, stores: Sequence[EmbeddingCache] = ()
+        self,
+        decoder: Decoder,
+        weights: Weights,
+        caches: Sequence[EmbeddingCache] = (),
+        precision: str = "fp32",
     ) -> None:
-        self.decoder, self.weights, self.stores = decoder, weights, stores
+        self.decoder, self.weights, self.caches = decoder, weights, caches
         self.name, self.stand_in = weights.name, weights.stand_in
+        self._precision, self._counting = precision, Batcher(_MOST_COUNTED_AT_ONCE)
+        self._latest: tuple[ImageRecord, Features] | None = None
 
     @classmethod
     def load(cls, weights: Path, embedded: Sequence[Path], device: str) -> Self:
-        """From the records of a `fetch_weights` job and of `embed_images` jobs."""
+        """Load a model from the records of a `fetch_weights` job and of `embed_images` jobs."""
         found, hardware = Weights.from_record(weights), resolve_device(device)
-        stores = {}
+        caches = {}
         for path in embedded:
-            record = read_json(path)
-            root = (path.parent / record["store"]).parent
-            stores[record["precision"]] = EmbeddingCache(root, found, hardware, record["precision"])
-        return cls(load_decoder(found, hardware), found, list(stores.values()))
+            job = read_json(path)
+            root = (path.parent / job["store"]).parent
+            caches[job["precision"]] = EmbeddingCache(root, found, hardware, job["precision"])
+        return cls(load_decoder(found, hardware), found, list(caches.values()))
 
     def features(self, record: ImageRecord) -> Features:
-        """Features that were deleted or damaged since the image was encoded are made again."""
-        maps = next(filter(None, (store.load(record.digest) for store in self.stores)), None)
-        if maps is None:
-            self.stores[0].encode_missing({record.digest: record.pixels}, "encode again")
-            maps = self.stores[0].load(record.digest)
-            assert maps
-        on_device = {name: maps[name].to(self.decoder.device) for name in maps}
-        return Features(on_device, record.shape, record.pixels)
+        """Return an image's embedding. The latest is kept, since prompts take turns on it."""
+        if self._latest is None or self._latest[0] is not record:
+            features = self._load(record) if self.caches else self.embed(record.pixels())
+            self._latest = record, features
+        return self._latest[1]
+
+    def embed(self, image: RGB) -> Features:
+        """Encode an image without caching its embedding."""
+        return self._encoder(image)
+
+    def predict(self, features: Features, prompts: Sequence[Prompt]) -> Iterator[Decoded]:
+        """Predict each prompt's four masks. All that is scored or written comes from here."""
+        return self.decoder.decode(features, prompts, by_column=True)
 
     def segment(
         self,
@@ -60,17 +78,38 @@ class CachedSam:
         ground_truth_of: Callable[[int], Mask],
         void: Mask | None,
     ) -> Iterator[tuple[int, Outputs]]:
-        for indices, masks, confidence, logits in self.decoder.decode(
-            features, prompts, by_column=True
-        ):
-            count = count_on_device if masks.is_cuda else count_on_host
-            results = (
-                count(masks, [ground_truth_of(index) for index in indices], void),
-                confidence.cpu().numpy(),
-            )
-            for index, full, small, *scores in zip(indices, masks, logits, *results, strict=True):
-                getters = partial(_to_host, full), partial(_to_host, small)
-                yield index, Outputs(scores[0], scores[1], *getters)
+        """Predict each prompt's masks, and count their pixels against its ground truth."""
+        for indices, masks, predicted_iou, logits in self.predict(features, prompts):
+            counts = self._count(masks, [ground_truth_of(index) for index in indices], void)
+            on_host = predicted_iou.cpu().numpy()
+            for row, index in enumerate(indices):
+                getters = partial(_to_host, masks[row]), partial(_to_host, logits[row])
+                yield index, Outputs(counts[row], on_host[row], *getters)
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return load_encoder(self.weights, self.decoder.device, self._precision)
+
+    def _load(self, record: ImageRecord) -> Features:
+        """Load a cached embedding, encoding the image again if that is missing or damaged."""
+        maps = next(filter(None, (cache.load(record.digest) for cache in self.caches)), None)
+        if maps is None:
+            self.caches[0].encode_missing({record.digest: record.pixels}, "encode")
+            maps = self.caches[0].load(record.digest)
+            assert maps
+        on_device = {name: maps[name].to(self.decoder.device) for name in maps}
+        return Features(on_device, record.shape, record.pixels)
+
+    def _count(self, masks: Tensor, ground_truths: list[Mask], void: Mask | None) -> NDArray[Any]:
+        """Count a batch's pixels, in smaller batches if a GPU runs out of memory."""
+        if not masks.is_cuda:
+            return count_on_host(masks, ground_truths, void)
+
+        def count(rows: list[int]) -> NDArray[Any]:
+            part = slice(rows[0], rows[-1] + 1)
+            return count_on_device(masks[part], ground_truths[part], void)
+
+        return np.concatenate(list(self._counting.map(count, range(len(masks)))))
 
 
 def _to_host(masks: Tensor, output: int) -> NDArray[Any]:
@@ -79,7 +118,10 @@ def _to_host(masks: Tensor, output: int) -> NDArray[Any]:
 
 
 def count_on_host(masks: Tensor, ground_truths: Sequence[Mask], void: Mask | None) -> NDArray[Any]:
-    """(B, 3, 4) counts for (B, 4, H, W) masks. On a CPU, NumPy counts faster than torch."""
+    """Count the (B, 3, 4) true positives, false positives and false negatives of B prompts.
+
+    On a CPU, NumPy counts faster than torch.
+    """
     pairs = zip(masks.numpy(), ground_truths, strict=True)
     return np.stack([count_pixels(outputs, ground_truth, void) for outputs, ground_truth in pairs])
 
@@ -87,18 +129,20 @@ def count_on_host(masks: Tensor, ground_truths: Sequence[Mask], void: Mask | Non
 def count_on_device(
     masks: Tensor, ground_truths: Sequence[Mask], void: Mask | None
 ) -> NDArray[Any]:
-    """The same counts, with no mask leaving the device."""
+    """Count as `count_on_host` does, with no mask leaving the device."""
+
+    def area(pixels: Tensor) -> Tensor:
+        return pixels.sum((1, 2), dtype=torch.int32)
+
     distinct = {id(mask): mask for mask in [*ground_truths, void] if mask is not None}
     uploaded = {key: torch.tensor(mask, device=masks.device) for key, mask in distinct.items()}
-    ground_truth = torch.stack([uploaded[id(mask)] for mask in ground_truths])[:, None]
+    ground_truth = torch.stack([uploaded[id(mask)] for mask in ground_truths])
     background = ~ground_truth if void is None else ~(ground_truth | uploaded[id(void)])
-    true_positives, false_positives, areas = (
-        pixels.sum((2, 3), dtype=torch.int32)
-        for pixels in (masks & ground_truth, masks & background, ground_truth)
+    # A sum copies its pixels to 32 bits, so only one of the four outputs is counted at a time.
+    true_positives, false_positives = (
+        torch.stack([area(output & region) for output in masks.unbind(1)], dim=1)
+        for region in (ground_truth, background)
     )
-    return (
-        torch.stack([true_positives, false_positives, areas - true_positives], dim=1)
-        .cpu()
-        .numpy()
-        .astype(np.int64)
-    )
+    false_negatives = area(ground_truth)[:, None] - true_positives
+    counts = torch.stack([true_positives, false_positives, false_negatives], dim=1)
+    return counts.cpu().numpy().astype(np.int64)

@@ -1,4 +1,4 @@
-"""A model from Python: ours, or any object with `embed` and `predict`."""
+"""A model that a Python user brings: any object with `embed` and `predict`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -15,6 +15,8 @@ from samscope.methods.scores import Outputs
 
 
 class CustomModel:
+    """An adapter that lets the evaluation run such an object, and checks what it returns."""
+
     stand_in = ""
 
     def __init__(self, model: Any, name: str) -> None:
@@ -27,7 +29,7 @@ class CustomModel:
         self._latest: tuple[ImageRecord, Any] | None = None
 
     def features(self, record: ImageRecord) -> Any:
-        """The latest are remembered, since several methods take their turns on one image."""
+        """Return an image's embedding. The latest is kept, since prompts take turns on it."""
         if self._latest is None or self._latest[0] is not record:
             self._latest = record, self._model.embed(record.pixels())
         return self._latest[1]

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from numbers import Integral
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -36,15 +35,6 @@ SCORE_COLUMNS = [
 class Counts:
     inclusion: int
     exclusion: int
-
-    @classmethod
-    def checked(cls, points: Sequence[Any]) -> Self:
-        is_pair = np.shape(points) == (2,) and all(isinstance(n, Integral) for n in points)
-        if not (is_pair and 1 <= points[0] <= 50 and 0 <= points[1] <= 50):
-            raise InputError(
-                f"points is {points!r}, but must be 1 to 50 inside and 0 to 50 outside."
-            )
-        return cls(*map(int, points))
 
     @property
     def total(self) -> int:

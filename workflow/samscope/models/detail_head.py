@@ -6,22 +6,21 @@ from typing import Self
 import cv2
 import numpy as np
 import torch
+from sam_maskcope.core.images import RGB
+from sam_maskcope.core.masks import Shape, fit_longest_side
+from sam_maskcope.models.encoder import INPUT_SIDE, fitted_shape
 from torch import Tensor, nn
 from torch.nn import functional
-
-from samscope.core.images import RGB
-from samscope.core.masks import Shape, fit_longest_side
-from samscope.models.encoder import INPUT_SIDE, fitted_shape
 
 _WIDTHS = (8, 16, 32, 48)
 # Of the coarsest level, where SAM's features join.
 STRIDE = 2 ** (len(_WIDTHS) - 1)
 # Logits are squeezed into this range, so that SAM's certainty can be overruled.
-SURE = 4.0
+_LOGIT_LIMIT = 4.0
 _PLANES = 8
 _BLUR = 6
 
-# Rows and columns of a sheet: top, left, height and width. It may reach past the edges.
+# Rows and columns of the head's input: top, left, height and width. It may reach past the edges.
 Window = tuple[int, int, int, int]
 
 
@@ -36,12 +35,17 @@ class HeadInput:
 
     @classmethod
     def of(cls, image: RGB, embedding: Tensor, stretches: bool) -> Self:
+        """Prepare a photo's colours and its fine detail as the head's six planes."""
         shape = fit_longest_side(image.shape, min(max(image.shape[:2]), INPUT_SIDE))
         colours = cv2.resize(image, shape[::-1], interpolation=cv2.INTER_AREA).astype(np.float32)
         # Faint lines stand out once the slow changes of light are taken away.
         detail = colours - cv2.GaussianBlur(colours, (0, 0), _BLUR)
         scaled = [(colours - colours.mean((0, 1))) / 64, detail / (2 * np.abs(detail).mean() + 1)]
-        planes = torch.from_numpy(np.dstack(scaled).clip(-SURE, SURE)).permute(2, 0, 1).half()
+        planes = (
+            torch.from_numpy(np.dstack(scaled).clip(-_LOGIT_LIMIT, _LOGIT_LIMIT))
+            .permute(2, 0, 1)
+            .half()
+        )
         height, width = fitted_shape(image.shape, stretches)
         extent = width / INPUT_SIDE, height / INPUT_SIDE
         return cls(planes.to(embedding.device), embedding, extent)
@@ -50,25 +54,31 @@ class HeadInput:
     def shape(self) -> Shape:
         return self.planes.shape[1], self.planes.shape[2]
 
+    def scale_box(self, box: np.ndarray, shape: Shape) -> np.ndarray:
+        """Bring a box from an image of that shape to this input's whole pixels."""
+        scale = np.divide(self.shape, shape)[::-1]
+        corners = np.array([np.floor(box[:2] * scale), np.ceil((box[2:] + 1) * scale) - 1])
+        return corners.clip(0, np.subtract(self.shape[::-1], 1)).astype(int).ravel()
+
     def inputs(
         self, window: Window, box: np.ndarray | None, logits: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """A window's fine planes and coarse embedding. `box` is in the sheet's own pixels."""
+        """Return a window's fine planes and coarse embedding. `box` comes from `scale_box`."""
         rows, columns = self._indices(window)
         photo = self.cut(self.planes, window).float()
-        in_box = sams = torch.zeros_like(photo[:1])
+        in_box = sam_mask = torch.zeros_like(photo[:1])
         if box is not None:
             x0, y0, x1, y1 = box.tolist()
             in_box = in_box + ((y0 <= rows) & (rows <= y1))[:, None] * (
                 (x0 <= columns) & (columns <= x1)
             )
         if logits is not None:
-            sams = (self._sample(logits[None], rows, columns) / SURE).tanh()
+            sam_mask = (self._sample(logits[None], rows, columns) / _LOGIT_LIMIT).tanh()
         centres = (each.view(-1, STRIDE).float().mean(dim=1) for each in (rows, columns))
-        return torch.cat([photo, in_box, sams]), self._sample(self.embedding, *centres)
+        return torch.cat([photo, in_box, sam_mask]), self._sample(self.embedding, *centres)
 
     def cut(self, planes: Tensor, window: Window) -> Tensor:
-        """Past an edge, its pixels repeat."""
+        """Cut a window out of planes, repeating their edge where it reaches past them."""
         top, left, height, width = window
         if min(top, left) >= 0 and top + height <= self.shape[0] and left + width <= self.shape[1]:
             return planes[:, top : top + height, left : left + width]
@@ -82,7 +92,7 @@ class HeadInput:
         return rows.clamp(0, self.shape[0] - 1), columns.clamp(0, self.shape[1] - 1)
 
     def _sample(self, square: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-        """From maps that cover SAM's square."""
+        """Sample maps that cover SAM's square input at these rows and columns."""
         across = (columns + 0.5) * self.extent[0] / self.shape[1]
         down = (rows + 0.5) * self.extent[1] / self.shape[0]
         grid = 2 * torch.stack(torch.meshgrid(across, down, indexing="xy"), dim=-1) - 1
@@ -92,7 +102,7 @@ class HeadInput:
 
 
 class DetailHead(nn.Module):
-    """`channels` are those of SAM's embedding, or 0 for a head that does without SAM."""
+    """The U-Net. `channels` are those of SAM's embedding, or 0 to do without SAM."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -110,7 +120,7 @@ class DetailHead(nn.Module):
         nn.init.zeros_(self.out.weight)
 
     def forward(self, planes: Tensor, embedding: Tensor) -> Tensor:
-        """(B, H, W) logits."""
+        """Compute (B, H, W) logits."""
         if self.hint is None:  # The last plane has SAM's mask.
             planes = functional.pad(planes[:, :-1], (0, 0, 0, 0, 0, 1))
         levels = [planes.contiguous(memory_format=torch.channels_last)]
@@ -125,7 +135,7 @@ class DetailHead(nn.Module):
             values = values + hinted * shown
         for narrow, block in zip(self.narrow, self.up, strict=True):
             values = block(levels.pop() + functional.interpolate(narrow(values), scale_factor=2))
-        return SURE * (self.out(values)[:, 0] + self.trust * planes[:, -1])
+        return _LOGIT_LIMIT * (self.out(values)[:, 0] + self.trust * planes[:, -1])
 
 
 def _layer(before: int, after: int, stride: int = 1, size: int = 3) -> nn.Module:

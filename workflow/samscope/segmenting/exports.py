@@ -1,4 +1,4 @@
-"""What `samscope segment` writes beside the masks: COCO, and the list and page for review."""
+"""The files that `segment` writes: a PNG for each image, COCO, and the page for review."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,39 +7,69 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 from pycocotools import mask as coco_mask
 
 from samscope.core.atomic import atomic, write_text
+from samscope.core.files import digest_file
 from samscope.core.masks import decode_rle
+from samscope.core.messages import warn
+from samscope.core.paths import WORK_FOLDER
+from samscope.core.seeds import stable_hash
 from samscope.datasets.image_files import read_photo
 from samscope.datasets.unlabelled import UnlabelledImage
 from samscope.methods.scores import Row
 from samscope.render.contact_sheet import paint_objects
 from samscope.render.html import CloseUp, fill_page, jpeg_address
-from samscope.segmenting.inference import Segmenter
+from samscope.segmenting.inference import MaskPredictor
 
 REVIEW_COLUMNS = ["image", "object", "predicted_iou", "risk", "category", "area"]
 # This bounds the page's size.
 _MOST_SHOWN = 200
 
 
+def write_mask_file(out: Path, name: str, shape: list[int], objects: Sequence[Row]) -> None:
+    """Write an image's masks as one PNG, unless the user has edited that file.
+
+    A stamp records the masks that each file was written from, and its digest at that time.
+    """
+    path = out / "masks" / Path(name).with_suffix(".png")
+    stamp = out / WORK_FOLDER / f"written/{stable_hash(path.relative_to(out).as_posix()):x}"
+    masks = str(stable_hash(str([shape, [(row["object"], row["mask"]) for row in objects]])))
+    if path.exists() and stamp.exists():
+        earlier, _, digest = stamp.read_text().partition(" ")
+        if earlier == masks:
+            return
+        if digest != digest_file(path):
+            warn(f"{path} was edited, so it stays as it is. Delete it to get the new masks.")
+            return
+    labels = np.zeros(shape, np.min_scalar_type(max((row["object"] for row in objects), default=0)))
+    # Where masks overlap, the smaller lies on top.
+    for row in sorted(objects, key=lambda row: -row["area"]):
+        labels[decode_rle(row["mask"], (shape[0], shape[1]))] = row["object"]
+    with atomic(path, shared=True) as draft:
+        Image.fromarray(labels).save(draft)
+    with atomic(stamp, shared=True) as draft:
+        draft.write_text(f"{masks} {digest_file(path)}")
+
+
 def write_coco(
     path: Path,
     images: Sequence[UnlabelledImage],
     categories: Mapping[int, str],
-    segmenter: Segmenter,
+    predictor: MaskPredictor,
 ) -> None:
-    """One image at a time, so that memory doesn't grow with their number."""
+    """Write the COCO file one image at a time, so that memory doesn't grow with their number."""
     ids = [number if each.number is None else each.number for number, each in enumerate(images, 1)]
 
     def listed() -> Iterator[Row]:
         for key, image in zip(ids, images, strict=True):
-            height, width = segmenter.rows(image)[0]["shape"]
+            height, width = predictor.rows(image)[0]["shape"]
             yield {"id": key, "file_name": image.name, "height": height, "width": width}
 
     def annotations() -> Iterator[Row]:
         for key, image in zip(ids, images, strict=True):
-            about, *rows = segmenter.rows(image)
+            about, *rows = predictor.rows(image)
             for row in (each for each in rows if "mask" in each):
                 runs = {"size": about["shape"], "counts": row["mask"]}
                 yield {
@@ -67,26 +97,27 @@ def write_coco(
 
 
 def write_review_page(
-    path: Path, review: pd.DataFrame, images: Sequence[UnlabelledImage], segmenter: Segmenter
+    path: Path, review: pd.DataFrame, images: Sequence[UnlabelledImage], predictor: MaskPredictor
 ) -> None:
+    """Write a page with pictures of the riskiest masks."""
     by_name, shown = {each.name: each for each in images}, review.head(_MOST_SHOWN)
     cards = {}
     for name, rows in shown.groupby("image"):
         image = by_name[str(name)]
-        pixels, (_, *objects) = read_photo(image.photo, segmenter.bands), segmenter.rows(image)
+        pixels, (_, *objects) = read_photo(image.photo, predictor.bands), predictor.rows(image)
         for index, number in rows["object"].items():
             cards[index] = _pictures(pixels, image, number, objects[number - 1]["mask"])
     page = fill_page(
         Path(__file__).with_name("review.html.jinja"),
         cards=[row | cards[index] for index, row in shown.to_dict("index").items()],
         total=len(review),
-        model=segmenter.weights.name,
+        model=predictor.weights.name,
     )
     write_text(path, page)
 
 
 def _pictures(pixels: np.ndarray, image: UnlabelledImage, number: int, runs: str) -> dict[str, Any]:
-    """Of the mask and its box, or of the whole image if it had none."""
+    """Crop the photo to a mask and its box, and give it with and without the mask painted on."""
     shape = pixels.shape[0], pixels.shape[1]
     mask, region = decode_rle(runs, shape), np.full(shape, image.boxes is None)
     if image.boxes:

@@ -1,4 +1,4 @@
-"""How likely a mask is to be wrong, judged without the truth."""
+"""How likely a mask is to be wrong, judged without its ground truth."""
 
 import math
 from typing import Any, NamedTuple
@@ -9,28 +9,29 @@ from numpy.typing import NDArray
 
 from samscope.core.masks import Mask, bounding_box, box_slices
 
-# Part of every stored mask's key. Raise it whenever a change alters the risks.
+# Part of every cached mask's key. Raise it whenever a change alters the risks.
 RISK_VERSION = 1
 # An edge is taken to be off by this share of the object's size.
 EDGE_ERROR = 0.01
 
 
 class QualityFeatures(NamedTuple):
-    """The first three are 1 for a mask that looks right, and `thinness` is then low."""
+    """The signs of a mask's quality. A good mask has the first three near 1, and low `thinness`."""
 
     agreement: float
-    rating: float
+    predicted_iou: float
     fit: float
     thinness: float
 
     def risk(self, edge_error: float = EDGE_ERROR) -> float:
-        return 1 - self.agreement * self.rating * self.fit / (1 + edge_error * self.thinness)
+        """Combine the features into one score, which is higher for a worse mask."""
+        return 1 - self.agreement * self.predicted_iou * self.fit / (1 + edge_error * self.thinness)
 
 
 def quality_features(
-    masks: Mask, ratings: NDArray[Any], output: int, box: NDArray[Any] | None
+    masks: Mask, predicted_iou: NDArray[Any], output: int, box: NDArray[Any] | None
 ) -> QualityFeatures:
-    """Of one of a prompt's four masks."""
+    """Compute the quality features of one of a prompt's four masks."""
     if not masks[output].any():
         return QualityFeatures(0, 0, 0, 0)
     own = np.array(bounding_box(masks[output]))
@@ -44,7 +45,7 @@ def quality_features(
     edge_share = 1 - np.count_nonzero(inner) / np.count_nonzero(mask)
     return QualityFeatures(
         agreement=float(np.mean(ious)),
-        rating=float(np.clip(ratings[output], 0, 1)),
+        predicted_iou=float(np.clip(predicted_iou[output], 0, 1)),
         fit=shared / (_area(own) + _area(box) - shared),
         thinness=float(edge_share * math.sqrt(_area(box))),
     )

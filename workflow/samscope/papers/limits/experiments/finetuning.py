@@ -9,10 +9,9 @@ from samscope.core.seeds import stable_hash
 from samscope.core.table_files import write_table
 from samscope.datasets.object_set import OBJECT_KEY, read_object_set
 from samscope.finetuning.cross_validation import TUNED
+from samscope.finetuning.registry import NO_SAM, UNTUNED
 from samscope.finetuning.trainer import FINAL_EFFORT, Trainer
-from samscope.finetuning.training import NO_SAM
 from samscope.methods.cached_sam import CachedSam
-from samscope.models.finetuned import UNTUNED
 from samscope.stats.estimates import MIN_N
 
 _COLUMNS = [
@@ -52,7 +51,7 @@ def evaluate_finetuning(
     method, *_ = trainer.tune(training)
     about = {"model": model.name, "prompt": prompt, "labelled": labelled, "remedy": method}
     parts = [
-        trainer.trial(name, training, tested, FINAL_EFFORT).assign(**about, way=way)
+        trainer.train_and_score(name, training, tested, FINAL_EFFORT).assign(**about, way=way)
         for way, name in {UNTUNED: UNTUNED, TUNED: method, NO_SAM: NO_SAM}.items()
     ]
     write_table(out, pd.concat(parts)[_COLUMNS])

@@ -167,7 +167,7 @@ def finetune_prompt_encoder(
     # Snakemake deletes a failed job's outputs, so the checkpoint isn't declared as one. Its name
     # covers all that training depends on, so that only the same training resumes from it.
     contents = [record.content for record in records.values()]
-    stores = [store.folder.name for store in model.stores]
+    stores = [store.folder.name for store in model.caches]
     recipe = [code, stores, model.weights.tuned_sha256, finetuning, seed, contents]
     digest = stable_hash(str(recipe), rows[[*TRIAL_KEY, *PROMPT_COLUMNS]].to_json())
     checkpoint = tuned.with_name(f".{source}.{digest:x}.checkpoint")

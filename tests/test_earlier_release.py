@@ -1,0 +1,107 @@
+"""What the release 16bd2d1 wrote goes on working. That release's own code writes it here."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import samscope
+from support.commands import line_scene, write_lines
+from support.layouts import block, grey, save
+from support.workflow import CHECKOUT
+
+pytestmark = pytest.mark.slow
+
+RELEASE = "16bd2d1"
+MODELS = ["untuned-none", "single-box", "decoder-box", "head-box", "head-none"]
+# It runs under that release, so it has that release's names.
+WRITE_EVERYTHING = f"""
+import sys, numpy as np, samscope
+from pathlib import Path
+from PIL import Image
+from samscope.cli.main import main
+from samscope.tuning import remedies, workshop
+assert "release" in samscope.__file__
+
+def run(command):
+    sys.argv[1:] = command.split()
+    main()
+
+remedies._HEAD_STEPS, remedies._CROP_SIDE = 10, 32
+remedies._DECODER_STEPS, remedies._DECODER_RATE = 1, 0.01
+common = "--precision fp32 --model"
+run(f"audit images masks --out audit --prompts box,kmedoids {{common}} sam.pth")
+for name in {MODELS}:
+    method, prompt = name.split("-")
+    workshop.choose = lambda ious: method
+    run(f"tune images masks --out audit/{{name}} --prompt {{prompt}} {{common}} sam.pth")
+    model = samscope.load_model(f"audit/{{name}}", precision="fp32")
+    features = model.embed(np.array(Image.open("images/0.png")))
+    np.savez(name, *model.predict(features, box=(3, 2, 85, 57)))
+run(f"segment images --out boxed --boxes boxes {{common}} sam.pth")
+run(f"segment images --out whole {{common}} audit/head-none")
+"""
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory, small_sam_path):
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=CHECKOUT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this checkout's history doesn't have {RELEASE}")
+    release, folder = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("written")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=release, check=True)
+    write_lines(folder, range(6))
+    (folder / "sam.pth").write_bytes(small_sam_path.read_bytes())
+    (folder / "boxes").mkdir()
+    for number in range(6):
+        (folder / f"boxes/{number}.txt").write_text("0 0.5 0.5 0.6 0.6")
+    environment = os.environ | {"PYTHONPATH": str(release / "workflow")}
+    subprocess.run(
+        [sys.executable, "-c", WRITE_EVERYTHING], cwd=folder, env=environment, check=True
+    )
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def in_the_folder(written, monkeypatch):
+    monkeypatch.chdir(written)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_tuned_model_predicts_as_it_did(name):
+    model = samscope.load_model(f"audit/{name}", precision="fp32")
+    masks, predicted_iou = model.predict(model.embed(line_scene(0)[0]), box=(3, 2, 85, 57))
+    earlier_masks, earlier_iou = np.load(f"{name}.npz").values()
+    assert earlier_masks.any() and (masks != earlier_masks).mean() < 1e-3
+    assert predicted_iou == pytest.approx(earlier_iou, abs=1e-3)
+
+
+def test_an_audit_gives_the_same_outputs_and_encodes_nothing_again(written, monkeypatch):
+    tables = {path: pd.read_csv(path) for path in written.glob("audit/*.csv")}
+    answer = json.loads((written / "audit/answer.json").read_text())
+    monkeypatch.delattr("samscope.models.embedding_cache.load_encoder")
+    data = samscope.read_dataset("images", "masks")
+    now = samscope.audit(
+        data, "audit", model="sam.pth", prompts=["box", "kmedoids"], precision="fp32"
+    )
+    assert len(tables) == 3 and {"format": 1, **now} == answer
+    for path, earlier in tables.items():
+        pd.testing.assert_frame_equal(pd.read_csv(path), earlier, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("out", "options"),
+    [("boxed", {"model": "sam.pth", "boxes": "boxes"}), ("whole", {"model": "audit/head-none"})],
+)
+def test_a_segment_folder_goes_on_and_keeps_an_edited_mask(written, out, options):
+    edited = save(written / out / "masks/0.png", grey(block())).read_bytes()
+    other = (deleted := written / out / "masks/1.png").read_bytes()
+    deleted.unlink()
+    review = pd.read_csv(written / out / "review.csv")
+    samscope.segment("images", out, precision="fp32", **options)
+    assert (written / out / "masks/0.png").read_bytes() == edited and deleted.read_bytes() == other
+    pd.testing.assert_frame_equal(pd.read_csv(written / out / "review.csv"), review, atol=1e-3)

@@ -1,0 +1,180 @@
+"""`samscope.audit`, which scores SAM on a user's images and writes the report.
+
+An audit whose answer is already in its folder imports neither torch nor pandas, and ends at once.
+"""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from samscope.core.errors import InputError
+from samscope.core.files import digest_file, fingerprint
+from samscope.core.json_files import read_json, write_json
+from samscope.core.paths import AUDIT_OUTPUTS, SEGMENT_RECORD
+from samscope.datasets.data_files import DataFiles, files_of
+from samscope.methods.registry import CLICKS, METHODS
+from samscope.workspace import Workspace, find_model, package_hash
+
+if TYPE_CHECKING:
+    from samscope.datasets.user_data import Dataset
+
+# Saliency needs a download of its own, and that is only a stand-in. One clicker is enough.
+DEFAULT_PROMPTS = tuple(
+    name for name, method in METHODS.items() if not method.needs_saliency and name != CLICKS
+)
+
+
+@dataclass(frozen=True)
+class AuditRequest:
+    """All that an audit was asked for."""
+
+    files: DataFiles
+    out: Path
+    models: list[str]
+    prompts: list[str]
+    points: list[int]
+    device: str
+    precision: str
+
+    def state(self) -> str:
+        """Return a text that changes with anything that could change the answer."""
+        weights = fingerprint(*(Path(name).expanduser() for name in self.models))
+        asked = [self.models, self.prompts, self.points, self.device, self.precision]
+        return repr([self.files.state(), self.out.resolve(), asked, weights, package_hash()])
+
+
+def audit(
+    data: "Dataset | DataFiles",
+    out: str | Path,
+    *,
+    model: str | Path | Sequence[str | Path] = "vit_b",
+    prompts: Sequence[str] = DEFAULT_PROMPTS,
+    points: Sequence[int] = (5, 2),
+    device: str = "auto",
+    precision: str = "auto",
+) -> dict[str, Any]:
+    """Score SAM on labelled images and write a report, as `samscope audit` does.
+
+    Finished work is cached in `out`. So a call that was stopped goes on where it was, and a call
+    with a new prompt or model does only what is missing.
+
+    Parameters
+    ----------
+    data : Dataset
+        The labelled images, from `read_dataset`.
+    out : str or Path
+        The folder for report.html, answer.json, objects.csv, scores.csv and skipped.csv.
+    model : str, Path or list
+        One or more models, each named as for `load_model`.
+    prompts : list of str
+        Any of "box", "box_points", "feedback", "clicks" and the six point strategies. The default
+        is all but "clicks" and "saliency".
+    points : pair of int
+        The numbers of inclusion and exclusion points.
+    device : {"auto", "cpu", "cuda"}
+        Where the networks run.
+    precision : {"auto", "fp32", "bf16"}
+        The precision in which images are encoded.
+
+    Returns
+    -------
+    dict
+        The content of answer.json: the `recommended` setting, its `ties`, the `causes` of poor
+        masks, the `answer` in words, and the `next` steps.
+
+    Examples
+    --------
+    >>> import samscope
+    >>> data = samscope.read_dataset("images", "masks")
+    >>> answer = samscope.audit(data, "audit", prompts=["box"])
+    >>> answer["recommended"]["prompt"], answer["objects"]
+    ('box', 6)
+    """
+    files, out = files_of(data), Path(out).expanduser()
+    _check_destination(out, files)
+    models, prompts = _distinct(model, "model"), _distinct(prompts, "prompts")
+    for name in (each for each in prompts if each not in METHODS):
+        raise InputError(
+            f"prompts has {name!r}, which isn't one of {', '.join(METHODS)}. "
+            "To score a function of your own, use samscope.evaluate."
+        )
+    request = AuditRequest(files, out, models, prompts, checked_points(points), device, precision)
+    workspace = Workspace(out, device, precision)
+    # Taken before the run, so that a file that changes during it is noticed next time.
+    state = request.state()
+    if not _is_finished(workspace, out, state):
+        _run(request, workspace, state)
+    answer = read_json(out / "answer.json")
+    if not answer["objects"]:
+        raise InputError(f"No object could be audited. {out / 'skipped.csv'} says why.")
+    return answer
+
+
+def checked_points(points: Any) -> list[int]:
+    """Check the numbers of inclusion and exclusion points that a user gave."""
+    with suppress(TypeError, ValueError):
+        inside, outside = points
+        are_whole = isinstance(inside, Integral) and isinstance(outside, Integral)
+        if are_whole and 1 <= int(inside) <= 50 and 0 <= int(outside) <= 50:
+            return [int(inside), int(outside)]
+    raise InputError(f"points is {points!r}, but must be 1 to 50 inside and 0 to 50 outside.")
+
+
+def _run(request: AuditRequest, workspace: Workspace, state: str) -> None:
+    """Check the data and the models, and then do the work under the folder's lock."""
+    from samscope.auditing.evaluation import measure_objects, score_model
+    from samscope.auditing.report import write_report
+    from samscope.datasets.summary import DatasetSummary
+    from samscope.datasets.user_data import list_user_data, skipped_table
+
+    files, out = request.files, request.out
+    listing = list_user_data(files.images, files.masks, files.reading)
+    models = [find_model(name) for name in request.models]
+    workspace.check()
+    refusal = f"Another audit is still working in {out}. Wait for it, or name another --out."
+    with workspace.lock("audit", refusal):
+        read = DatasetSummary(listing)
+        print(read.summary(), end="\n\n", file=sys.stderr)
+        records = sorted(read.records, key=lambda record: record.image)
+        objects = measure_objects(records, workspace.results("objects"))
+        scores = [
+            row
+            for weights in models
+            for row in score_model(workspace, weights, records, request.prompts, request.points)
+        ]
+        ran_on = {"device": workspace.device.type, "precision": workspace.precision}
+        write_report(request, models, records, objects, scores, skipped_table(read.skipped), ran_on)
+        write_json(workspace.folder / "audit.json", {"state": state, "files": _digests(out)})
+
+
+def _is_finished(workspace: Workspace, out: Path, state: str) -> bool:
+    """Tell whether the folder holds the outputs for this state, each as it was written."""
+    with suppress(OSError, InputError):
+        return read_json(workspace.folder / "audit.json") == {
+            "state": state,
+            "files": _digests(out),
+        }
+    return False
+
+
+def _digests(out: Path) -> dict[str, str]:
+    return {name: digest_file(out / name) for name in AUDIT_OUTPUTS}
+
+
+def _check_destination(out: Path, files: DataFiles) -> None:
+    if out.resolve() in (files.images.resolve(), files.masks.resolve()) or out.is_file():
+        raise InputError(f"--out: {out} must be a folder of its own.")
+    if (out / SEGMENT_RECORD).exists():
+        raise InputError(f"--out: {out} holds what `samscope segment` made. Name another folder.")
+
+
+def _distinct(names: Any, argument: str) -> list[str]:
+    """Turn one name, or a list of names, into a list with no repeats."""
+    given = [names] if isinstance(names, str | Path) else names
+    if not (isinstance(given, Sequence) and given):
+        raise InputError(f"{argument} is {names!r}, but must be a name or a list of names.")
+    return list(dict.fromkeys(map(str, given)))

@@ -1,0 +1,337 @@
+"""An audit's two tables, of objects and of scores, and the Python functions that give them."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from samscope.auditing.audit import checked_points
+from samscope.core.cache import Cache
+from samscope.core.errors import InputError
+from samscope.core.masks import decode_rle
+from samscope.core.messages import track
+from samscope.core.prompts import PROMPT_COLUMNS
+from samscope.core.stand_ins import merge_stand_ins
+from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
+from samscope.datasets.user_data import USER_DATASET, Item, to_records
+from samscope.measures.objects import measure_shapes, measure_textures, size_as_seen
+from samscope.measures.registry import MEASURES
+from samscope.measures.separability import load_stem
+from samscope.methods import evaluation
+from samscope.methods.boundary_metrics import boundary_iou, tolerant_f
+from samscope.methods.custom_model import CustomModel
+from samscope.methods.evaluation import Counts, Options, Segmenter
+from samscope.methods.point_prompts import default_saliency
+from samscope.methods.registry import METHODS, Method, strategy
+from samscope.methods.scores import (
+    CHOICES,
+    SELECTIONS,
+    USUAL,
+    Row,
+    selected_iou,
+    selected_predicted_iou,
+)
+from samscope.methods.simulated_clicks import MOST_CLICKS
+from samscope.models.registry import TEXTURE_NETWORK
+from samscope.models.weights import Weights
+from samscope.stats.estimates import Bootstrap
+from samscope.workspace import Workspace, find_model, package_hash
+
+SEED = 0
+CLICK_GOALS = {"clicks_85": 0.85, "clicks_90": 0.9}
+_MEASURE_SETTINGS = {"longest_side": 1024, "dogd_region": "frame", "recipe": "code", "sweep": False}
+_REPORTED = {name: column for each in MEASURES.values() for name, column in each.reported.items()}
+
+# The columns of objects.csv and scores.csv.
+OBJECT_COLUMNS = ["image", "object", "area", *_REPORTED, "stand_ins", "category"]
+SCORE_COLUMNS = [
+    *("image", "object", "model", "prompt", "iou"),
+    *(f"iou_{name}" for name in SELECTIONS),
+    *("boundary_iou", "points", *CLICK_GOALS, "note", "stand_ins", "tolerant_f", "predicted_iou"),
+]
+# The report also shows each prompt, and each of the masks that a user could take.
+REPORT_COLUMNS = [
+    "dataset",
+    *SCORE_COLUMNS,
+    *PROMPT_COLUMNS,
+    *(f"{name}_{choice}" for name in ("mask", "predicted_iou") for choice in CHOICES),
+]
+
+
+def measure(data: Iterable[Item]) -> pd.DataFrame:
+    """Measure what makes each object hard for SAM: its size, its shape and its contrast.
+
+    Parameters
+    ----------
+    data : Dataset or list of items
+        The labelled images, from `read_dataset`.
+
+    Returns
+    -------
+    DataFrame
+        The table of an audit's objects.csv, with a row for each object. `area` is in the image's
+        own pixels. `cpr` and `dogd` are measured with the image's longest side at 1024 px.
+
+    References
+    ----------
+    Zhang, Konz, Kramer and Mazurowski, arXiv 2412.04243, which defines the three measures.
+
+    Examples
+    --------
+    >>> import samscope
+    >>> objects = samscope.measure(samscope.read_dataset("images", "masks"))
+    >>> list(objects)[:6]
+    ['image', 'object', 'area', 'cpr', 'dogd', 'separability']
+    """
+    return measure_objects(to_records(data), None)[OBJECT_COLUMNS]
+
+
+def evaluate(
+    data: Iterable[Item],
+    model: Any = "vit_b",
+    prompts: Sequence[str | Callable[..., Any]] = ("box",),
+    points: tuple[int, int] = (5, 2),
+    *,
+    cache_dir: str | Path | None = None,
+) -> pd.DataFrame:
+    """Score a model on each object under each prompt.
+
+    Parameters
+    ----------
+    data : Dataset or list of items
+        The labelled images, from `read_dataset`.
+    model : str, Path or object
+        A model, named as for `load_model`. It may also be any object with `embed(image)` and
+        `predict(features, points=None, labels=None, box=None)`.
+    prompts : list of str or function
+        Each is the name of one of an audit's prompts, or a function of `(image, region, n, rng)`
+        that returns up to `n` (x, y) points of the region.
+    points : pair of int
+        The numbers of inclusion and exclusion points.
+    cache_dir : str or Path, optional
+        A folder that keeps each image's embedding and the named prompts' scores for later calls.
+        An audit's folder serves too. It needs `model` to be a name or a path.
+
+    Returns
+    -------
+    DataFrame
+        The table of an audit's scores.csv, with a row for each object and prompt.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import samscope
+    >>> def top_left(image, region, n, rng):
+    ...     return np.argwhere(region)[:n, ::-1]
+    >>> data = samscope.read_dataset("images", "masks")
+    >>> scores = samscope.evaluate(data, prompts=["box", top_left], cache_dir="cache")
+    >>> scores["prompt"].value_counts().to_dict()
+    {'box': 6, 'top_left': 6}
+    """
+    is_lone = isinstance(prompts, str) or callable(prompts)
+    methods = [_method(each) for each in ([prompts] if is_lone else prompts)]
+    for name, count in Counter(method.name for method in methods).most_common(1):
+        if count > 1:
+            raise InputError(f"prompts has two named {name!r}, whose rows couldn't be told apart.")
+    counts = Counts(*checked_points(points))
+    workspace = Workspace(Path(cache_dir or ".").expanduser())
+    if isinstance(model, str | Path):
+        scorer = Scorer(workspace, find_model(model), counts, is_cached=cache_dir is not None)
+    elif cache_dir is None:
+        name = getattr(model, "name", type(model).__name__)
+        scorer = Scorer(workspace, CustomModel(model, name), counts, is_cached=False)
+    else:
+        raise InputError(
+            "cache_dir needs `model` to be a name or a path, since a cache must know the weights."
+        )
+    records = track(to_records(data), "evaluate")
+    rows = [row for record in records for method in methods for row in scorer.rows(record, method)]
+    return scores_table(rows)[SCORE_COLUMNS]
+
+
+def compare(scores: pd.DataFrame, baseline: str) -> pd.DataFrame:
+    """Compare each prompt's mean IoU with that of a baseline, on the same objects.
+
+    Parameters
+    ----------
+    scores : DataFrame
+        The scores of one model, from `evaluate` or from an audit's scores.csv.
+    baseline : str
+        The prompt that the others are compared with.
+
+    Returns
+    -------
+    DataFrame
+        A row for each `prompt`, with its mean `iou` and its paired `difference` from the baseline.
+        `low` and `high` bound that difference's 95% interval, which resamples whole images. They
+        are NaN with fewer than 5 images, and don't allow for the number of prompts.
+
+    Examples
+    --------
+    >>> import samscope
+    >>> data = samscope.read_dataset("images", "masks")
+    >>> scores = samscope.evaluate(data, prompts=["box", "kmedoids"], cache_dir="cache")
+    >>> table = samscope.compare(scores, baseline="kmedoids")
+    >>> list(table), table["prompt"].tolist()
+    (['prompt', 'iou', 'difference', 'low', 'high'], ['box', 'kmedoids'])
+    """
+    key = ["image", "object"]
+    if missing := [name for name in (*key, "prompt", "iou") if name not in scores]:
+        raise InputError(f"scores has no column {missing[0]!r}. Pass what `evaluate` returned.")
+    if baseline not in (prompts := scores["prompt"].unique().tolist()):
+        raise InputError(f"baseline is {baseline!r}, but scores has only {', '.join(prompts)}.")
+    if scores.duplicated([*key, "prompt"]).any():
+        raise InputError("scores has an object twice under one prompt. Pass one model's rows.")
+    ious = scores.pivot(index=key, columns="prompt", values="iou")
+    if gaps := ious.columns[ious.isna().any()].tolist():
+        raise InputError(f"{gaps[0]!r} wasn't scored on every object, so it can't be paired.")
+    objects = pd.DataFrame({"dataset": USER_DATASET, "group": ious.index.get_level_values("image")})
+    bootstrap, rows = Bootstrap(seed=SEED, student=True), []
+    for prompt in prompts:
+        differences = ious[prompt] - ious[baseline]
+        interval = bootstrap.mean(differences, objects)
+        means = ious[prompt].mean(), differences.mean()
+        rows.append([prompt, *means, interval.ci_low, interval.ci_high])
+    return pd.DataFrame(rows, columns=["prompt", "iou", "difference", "low", "high"])
+
+
+def measure_objects(records: Iterable[ImageRecord], results: Cache | None) -> pd.DataFrame:
+    """Measure every object. `size` is its area at the size at which SAM sees the image."""
+
+    def measure_image(record: ImageRecord) -> list[Row]:
+        shapes = measure_shapes([record], _MEASURE_SETTINGS, SEED)
+        stem = load_stem(TEXTURE_NETWORK[1])
+        textures = measure_textures([record], stem, _MEASURE_SETTINGS, SEED)
+        # A user's images stand in for nothing, so only the texture network's label is kept.
+        objects = shapes.drop(columns="stand_ins").merge(textures, on=OBJECT_KEY)
+        objects = objects.rename(columns={column: name for name, column in _REPORTED.items()})
+        return objects.assign(size=size_as_seen(objects)).to_dict("records")
+
+    rows = []
+    for record in track(records, "measure"):
+        key = [package_hash(), record.content, record.categories]
+        make = partial(measure_image, record)
+        rows += results.rows(key, make) if results else make()
+    columns = ["dataset", "group", *OBJECT_COLUMNS, "size"]
+    return pd.DataFrame(rows, columns=columns).sort_values(OBJECT_KEY, ignore_index=True)
+
+
+def score_model(
+    workspace: Workspace,
+    weights: Weights,
+    records: Sequence[ImageRecord],
+    prompts: Sequence[str],
+    points: Sequence[int],
+) -> Iterator[Row]:
+    """Score a model under each prompt in turn, with a bar for each pass that has work to do."""
+    scorer = Scorer(workspace, weights, Counts(*points), is_cached=True)
+    methods = [METHODS[name] for name in prompts]
+    missing = [[each for each in records if not scorer.holds(each, method)] for method in methods]
+    workspace.encode(weights, [record for of_method in missing for record in of_method])
+    for method, of_method in zip(methods, missing, strict=True):
+        label = f"{method.name} prompts for {weights.name}"
+        for record in track(of_method, label) if of_method else ():
+            scorer.rows(record, method)
+        for record in records:
+            yield from scorer.rows(record, method)
+
+
+def scores_table(rows: Iterable[Row]) -> pd.DataFrame:
+    """Collect a scorer's rows in a table, in the order of their objects."""
+    table = pd.DataFrame(rows, columns=REPORT_COLUMNS)
+    return table.sort_values(OBJECT_KEY, kind="stable", ignore_index=True)
+
+
+class Scorer:
+    """Scores one model on one image at a time. It loads the model only when that is needed."""
+
+    def __init__(
+        self, workspace: Workspace, model: Weights | CustomModel, counts: Counts, is_cached: bool
+    ) -> None:
+        self._workspace, self._model, self._counts = workspace, model, counts
+        self._results = workspace.results("scores") if is_cached else None
+        self._segmenter = cache(partial(_load, workspace, model, is_cached))
+
+    def holds(self, record: ImageRecord, method: Method) -> bool:
+        """Tell whether the cache has an image's rows under a prompt."""
+        return bool(self._results and self._results.holds_rows(self._key(record, method)))
+
+    def rows(self, record: ImageRecord, method: Method) -> list[Row]:
+        """Return a row for each of an image's objects under a prompt."""
+        make = partial(self._score, record, method)
+        # A user's own function may change between calls, so its scores are never cached.
+        if self._results and method is METHODS.get(method.name):
+            rows = self._results.rows(self._key(record, method), make)
+            return [row | {"model": self._model.name} for row in rows]
+        return make()
+
+    def _score(self, record: ImageRecord, method: Method) -> list[Row]:
+        saliency = default_saliency(self._workspace.device.type) if method.needs_saliency else None
+        options = Options(self._counts, SEED, saliency=saliency)
+        return score_image(record, method, self._segmenter(), options)
+
+    def _key(self, record: ImageRecord, method: Method) -> list[Any]:
+        assert isinstance(self._model, Weights)
+        model = [self._model.sha256, self._model.tuned_sha256, self._workspace.precision]
+        prompt = [method.name, method.places_points and repr(self._counts)]
+        return [package_hash(), model, prompt, record.content]
+
+
+def _load(workspace: Workspace, model: Weights | CustomModel, keep_embeddings: bool) -> Segmenter:
+    return workspace.load_sam(model, keep_embeddings) if isinstance(model, Weights) else model
+
+
+def score_image(
+    record: ImageRecord, method: Method, model: Segmenter, options: Options
+) -> list[Row]:
+    """Score each object of an image, on the mask that a user with no ground truth would take."""
+    options = replace(options, goal=max(CLICK_GOALS.values()), memo={})
+    scores = evaluation.evaluate([record], method, model, options, keep=USUAL)
+    asked = options.counts.total if method.places_points else 0
+    stand_ins = [method.stand_in, options.saliency.stand_in if method.needs_saliency else ""]
+    rows = []
+    for name, of_object in scores.groupby("object"):
+        steps = of_object.to_dict("records")
+        # A clicker is scored after as many clicks as the other methods have points.
+        row = steps[:asked][-1] if method.is_interactive else steps[-1]
+        placed, predicted = len(row["xs"]), decode_rle(row["mask"], record.shape)
+        ground_truth, void = record.mask(name), record.void()
+        is_short = placed < asked and not method.is_interactive
+        row |= {f"iou_{each}": selected_iou(row, each) for each in SELECTIONS}
+        row |= {f"predicted_iou_{each}": selected_predicted_iou(row, each) for each in CHOICES}
+        row |= {
+            "iou": row[f"iou_{row['selection']}"],
+            "predicted_iou": row[f"predicted_iou_{row['selection']}"],
+            "tolerant_f": tolerant_f(predicted, ground_truth, void),
+            "boundary_iou": boundary_iou(predicted, ground_truth, void),
+            "points": placed,
+            "note": f"only {placed} of {asked} points could be placed" if is_short else "",
+            "stand_ins": merge_stand_ins(stand_ins),
+        }
+        row |= _clicks_to_goals(steps if method.is_interactive else [])
+        rows.append({column: row[column] for column in REPORT_COLUMNS})
+    return rows
+
+
+def _clicks_to_goals(steps: Sequence[Row]) -> dict[str, float]:
+    """Count the clicks that reached each goal, with NaN for a goal that was never reached."""
+    ious = [selected_iou(step, step["selection"]) for step in steps[:MOST_CLICKS]]
+    return {
+        name: next((float(clicks) for clicks, iou in enumerate(ious, 1) if iou >= goal), math.nan)
+        for name, goal in CLICK_GOALS.items()
+    }
+
+
+def _method(prompt: Any) -> Method:
+    if callable(prompt):
+        return strategy(getattr(prompt, "__name__", type(prompt).__name__), prompt)
+    if prompt not in METHODS:
+        raise InputError(
+            f"prompts has {prompt!r}, which is neither a function nor one of {', '.join(METHODS)}."
+        )
+    return METHODS[prompt]

@@ -1,0 +1,114 @@
+"""The workspace that `audit`, `tune`, `segment` and `evaluate` share: a lock and two caches.
+
+Nothing here imports torch until a model is needed, so a command with no work to do ends at once.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from samscope.core.errors import InputError
+from samscope.core.messages import showing_every_bar
+from samscope.core.paths import PACKAGE, WORK_FOLDER
+from samscope.models.registry import HUB_NAMES
+
+if TYPE_CHECKING:
+    import torch
+
+    from samscope.core.cache import Cache
+    from samscope.datasets.object_set import ImageRecord
+    from samscope.methods.cached_sam import CachedSam
+    from samscope.models.embedding_cache import EmbeddingCache
+    from samscope.models.weights import Weights
+
+# Every release has kept embeddings here, so the folders of earlier ones are reused.
+_EMBEDDINGS = "results/features/store"
+_CODE_SUFFIXES = (".py", ".jinja", ".js", ".css", ".csv")
+
+
+class Workspace:
+    """A device, a precision, and the hidden folder in `parent` that keeps costly work.
+
+    Making a workspace writes nothing.
+    """
+
+    def __init__(self, parent: Path, device: str = "auto", precision: str = "auto") -> None:
+        self.folder = parent.absolute() / WORK_FOLDER
+        self._device, self._precision = device, precision
+
+    @cached_property
+    def device(self) -> "torch.device":
+        """Return the device that `auto`, `cpu` or `cuda` means on this machine."""
+        from samscope.models.devices import resolve_device
+
+        try:
+            return resolve_device(self._device)
+        except InputError as error:
+            raise InputError(f"--{error}") from error
+
+    @cached_property
+    def precision(self) -> str:
+        """Return the precision in which images are encoded, with `auto` resolved."""
+        from samscope.models.devices import resolve_precision
+
+        return resolve_precision(self._precision, self.device)
+
+    def check(self) -> None:
+        """Raise an error if the device or the precision can't be had, before any work starts."""
+        _ = self.precision
+
+    @contextmanager
+    def lock(self, name: str, refusal: str) -> Iterator[None]:
+        """Hold a lock while a command works. A second holder gets the error `refusal`."""
+        from samscope.core.locks import exclusive_lock  # `evaluate` needs none, and runs anywhere.
+
+        with exclusive_lock(self.folder / f"{name}.lock", refusal), showing_every_bar():
+            yield
+
+    def results(self, kind: str) -> "Cache":
+        """Return the cache of one kind of result, such as scores or masks."""
+        from samscope.core.cache import Cache
+
+        return Cache(self.folder / kind)
+
+    def encode(self, weights: "Weights", records: Sequence["ImageRecord"]) -> None:
+        """Cache the embeddings of those images that have none yet, and then free the encoder."""
+        images = {record.digest: record.pixels for record in records}
+        self._embeddings(weights).encode_missing(images, f"encode images with {weights.name}")
+
+    def load_sam(self, weights: "Weights", keep_embeddings: bool = True) -> "CachedSam":
+        """Load the model through which every command predicts its masks."""
+        from samscope.methods.cached_sam import CachedSam
+        from samscope.models.predictor import load_decoder
+
+        caches = [self._embeddings(weights)] if keep_embeddings else []
+        return CachedSam(load_decoder(weights, self.device), weights, caches, self.precision)
+
+    def _embeddings(self, weights: "Weights") -> "EmbeddingCache":
+        from samscope.models.embedding_cache import EmbeddingCache
+
+        return EmbeddingCache(self.folder / _EMBEDDINGS, weights, self.device, self.precision)
+
+
+def find_model(name: str | Path) -> "Weights":
+    """Find the weights that a short name, a hub name or a path means, downloading if need be."""
+    from samscope.models.weights import find_weights
+
+    name, path = str(name), Path(name).expanduser()
+    source = HUB_NAMES.get(name, str(path.absolute()) if path.exists() else name)
+    if "/" not in source and not path.exists():
+        raise InputError(f"--model: {name!r} is neither a file nor one of {', '.join(HUB_NAMES)}.")
+    try:
+        return find_weights(name, source)
+    except InputError as error:
+        raise InputError(f"--model: {error}") from error
+
+
+@cache
+def package_hash() -> str:
+    """Hash samscope's own files, so that no cached score or report outlives an upgrade."""
+    files = sorted(path for path in PACKAGE.rglob("*") if path.suffix in _CODE_SUFFIXES)
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
