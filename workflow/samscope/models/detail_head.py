@@ -6,9 +6,9 @@ from typing import Self
 import cv2
 import numpy as np
 import torch
-from sam_maskcope.core.images import RGB
-from sam_maskcope.core.masks import Shape, fit_longest_side
-from sam_maskcope.models.encoder import INPUT_SIDE, fitted_shape
+from samscope.core.images import RGB
+from samscope.core.masks import Shape, fit_longest_side
+from samscope.models.encoder import INPUT_SIDE, fitted_shape
 from torch import Tensor, nn
 from torch.nn import functional
 
