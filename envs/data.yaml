@@ -11,7 +11,7 @@ dependencies:
       - jinja2==3.1.6
       - matplotlib==3.11.2
       - numpy==2.4.6
-      - opencv-python-headless==5.1.0.95
+      - opencv-python-headless==5.0.0.93
       - pandas==3.1.2
       - pillow==13.0.0
       - pooch==1.9.0

@@ -11,7 +11,7 @@ dependencies:
       - huggingface-hub==2.8.0
       - imagecodecs==2026.3.6
       - numpy==2.4.6
-      - opencv-python-headless==5.1.0.95
+      - opencv-python-headless==5.0.0.93
       - openvino==2026.5.1
       - pandas==3.1.2
       - pillow==13.0.0

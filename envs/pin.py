@@ -8,8 +8,9 @@ ENVS = Path(__file__).parent
 
 
 def pinned(env: Path) -> str:
-    project = tomllib.loads((ENVS.parent / "pyproject.toml").read_text())
-    pins = {pin.split("==")[0]: pin for pin in project["tool"]["uv"]["constraint-dependencies"]}
+    """Return the env file's text, with the project's version of each package."""
+    project = tomllib.loads((ENVS.parent / "pyproject.toml").read_text())["project"]
+    pins = {pin.split("==")[0]: pin for pin in project["optional-dependencies"]["pinned"]}
     return re.sub(r"([\w-]+)==\S*", lambda match: pins[match[1]], env.read_text())
 
 
