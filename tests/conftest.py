@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from support.networks import save_random_resnet, save_small_sam
 from support.workflow import read_tables, small_config, snakemake
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -29,6 +28,8 @@ def samples():
 
 @pytest.fixture(scope="session")
 def small_sam_path(tmp_path_factory):
+    from support.networks import save_small_sam  # Many tests need no torch.
+
     return save_small_sam(tmp_path_factory.mktemp("weights") / "small_sam.pth")
 
 
@@ -42,4 +43,6 @@ def plain_tables(tmp_path_factory, small_sam_path):
 
 @pytest.fixture(scope="session")
 def random_resnet_path(tmp_path_factory):
+    from support.networks import save_random_resnet
+
     return save_random_resnet(tmp_path_factory.mktemp("weights") / "resnet18.pth")

@@ -9,8 +9,6 @@ from pathlib import Path
 
 import yaml
 
-from support.networks import save_exported_saliency
-
 CHECKOUT = Path(__file__).parents[2]
 
 
@@ -80,6 +78,8 @@ def write_config(folder, config):
 
 def both_papers_config(folder, small_sam_path, random_resnet_path):
     """The least that builds tables and claims of both papers, on small random networks."""
+    from support.networks import save_exported_saliency  # Many tests need no torch.
+
     config = small_config(small_sam_path, count=5)
     config["models"] |= {
         "resnet": {"weights": str(random_resnet_path)},
