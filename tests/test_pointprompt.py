@@ -69,7 +69,7 @@ def test_only_annotators_whose_logs_do_not_replay_get_a_warning(
     record = pictures_of(root, "cat", tmp_path)["0"]
     fetch_weights(tmp_path / "weights", model="m", entry={"weights": str(small_sam_path)})
     inputs = tmp_path / "set", tmp_path / "weights", tmp_path / "embedded"
-    embed_images(*inputs, store=str(tmp_path), device="cpu", precision="fp32")
+    embed_images(*inputs, cache_dir=str(tmp_path), device="cpu", precision="fp32")
     model = samscope.load_model(small_sam_path, "cpu", "fp32")
     prompt, ground_truth = Prompt.of(np.array(GREEN[0]), np.array(RED[0])), record.mask("1")
     mask = model.predict(model.embed(record.pixels()), prompt.points, prompt.labels).masks[1]

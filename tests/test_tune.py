@@ -248,7 +248,7 @@ def test_the_finetuning_table_tests_on_a_half_that_is_never_tuned_on(
             listing.read(entry, writer)
     write_json(weights := tmp_path / "sam.json", asdict(find_sam_weights(str(small_sam_path))))
     embedded = tmp_path / "embedded.json"
-    embed_images(objects, weights, embedded, store=tmp_path, device="cpu", precision="fp32")
+    embed_images(objects, weights, embedded, cache_dir=tmp_path, device="cpu", precision="fp32")
     for labelled in (5, 10):
         settings = {"prompt": "none", "labelled": labelled, "cache_dir": tmp_path, "seed": 0}
         evaluate_finetuning(

@@ -57,7 +57,7 @@ CONFIG = PLAN.config
 SEED = CONFIG["seed"]
 RESULTS = PLAN.results
 # Costly results, by content. No rule declares them, so Snakemake never deletes them.
-STORE = RESULTS / "store"
+CACHE = RESULTS / "store"
 RECORD = RunRecord(PLAN)
 
 # In a conda env, -s keeps out the packages in the user's home folder.

@@ -42,7 +42,7 @@ rule measure_textures:
         call=call(
             "pipeline.steps.measures:measure_textures",
             settings=PLAN.texture_settings,
-            store=STORE / "textures",
+            cache_dir=CACHE / "textures",
             seed=SEED,
         ),
         files=named_files,

@@ -1,5 +1,5 @@
 rule embed_images:
-    """Encode those images of a shard that the feature store doesn't hold yet."""
+    """Encode those images of a shard that the embedding cache doesn't hold yet."""
     input:
         object_set=OBJECT_SET,
         weights=rules.fetch_weights.output,
@@ -17,7 +17,7 @@ rule embed_images:
     params:
         call=call(
             "pipeline.steps.inference:embed_images",
-            store=RESULTS / "features/store",
+            cache_dir=RESULTS / "features/store",
             precision=CONFIG["precision"],
         ),
         files=named_files,
@@ -133,7 +133,7 @@ rule evaluate_finetuning:
             "papers.limits.experiments.finetuning:evaluate_finetuning",
             prompt=lambda wildcards: CONFIG["limits"]["remedies"][wildcards.dataset],
             labelled=lambda wildcards: int(wildcards.source),
-            cache_dir=STORE / "tuning",
+            cache_dir=CACHE / "tuning",
             seed=SEED,
         ),
         files=named_files,

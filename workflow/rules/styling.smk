@@ -51,7 +51,7 @@ rule inpaint_backgrounds:
         call=call(
             "papers.limits.experiments.inpainting:inpaint_backgrounds",
             shard=PLAN.shard,
-            cache_dir=STORE / "backgrounds",
+            cache_dir=CACHE / "backgrounds",
             seed=SEED,
         ),
         files=named_files,
@@ -79,7 +79,7 @@ rule inpaint_biharmonic:
         call=call(
             "papers.limits.experiments.inpainting:inpaint_backgrounds",
             shard=PLAN.shard,
-            cache_dir=STORE / "backgrounds",
+            cache_dir=CACHE / "backgrounds",
             seed=SEED,
         ),
         files=named_files,
@@ -160,7 +160,7 @@ rule transfer_style:
             dataset=PLAN.keys_of_dataset(
                 "evaluations", "extra_alpha", "intensities", "style_scale"
             ),
-            cache_dir=STORE / "styled",
+            cache_dir=CACHE / "styled",
             precision=CONFIG["precision"],
         ),
         files=named_files,

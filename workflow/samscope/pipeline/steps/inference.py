@@ -19,11 +19,11 @@ from samscope.models.weights import Weights
 
 
 def embed_images(
-    object_set: Path, weights: Path, out: Path, *, store: str, device: str, precision: str
+    object_set: Path, weights: Path, out: Path, *, cache_dir: str, device: str, precision: str
 ) -> None:
     model, hardware = Weights.from_record(weights), resolve_device(device)
     precision = resolve_precision(precision, hardware)
-    features = EmbeddingCache(Path(store), model, hardware, precision)
+    features = EmbeddingCache(Path(cache_dir), model, hardware, precision)
     records = read_object_set(object_set)
     label = f"encode {object_set.parent.name} with {model.name}"
     count = features.encode_missing({each.digest: each.pixels for each in records}, label)

@@ -16,13 +16,19 @@ def measure_shapes(object_set: Path, out: Path, *, settings: dict[str, Any], see
 
 
 def measure_textures(
-    object_set: Path, weights: Path, out: Path, *, settings: dict[str, Any], store: str, seed: int
+    object_set: Path,
+    weights: Path,
+    out: Path,
+    *,
+    settings: dict[str, Any],
+    cache_dir: str,
+    seed: int,
 ) -> None:
     # The shapes are measured where there is no torch.
     from samscope.models.resnet import ResNetStem
     from samscope.models.weights import Weights
 
-    stem, measured = ResNetStem(Weights.from_record(weights)), Cache(Path(store))
+    stem, measured = ResNetStem(Weights.from_record(weights)), Cache(Path(cache_dir))
     records = read_object_set(object_set)
     write_table(
         out,
