@@ -11,7 +11,7 @@ import jinja2
 import pandas as pd
 
 from samscope.render.labels import label, number
-from samscope.stats.cells import read_cells
+from samscope.stats.estimates import read_cells
 
 ROOT = Path(__file__).resolve().parents[1]
 PUBLISHED = Path("results/replication")

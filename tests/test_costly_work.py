@@ -52,7 +52,7 @@ def test_only_what_changed_is_made_again(tmp_path, small_sam_path, random_resnet
     config["limits"] = {"models": ["sam"], "texture_network": "resnet", "styled": "styled"}
     assert made() == {verb: 2 * count for verb, count in ONE_OBJECT.items()}
 
-    utility = folder / "workflow/samscope/core/atomic.py"
+    utility = folder / "workflow/samscope/core/file_io.py"
     utility.write_text(utility.read_text().replace("hex[:12]", "hex[:13]"))
     assert made() == NOTHING
     assert made(shards=2) == NOTHING

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from samscope.core.prompts import Prompt
-from samscope.measures.prompting_features import PromptDescriber, data_features
+from samscope.measures.prompting_features import PromptFeatures, data_features
 from samscope.papers.prompting.tables.regressions import FEATURES, fit_features, held_out
 from samscope.stats.estimates import Bootstrap
 
@@ -54,7 +54,7 @@ def test_the_prompt_features():
     inclusion = np.array([[30, 20], [38, 20], [38, 26], [30, 26]])
     exclusion = np.array([[30, 0], [30, 56]])
     to_exclusion = [20, math.hypot(8, 20), math.hypot(8, 26), 26]
-    assert PromptDescriber(RECTANGLE)(Prompt.of(inclusion, exclusion)) == pytest.approx(
+    assert PromptFeatures(RECTANGLE)(Prompt.of(inclusion, exclusion)) == pytest.approx(
         {
             "coverage": 9 * 7 / (31 * 41),
             "coverage_efficiency": 9 * 7 / (31 * 41) / 4,
@@ -69,7 +69,7 @@ def test_the_prompt_features():
 
 
 def test_one_point_leaves_some_features_undefined():
-    features = PromptDescriber(RECTANGLE)(Prompt(np.array([[30, 20]]), np.array([1])))
+    features = PromptFeatures(RECTANGLE)(Prompt(np.array([[30, 20]]), np.array([1])))
     undefined = {name for name, value in features.items() if math.isnan(value)}
     assert undefined == {
         "exclusion_spread",

@@ -8,7 +8,6 @@ import pytest
 
 import samscope
 from samscope.core.masks import bounding_box, encode_rle
-from samscope.datasets.entries import MaskRules
 from samscope.datasets.unlabelled import check_against, list_unlabelled
 from support.encodings import labelme_mask
 from support.layouts import HEIGHT, WIDTH, block, corner, grey, noise, save, square, write_coco
@@ -41,9 +40,9 @@ def test_yolo_with_its_class_names(tmp_path, names):
     assert "a box but no mask" in skipped and "aren't shares" in skipped
 
 
-def boxes_of(images, labels, **options):
+def boxes_of(images, labels):
     """Give what `segment` takes from the labels: each object's class and corners, or a reason."""
-    batch = list_unlabelled(images, labels, images / "out", **options)
+    batch = list_unlabelled(images, labels, images / "out")
 
     def describe(box):
         try:
@@ -137,12 +136,13 @@ def test_mask_images_give_the_boxes_around_their_objects(tmp_path, masks):
         "a.png": [(1, "wire", [5, 40, 12, 47]), (2, "plug", [20, 10, 49, 29])],
         "b.png": [(3, "object", [25, 5, 64, 44])],
     }
-    as_one = boxes_of(tmp_path, tmp_path / masks, rules=MaskRules("binary"))
-    assert as_one["a.png"] == [(1, "object", [5, 10, 49, 47])]
     batch = list_unlabelled(tmp_path, tmp_path / masks, tmp_path / "out")
     assert not batch.left_out
     with pytest.raises(ValueError, match="for 90x60 pixels, but it has 60x90"):
         check_against(batch.images[0], (WIDTH, HEIGHT))
+    save(tmp_path / masks / "b_mask.png", grey(block()) + block(40, 5, 8, 8))
+    with pytest.raises(ValueError, match="unclear which values of b_mask.png are objects"):
+        boxes_of(tmp_path, tmp_path / masks)
 
 
 def test_labelme_beside_its_photos(tmp_path):

@@ -7,12 +7,12 @@ import pytest
 
 import samscope
 from samscope.core.errors import UnusableFileError
-from samscope.core.json_files import write_json
+from samscope.core.file_io import write_json
 from samscope.core.prompts import Prompt
 from samscope.core.table_files import read_table, write_table
-from samscope.datasets.importing import import_shard
 from samscope.datasets.object_set import Shard, read_object_set, write_object_set
 from samscope.datasets.pointprompt import read_npy, read_object_counts
+from samscope.datasets.reading import import_shard
 from samscope.models.weights import fetch_weights
 from samscope.papers.prompting.experiments.click_logs import import_clicks
 from samscope.papers.prompting.experiments.clicks import score_clicks

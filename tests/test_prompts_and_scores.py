@@ -8,7 +8,7 @@ from samscope.core.masks import decode_rle, encode_rle
 from samscope.core.prompts import Prompt
 from samscope.core.table_files import read_table, write_table
 from samscope.datasets.object_set import ImageRecord, write_object_set
-from samscope.methods.box_prompts import box_with_points
+from samscope.methods.prompts import box_with_points
 from samscope.methods.scores import OUTPUT_COLUMNS, count_pixels, select
 from samscope.papers.limits.experiments.synthetic_trees import vote_masks
 from support.layouts import block, corner

@@ -8,9 +8,8 @@ from scipy.io import savemat
 
 from samscope.core.errors import InputError
 from samscope.core.masks import encode_rle
-from samscope.datasets.importing import import_shard, list_images
 from samscope.datasets.object_set import Shard, read_object_set, read_skipped, write_object_set
-from samscope.datasets.summary import DatasetSummary
+from samscope.datasets.reading import DatasetSummary, import_shard, list_images
 from support import layouts
 from support.layouts import HEIGHT, WIDTH, block, corner, grey, noise, palette, save, square
 

@@ -32,8 +32,8 @@ from types import SimpleNamespace
 import numpy as np, samscope
 from samscope.auditing.evaluation import OBJECT_COLUMNS
 from samscope.cli.main import main
-from samscope.datasets.importing import list_images
-from samscope.datasets.summary import DatasetSummary
+from samscope.datasets.reading import list_images
+from samscope.datasets.reading import DatasetSummary
 from samscope.datasets.unlabelled import list_unlabelled
 from samscope.measures.objects import measure_shapes
 from samscope.papers.registry import ARTIFACTS

@@ -12,8 +12,8 @@ import time
 
 import pytest
 
-from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
+from samscope.core.file_io import atomic
 from samscope.pipeline.run_lock import unlock_if_dead
 from support.workflow import read_tables, samscope, small_config, write_config
 

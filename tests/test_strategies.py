@@ -12,7 +12,7 @@ import samscope
 from samscope.core.prompts import Prompt
 from samscope.datasets.user_data import Item, to_records
 from samscope.methods.custom_model import CustomModel
-from samscope.methods.evaluation import Counts, Options, evaluate, side_by_side
+from samscope.methods.evaluation import Counts, Options, combine_methods, evaluate
 from samscope.methods.point_strategies import (
     SaliencySampler,
     _patch_entropies,
@@ -167,6 +167,6 @@ def test_attempts_share_a_batch_and_no_prompt_is_decoded_twice():
     record = next(to_records([Item("a", noise(), {"1": block()}, {}, None)]))
     options = Options(Counts(2, 1))
     for names in (["random", "kmedoids", "random"], ["kmedoids", "entropy"]):
-        method = side_by_side([(STRATEGIES[name], options) for name in names])
+        method = combine_methods([(STRATEGIES[name], options) for name in names])
         assert evaluate([record], method, model, options)["prompt"].tolist() == names
     assert batches == [2, 1]

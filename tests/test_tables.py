@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from samscope.core.errors import InputError
-from samscope.core.json_files import read_json
+from samscope.core.file_io import read_json
 from samscope.core.table_files import read_table, write_csv, write_table
 from samscope.measures.registry import CPR_SWEEP, DOGD_SWEEP
 from samscope.methods.scores import OUTPUT_COLUMNS

@@ -10,10 +10,10 @@ import safetensors
 import torch
 
 import samscope
-from samscope.core.json_files import write_json
+from samscope.core.file_io import write_json
 from samscope.core.table_files import read_table
 from samscope.datasets.object_set import write_object_set
-from samscope.datasets.summary import DatasetSummary
+from samscope.datasets.reading import DatasetSummary
 from samscope.datasets.user_data import list_user_data
 from samscope.finetuning.cross_validation import choose_method, cross_validate, make_folds
 from samscope.finetuning.registry import FINETUNING_METHODS, FinetuningMethod

@@ -10,7 +10,7 @@ from samscope.papers.limits.experiments.branching_shapes import LENGTHS, WIDTHS
 from samscope.papers.prompting.inputs import PAPER_STRATEGIES
 from samscope.papers.prompting.tables.regressions import FEATURES
 from samscope.papers.registry import ARTIFACTS
-from samscope.stats.cells import read_cells, to_table
+from samscope.stats.estimates import read_cells, to_table
 
 SIGNS = {"true": 1, "false": -1, "hull": 1}
 

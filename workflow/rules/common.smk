@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from samscope.core.errors import InputError
-from samscope.core.files import fingerprint
+from samscope.core.hashing import fingerprint
 from samscope.pipeline.run_lock import mark_alive, sign_lock
 from samscope.core.paths import PACKAGE, PROJECT
 from samscope.papers.artifacts import Chart, Gallery, Plot, Table

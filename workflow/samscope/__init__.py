@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from samscope.finetuning.tune import tune
     from samscope.measures.separability import separability
     from samscope.measures.tree_likeness import cpr, dogd
-    from samscope.methods.point_prompts import sample_points
+    from samscope.methods.prompts import sample_points
     from samscope.models.predictor import load_model
     from samscope.segmenting.segment import segment
 
@@ -44,7 +44,7 @@ _MODULES = {
     "load_model": "samscope.models.predictor",
     "measure": "samscope.auditing.evaluation",
     "read_dataset": "samscope.datasets.user_data",
-    "sample_points": "samscope.methods.point_prompts",
+    "sample_points": "samscope.methods.prompts",
     "segment": "samscope.segmenting.segment",
     "separability": "samscope.measures.separability",
     "tune": "samscope.finetuning.tune",

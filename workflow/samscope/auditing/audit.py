@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from samscope.core.errors import InputError
-from samscope.core.files import digest_file, fingerprint
-from samscope.core.json_files import read_json, write_json
+from samscope.core.file_io import read_json, write_json
+from samscope.core.hashing import digest_file, fingerprint
 from samscope.core.paths import AUDIT_OUTPUTS, SEGMENT_RECORD
 from samscope.datasets.data_files import DataFiles, files_of
 from samscope.methods.registry import CLICKS, METHODS
@@ -128,7 +128,7 @@ def _run(request: AuditRequest, workspace: Workspace, state: str) -> None:
     """Check the data and the models, and then do the work under the folder's lock."""
     from samscope.auditing.evaluation import measure_objects, score_model
     from samscope.auditing.report import write_report
-    from samscope.datasets.summary import DatasetSummary
+    from samscope.datasets.reading import DatasetSummary
     from samscope.datasets.user_data import list_user_data, skipped_table
 
     files, out = request.files, request.out

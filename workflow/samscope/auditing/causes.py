@@ -15,7 +15,7 @@ from sklearn.preprocessing import QuantileTransformer
 
 from samscope.auditing.findings import GOOD_IOU, Findings
 from samscope.core.paths import PACKAGE
-from samscope.stats.correlation import spearman, spearman_beyond
+from samscope.stats.correlation import nonlinear_partial_spearman, spearman
 from samscope.stats.estimates import Bootstrap, Estimate, Rows
 
 # Each measure's kind of hard object, and the sign of its correlation with IoU if that kind is hard.
@@ -105,7 +105,7 @@ class Causes:
         """Correlate a measure with IoU by rank, with the measure `held` constant if given."""
         rows = self.found.outcomes.dropna(subset=[predictor, held or predictor])
         columns = rows[[predictor, "iou", *filter(None, [held])]].to_numpy(float)
-        correlate: Callable[..., float] = spearman_beyond if held else spearman
+        correlate: Callable[..., float] = nonlinear_partial_spearman if held else spearman
         bootstrap = bootstrap or self.found.bootstrap
         return bootstrap.estimate(lambda drawn: [correlate(*columns[drawn].T)], rows)[0]
 

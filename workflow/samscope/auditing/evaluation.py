@@ -19,14 +19,14 @@ from samscope.core.prompts import PROMPT_COLUMNS
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
 from samscope.datasets.user_data import USER_DATASET, Item, to_records
-from samscope.measures.objects import measure_shapes, measure_textures, size_as_seen
+from samscope.measures.objects import area_at_1024, measure_shapes, measure_textures
 from samscope.measures.registry import MEASURES
 from samscope.measures.separability import load_stem
 from samscope.methods import evaluation
 from samscope.methods.boundary_metrics import boundary_iou, tolerant_f
 from samscope.methods.custom_model import CustomModel
 from samscope.methods.evaluation import Counts, Options, Segmenter
-from samscope.methods.point_prompts import default_saliency
+from samscope.methods.prompts import default_saliency
 from samscope.methods.registry import METHODS, Method, strategy
 from samscope.methods.scores import (
     CHOICES,
@@ -210,7 +210,7 @@ def measure_objects(records: Iterable[ImageRecord], results: Cache | None) -> pd
         # A user's images stand in for nothing, so only the texture network's label is kept.
         objects = shapes.drop(columns="stand_ins").merge(textures, on=OBJECT_KEY)
         objects = objects.rename(columns={column: name for name, column in _REPORTED.items()})
-        return objects.assign(size=size_as_seen(objects)).to_dict("records")
+        return objects.assign(size=area_at_1024(objects)).to_dict("records")
 
     rows = []
     for record in track(records, "measure"):

@@ -13,7 +13,7 @@ from samscope.auditing.evaluation import CLICK_GOALS
 from samscope.auditing.recommendation import Recommendation, Setting, recommend
 from samscope.core.masks import decode_rle
 from samscope.datasets.object_set import ImageRecord
-from samscope.measures.objects import kinds_of
+from samscope.measures.objects import difficulty_kinds
 from samscope.methods.boundary_metrics import tolerant_f
 from samscope.methods.registry import METHODS
 from samscope.methods.scores import CHOICES, count_pixels
@@ -89,7 +89,9 @@ class Findings:
 
     @cached_property
     def kinds(self) -> dict[str, pd.Series]:
-        return kinds_of(self.objects["size"], self.objects["cpr"], self.objects["separability"])
+        return difficulty_kinds(
+            self.objects["size"], self.objects["cpr"], self.objects["separability"]
+        )
 
     @cached_property
     def classes(self) -> dict[str, pd.Series]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from samscope.core.seeds import stable_hash
+from samscope.core.hashing import stable_hash
 from samscope.methods.registry import METHODS
 from samscope.models.registry import ENCODER_WORK
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate

@@ -21,19 +21,18 @@ from samscope.auditing.evaluation import OBJECT_COLUMNS, SCORE_COLUMNS, SEED, sc
 from samscope.auditing.findings import FAIR_IOU, GOOD_IOU, Findings
 from samscope.auditing.gallery import gallery
 from samscope.auditing.next_steps import next_steps
-from samscope.core.atomic import write_text
-from samscope.core.json_files import write_json
+from samscope.core.file_io import write_json, write_text
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import write_csv
 from samscope.datasets.object_set import PAST_LIMIT, ImageRecord
-from samscope.datasets.summary import by_reason
+from samscope.datasets.reading import by_reason
 from samscope.measures.objects import LOW_SEPARABILITY
 from samscope.measures.registry import FAILURE_IOU, TREE_LIKE_CPR
 from samscope.methods.scores import CHOICES, Row
 from samscope.methods.simulated_clicks import MOST_CLICKS
 from samscope.models.weights import Weights
 from samscope.render.figures import COLOURS
-from samscope.render.html import data_address, fill_page
+from samscope.render.html import data_url, render_template
 from samscope.stats.estimates import MIN_N, Bootstrap
 
 _CONSTANTS = {
@@ -116,7 +115,7 @@ def render_page(why: Causes, skipped: pd.DataFrame, about: Mapping[str, Any]) ->
     found, is_past_limit = why.found, skipped["reason"].str.startswith(PAST_LIMIT)
     problems = skipped[~is_past_limit][["image", "object", "reason"]]
     short_of_points = found.scores[found.scores["note"] != ""]
-    return fill_page(
+    return render_template(
         Path(__file__).with_name("report.html.jinja"),
         **_CONSTANTS,
         **about,
@@ -150,5 +149,5 @@ def scatter_plots(rows: pd.DataFrame) -> dict[str, str]:
         else:
             axes.locator_params(axis="x", nbins=4)
         figure.savefig(buffer := io.BytesIO(), format="png", dpi=200)
-        plots[title] = data_address(buffer, "png")
+        plots[title] = data_url(buffer, "png")
     return plots

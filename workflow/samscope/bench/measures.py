@@ -12,7 +12,7 @@ from torch.nn import functional
 from samscope.bench.timing import Comparison, Options, best_times
 from samscope.core.prompts import Prompt, draw_points
 from samscope.datasets.demo_scenes import blob, roads
-from samscope.measures.prompting_features import PromptDescriber, data_features
+from samscope.measures.prompting_features import PromptFeatures, data_features
 from samscope.measures.registry import DOGD
 from samscope.measures.tree_likeness import sweep_tree_likeness
 from samscope.methods.registry import STRATEGIES
@@ -51,10 +51,10 @@ def compare_prompting(options: Options) -> Iterator[Comparison]:
     results = {}
 
     def for_each_prompt() -> None:
-        results["each"] = [data_features(image, mask) | PromptDescriber(mask)(p) for p in sets]
+        results["each"] = [data_features(image, mask) | PromptFeatures(mask)(p) for p in sets]
 
     def once() -> None:
-        of_object, describe = data_features(image, mask), PromptDescriber(mask)
+        of_object, describe = data_features(image, mask), PromptFeatures(mask)
         results["once"] = [of_object | describe(prompt) for prompt in sets]
 
     each, shared = best_times(for_each_prompt, once, rounds=1)

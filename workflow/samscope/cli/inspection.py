@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
+from samscope.core.file_io import atomic
 from samscope.core.messages import counted
 from samscope.core.paths import CONTACT_SHEET, IMAGE_SUFFIXES
 from samscope.datasets.data_files import DataFiles
-from samscope.datasets.summary import DatasetSummary
+from samscope.datasets.reading import DatasetSummary
 from samscope.datasets.user_data import list_user_data
-from samscope.render.contact_sheet import contact_sheet, paint_objects
+from samscope.render.contact_sheet import contact_sheet, overlay_masks
 
 _MOST_SHOWN = 16
 
@@ -24,7 +24,7 @@ def run_inspection(files: DataFiles, out: Path) -> None:
     shown = sorted(read.records[:_MOST_SHOWN], key=lambda record: record.image)
     tiles = [
         (
-            paint_objects(each.pixels(), (mask for _, mask in each.masks()), each.void()),
+            overlay_masks(each.pixels(), (mask for _, mask in each.masks()), each.void()),
             f"{each.image}: {counted(len(each.objects), 'object')}",
         )
         for each in shown

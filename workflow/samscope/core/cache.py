@@ -17,7 +17,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from samscope.core.atomic import atomic
+from samscope.core.file_io import atomic
 
 T = TypeVar("T")
 Arrays: TypeAlias = dict[str, NDArray[Any]]

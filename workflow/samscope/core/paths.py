@@ -1,8 +1,9 @@
-"""Paths and file names: where the project's files are, and how a user's names are compared."""
+"""Paths and file names: where the project's files are, and which of a user's files are read."""
 
 import os
 import re
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
@@ -18,6 +19,19 @@ WORK_FOLDER = ".samscope"
 SEGMENT_RECORD = f"{WORK_FOLDER}/segment.json"
 CONTACT_SHEET = "contact_sheet.png"
 AUDIT_OUTPUTS = ("objects.csv", "scores.csv", "skipped.csv", "answer.json", "report.html")
+
+
+def walk_files(folder: Path) -> Iterator[Path]:
+    """Yield each file below a folder but our own outputs, following links that don't loop."""
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent).resolve()
+        ours = (WORK_FOLDER, *AUDIT_OUTPUTS) if WORK_FOLDER in folders else ()
+        folders[:] = [
+            name
+            for name in folders
+            if name not in ours and not here.is_relative_to((here / name).resolve())
+        ]
+        yield from (Path(parent, name) for name in names if name not in (*ours, CONTACT_SHEET))
 
 
 def is_hidden(relative: Path) -> bool:

@@ -8,9 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from samscope.core.atomic import atomic, write_text
 from samscope.core.errors import DamagedFileError
-from samscope.core.json_files import FORMAT_VERSION, check_version
+from samscope.core.file_io import FORMAT_VERSION, atomic, check_version, write_text
 
 _VERSION_KEY = b"samscope_format"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from samscope.core.errors import InputError, setting
-from samscope.core.files import fingerprint
+from samscope.core.hashing import fingerprint
 from samscope.datasets.formats.class_names import class_list
 
 

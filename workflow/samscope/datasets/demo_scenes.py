@@ -10,9 +10,9 @@ import skimage.data
 from numpy.random import Generator
 from PIL import Image, ImageOps
 
+from samscope.core.hashing import derive_rng
 from samscope.core.images import RGB
 from samscope.core.masks import Mask, Shape
-from samscope.core.seeds import derive_rng
 from samscope.datasets.object_set import ImageRecord, ObjectSetWriter, Shard
 
 _PHOTOS = ("chelsea", "coffee", "immunohistochemistry", "rocket", "astronaut")

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pooch
 
-from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
-from samscope.core.files import fingerprint
+from samscope.core.file_io import atomic
+from samscope.core.hashing import fingerprint
 from samscope.core.paths import DOWNLOAD_STAMP
 
 _BROKEN = (EOFError, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile, zlib.error)

@@ -15,13 +15,13 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image
 
-from samscope.core.atomic import atomic
 from samscope.core.errors import DamagedFileError, InputError, setting
+from samscope.core.file_io import atomic
+from samscope.core.hashing import stable_hash
 from samscope.core.images import RGB, digest_pixels
 from samscope.core.masks import Mask, Shape, border_of, decode_rle, encode_rle
 from samscope.core.messages import warn
 from samscope.core.paths import without_home
-from samscope.core.seeds import stable_hash
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import join_shards, read_table, write_table
 from samscope.datasets.image_files import read_photo

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from samscope.core.errors import InputError, setting
-from samscope.core.files import walk_files
 from samscope.core.paths import (
     IMAGE_SUFFIXES,
     is_hidden,
@@ -18,6 +17,7 @@ from samscope.core.paths import (
     normalise_name,
     normalised_stem,
     printable,
+    walk_files,
 )
 from samscope.datasets.entries import (
     Entry,

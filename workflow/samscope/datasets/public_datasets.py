@@ -13,8 +13,7 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from samscope.core.errors import InputError, UnusableFileError
-from samscope.core.files import walk_files
-from samscope.core.paths import is_image_file
+from samscope.core.paths import is_image_file, walk_files
 from samscope.core.prompts import Points
 from samscope.datasets.entries import (
     Annotation,

@@ -10,9 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from samscope.core.errors import InputError, UnusableFileError
-from samscope.core.files import walk_files
 from samscope.core.masks import Shape, bounding_box
-from samscope.core.paths import SEGMENT_RECORD, is_image_file, normalised_stem, printable
+from samscope.core.paths import (
+    SEGMENT_RECORD,
+    is_image_file,
+    normalised_stem,
+    printable,
+    walk_files,
+)
 from samscope.datasets.entries import Annotation, Box, ImageLabels, MaskRules, Skipped
 from samscope.datasets.formats.class_names import CLASS_LISTS
 from samscope.datasets.formats.coco import CocoFile, find_photos
@@ -59,13 +64,11 @@ class Batch:
         return any(each.boxes for each in self.images)
 
 
-def list_unlabelled(
-    images: Path, boxes: Path | None, ignored: Path, rules: MaskRules | None = None
-) -> Batch:
+def list_unlabelled(images: Path, boxes: Path | None, ignored: Path) -> Batch:
     """List the photos in `images`, each with its boxes from the file or folder `boxes`.
 
-    An annotation that has only a mask gives the box around it. `rules` are for mask images. The
-    output folder `ignored` isn't searched, and nor is that of an earlier run.
+    An annotation that has only a mask gives the box around it. The output folder `ignored` isn't
+    searched, and nor is that of an earlier run.
     """
     if not images.is_dir():
         raise InputError(f"IMAGES: {images} is not a folder.")
@@ -80,9 +83,9 @@ def list_unlabelled(
         return batch
     if labels.is_dir():
         # YOLO's labels often lie among copies of the photos, which would pass for mask images.
-        batch = _from_folder(images, labels, MaskRules(), ignore, Pattern("boxes", "{id}.txt"))
+        batch = _from_folder(images, labels, ignore, Pattern("boxes", "{id}.txt"))
         if not batch.has_boxes():
-            batch = _from_folder(images, labels, rules or MaskRules(), ignore, None)
+            batch = _from_folder(images, labels, ignore, None)
     else:
         batch = _from_coco(LABEL_FORMATS["coco"].parse(labels), images, batch)
     if not batch.has_boxes():
@@ -153,15 +156,11 @@ def _from_coco(coco: CocoFile, folder: Path, photos: Batch) -> Batch:
 
 
 def _from_folder(
-    images: Path,
-    folder: Path,
-    rules: MaskRules,
-    ignore: Callable[[Path], bool],
-    names: Pattern | None,
+    images: Path, folder: Path, ignore: Callable[[Path], bool], names: Pattern | None
 ) -> Batch:
     batch = Batch()
     classes: dict[str, list[tuple[int | None, str]]] = {}
-    for entry in pair_files(images, folder, rules, mask_names=names, ignore=ignore):
+    for entry in pair_files(images, folder, MaskRules(), mask_names=names, ignore=ignore):
         if isinstance(entry, Skipped):
             reason = entry.reason.replace(NO_LABELS, "no file of boxes has its name")
             batch.left_out.append(Skipped(entry.image, reason))
@@ -174,6 +173,11 @@ def _from_folder(
         except UnusableFileError as error:
             batch.left_out.append(Skipped(name, str(error).replace(f"{folder}/", "")))
             continue
+        except InputError as error:  # Its advice names reading flags, which `segment` lacks.
+            raise InputError(
+                f"--boxes: it is unclear which values of {entry.example} are objects. Save the "
+                "masks with 0 for the background and 1, 2, 3 and so on for the objects."
+            ) from error
         batch.images.append(UnlabelledImage(name, entry.photo, boxes, labels.shape))
         classes[name] = [(x.category_id, x.category or _UNNAMED_CLASS) for x in labels.annotations]
     ids = _class_ids(set(chain(*classes.values())))

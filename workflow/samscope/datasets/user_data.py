@@ -13,8 +13,8 @@ from samscope.core.errors import InputError, setting
 from samscope.core.images import RGB, as_rgb, digest_pixels
 from samscope.core.masks import Mask, as_mask, encode_rle
 from samscope.datasets.data_files import DataFiles, checked_reading
-from samscope.datasets.importing import Listing, NothingPairedError, list_images
 from samscope.datasets.object_set import SKIPPED_COLUMNS, Collector, ImageRecord
+from samscope.datasets.reading import Listing, NothingPairedError, list_images
 
 USER_DATASET = "images"
 _FLAGS_FOR_COCO = ("categories", "split_components", "limit", "bands", "include_crowds")

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from samscope.core.seeds import stable_hash
+from samscope.core.hashing import stable_hash
 from samscope.finetuning.registry import FINETUNING_METHODS, UNTUNED, candidates
 
 TUNED = "tuned"

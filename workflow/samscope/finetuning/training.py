@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from samscope.core.hashing import stable_hash
 from samscope.core.masks import Mask, bounding_box, decode_rle, encode_rle, resize_mask
 from samscope.core.messages import track
 from samscope.core.prompts import Prompt
-from samscope.core.seeds import stable_hash
 from samscope.datasets.object_set import ImageRecord
 from samscope.finetuning.muon import Muon, schedule
 from samscope.methods.cached_sam import CachedSam

@@ -14,7 +14,7 @@ from samscope.core.errors import InputError
 from samscope.core.messages import counted, warn
 from samscope.datasets.data_files import DataFiles, checked_reading, files_of
 from samscope.datasets.object_set import ImageRecord
-from samscope.datasets.summary import DatasetSummary
+from samscope.datasets.reading import DatasetSummary
 from samscope.datasets.user_data import Dataset, list_user_data
 from samscope.finetuning.cross_validation import TUNED
 from samscope.finetuning.registry import FINETUNING_METHODS, NO_SAM, UNTUNED, candidates

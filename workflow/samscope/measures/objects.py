@@ -11,8 +11,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from samscope.core.cache import Cache
+from samscope.core.hashing import derive_rng
 from samscope.core.masks import Mask
-from samscope.core.seeds import derive_rng
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
 from samscope.measures.registry import MEASURES, TREE_LIKE_CPR, Measure
 
@@ -104,12 +104,14 @@ def _table(
     return pd.DataFrame(columns=[*OBJECT_KEY, *columns, *reported])
 
 
-def size_as_seen(objects: pd.DataFrame) -> pd.Series:
+def area_at_1024(objects: pd.DataFrame) -> pd.Series:
     """Return each object's area in pixels once its image's longest side is 1024, as SAM sees it."""
     return objects["area"] * (1024 / objects[["height", "width"]].max(axis=1)) ** 2
 
 
-def kinds_of(size: pd.Series, cpr: pd.Series, separability: pd.Series) -> dict[str, pd.Series]:
+def difficulty_kinds(
+    size: pd.Series, cpr: pd.Series, separability: pd.Series
+) -> dict[str, pd.Series]:
     """Mark the objects of each kind, by our own thresholds. An object may be of two kinds."""
     small = size < SMALL_SIZE
     tree_like, faint = (cpr >= TREE_LIKE_CPR) & ~small, (separability < LOW_SEPARABILITY) & ~small

@@ -70,7 +70,7 @@ def _textures(grey: np.ndarray, region: Mask, offset: int) -> list[float]:
     return [graycoprops(symmetric, name).item() for name in _TEXTURES]
 
 
-class PromptDescriber:
+class PromptFeatures:
     """Measures an object once, and then any number of its prompts.
 
     Spreads and margins are in object diameters for inclusion, and image diagonals for exclusion.

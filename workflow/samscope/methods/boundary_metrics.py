@@ -42,7 +42,7 @@ def contour_scores(
     if void is not None:
         predicted = predicted & (ground_truth | ~void)
     crop = box_slices(bounding_box(predicted | ground_truth))
-    reach = in_own_pixels(TOLERANCE, ground_truth.shape)
+    reach = to_image_pixels(TOLERANCE, ground_truth.shape)
     ours, theirs = (_edge(mask[crop], 1) for mask in (predicted, ground_truth))
     wrong = np.count_nonzero(predicted[crop] != ground_truth[crop]) / np.count_nonzero(theirs)
     precision = (distance_to(theirs)[ours] <= reach).mean() if ours.any() else 0
@@ -67,14 +67,14 @@ def tolerant_f(predicted: Mask, ground_truth: Mask, void: Mask | None = None) ->
     if not predicted.any():
         return 0.0
     crop = box_slices(bounding_box(predicted | ground_truth))
-    reach = max(in_own_pixels(TOLERANCE, ground_truth.shape), TOLERANCE)
+    reach = max(to_image_pixels(TOLERANCE, ground_truth.shape), TOLERANCE)
     ours, theirs = predicted[crop], ground_truth[crop]
     precision = (distance_to(theirs)[ours] <= reach).mean()
     recall = (distance_to(ours)[theirs] <= reach).mean()
     return float(2 * precision * recall / (precision + recall)) if recall else 0.0
 
 
-def in_own_pixels(length: float, shape: tuple[int, ...]) -> float:
+def to_image_pixels(length: float, shape: tuple[int, ...]) -> float:
     """Convert a length at SAM's input size to an image's own pixels, and at least one."""
     return max(length * max(shape) / _SAM_SIDE, 1)
 

@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from samscope.core.file_io import read_json
 from samscope.core.images import RGB
-from samscope.core.json_files import read_json
 from samscope.core.masks import Mask
 from samscope.core.prompts import Prompt
 from samscope.datasets.object_set import ImageRecord

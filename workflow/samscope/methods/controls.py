@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from samscope.core.masks import Mask, bounding_box, box_slices
-from samscope.methods.boundary_metrics import distance_to, in_own_pixels
+from samscope.methods.boundary_metrics import distance_to, to_image_pixels
 from samscope.methods.evaluation import Options, Target
 from samscope.methods.registry import Method
 from samscope.methods.scores import Row
@@ -32,7 +32,7 @@ def convex_hull(ground_truth: Mask) -> Mask:
 
 def grown_truth(ground_truth: Mask) -> Mask:
     """Dilate the ground truth by 3 pixels at SAM's input size."""
-    reach = in_own_pixels(_GROWTH, ground_truth.shape)
+    reach = to_image_pixels(_GROWTH, ground_truth.shape)
     crop = box_slices(bounding_box(ground_truth), int(reach))
     mask = np.zeros_like(ground_truth)
     mask[crop] = distance_to(ground_truth[crop]) <= reach

@@ -11,10 +11,10 @@ import pandas as pd
 from numpy.random import Generator
 
 from samscope.core.errors import InputError
+from samscope.core.hashing import derive_rng
 from samscope.core.images import RGB
 from samscope.core.masks import Mask
 from samscope.core.prompts import PROMPT_COLUMNS, Prompt
-from samscope.core.seeds import derive_rng
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
 from samscope.methods.registry import Method
@@ -199,7 +199,7 @@ def _run(method: Method, scene: Scene, options: Options) -> Iterator[tuple[str, 
         yield from zip(names, rows, strict=True)
 
 
-def side_by_side(attempts: Sequence[tuple[Method, Options]]) -> Method:
+def combine_methods(attempts: Sequence[tuple[Method, Options]]) -> Method:
     """Combine several methods or settings into one method, so that their prompts share batches.
 
     Each row has the index of its `attempt`. With a shared memo, no prompt is decoded twice.

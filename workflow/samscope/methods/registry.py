@@ -38,14 +38,14 @@ class Strategy(Method):
 
 def strategy(name: str, sample: Callable[..., Any]) -> Strategy:
     """Make a strategy from a function `sample(image, region, n, rng)` that returns points."""
-    run = Lazy("samscope.methods.point_prompts:place_points", name=name, sample=sample)
+    run = Lazy("samscope.methods.prompts:place_points", name=name, sample=sample)
     return Strategy(name, run, sample=sample)
 
 
 # The strategies are in the order of the Prompting paper's columns.
 _METHODS = [
-    Method("box", Lazy("samscope.methods.box_prompts:box_alone"), places_points=False),
-    Method("box_points", Lazy("samscope.methods.box_prompts:box_and_points")),
+    Method("box", Lazy("samscope.methods.prompts:box_alone"), places_points=False),
+    Method("box_points", Lazy("samscope.methods.prompts:box_and_points")),
     Method(
         FEEDBACK,
         Lazy("samscope.methods.simulated_clicks:click_on_errors"),
@@ -60,7 +60,7 @@ _METHODS = [
     ),
     strategy("random", Lazy("samscope.methods.point_strategies:random_points")),
     Strategy(
-        "saliency", Lazy("samscope.methods.point_prompts:place_salient_points"), needs_saliency=True
+        "saliency", Lazy("samscope.methods.prompts:place_salient_points"), needs_saliency=True
     ),
     strategy("kmedoids", Lazy("samscope.methods.point_strategies:kmedoids")),
     strategy("entropy", Lazy("samscope.methods.point_strategies:entropy")),

@@ -13,8 +13,8 @@ import safetensors
 import safetensors.torch
 import torch
 
-from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
+from samscope.core.file_io import atomic
 from samscope.core.images import RGB
 from samscope.core.messages import track
 from samscope.models.encoder import ENCODER_VERSION, Encoder, Maps

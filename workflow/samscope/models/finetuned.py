@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from samscope.core.atomic import atomic
-from samscope.core.json_files import FORMAT_VERSION
+from samscope.core.file_io import FORMAT_VERSION, atomic
 from samscope.core.lazy import Lazy
 from samscope.core.masks import Shape, bounding_box
 from samscope.core.paths import without_home

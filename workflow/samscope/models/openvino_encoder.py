@@ -16,9 +16,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
-from samscope.core.files import digest_file
+from samscope.core.file_io import atomic
+from samscope.core.hashing import digest_file
 from samscope.core.locks import waiting_lock
 from samscope.core.messages import inform, warn
 from samscope.models.encoder import INPUT_SIDE, Encoder, ImageEncoder, Maps, name_blocks

@@ -11,10 +11,10 @@ import huggingface_hub.errors
 import safetensors
 
 from samscope.core.errors import InputError
-from samscope.core.files import digest_file, walk_files
-from samscope.core.json_files import check_version, read_json, write_json
+from samscope.core.file_io import check_version, read_json, write_json
+from samscope.core.hashing import digest_file
 from samscope.core.messages import on_terminal
-from samscope.core.paths import is_hidden
+from samscope.core.paths import is_hidden, walk_files
 
 # Of what `samscope tune` writes. A release that knows only format 1 says why it can't load it.
 TUNED_FORMAT = 2

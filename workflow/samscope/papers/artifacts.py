@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol, TypeAlias
 
 from samscope.core.lazy import Lazy
 from samscope.core.paths import PROJECT
-from samscope.render.layout import Layout
+from samscope.render.labels import Layout
 
 Config: TypeAlias = Mapping[str, Any]
 # Which files of an intermediate table: those of these `datasets`, `models` and `sources`.

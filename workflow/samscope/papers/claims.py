@@ -12,8 +12,7 @@ from samscope.core.stand_ins import merge_stand_ins
 from samscope.papers.artifacts import published_file
 from samscope.render.labels import label, number
 from samscope.render.tables import Grid, write_grids
-from samscope.stats.cells import VALUE_COLUMNS, read_cells
-from samscope.stats.estimates import Estimate
+from samscope.stats.estimates import VALUE_COLUMNS, Estimate, read_cells
 
 Bounds: TypeAlias = tuple[float, float]
 POSITIVE, NEGATIVE = (0, math.inf), (-math.inf, 0)

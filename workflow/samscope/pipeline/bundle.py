@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
+from samscope.core.file_io import atomic
 from samscope.core.paths import without_home
 
 MANIFEST = "bundle.json"

@@ -59,8 +59,8 @@ def peak_megabytes() -> int:
 
 def handle(error: Exception, step: str) -> str:
     """Do what can be done about it, and give the message for the user."""
-    from samscope.core.atomic import set_aside
     from samscope.core.errors import SET_ASIDE, DamagedFileError, InputError
+    from samscope.core.file_io import set_aside
 
     if isinstance(error, DamagedFileError):
         set_aside(error.path)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from samscope.core.errors import InputError
-from samscope.core.files import fingerprint
+from samscope.core.hashing import fingerprint
 from samscope.core.paths import PROJECT
 from samscope.pipeline.bundle import open_bundle
 from samscope.pipeline.config import check_config

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from samscope.core.errors import InputError
-from samscope.core.files import walk_files
-from samscope.core.paths import IMAGE_SUFFIXES
+from samscope.core.paths import IMAGE_SUFFIXES, walk_files
 from samscope.datasets.registry import READERS
 from samscope.methods.registry import STRATEGIES
 from samscope.models.registry import ENCODER_WORK

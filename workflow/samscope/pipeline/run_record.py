@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from samscope.core.atomic import write_text
+from samscope.core.file_io import write_text
 from samscope.core.paths import PROJECT, without_home
 from samscope.pipeline.calls import STEPS, code_hash
 from samscope.pipeline.plan import Plan

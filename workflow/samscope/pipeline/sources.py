@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from samscope.core.errors import InputError
-from samscope.core.files import fingerprint
+from samscope.core.hashing import fingerprint
 from samscope.core.paths import DOWNLOAD_STAMP, PROJECT
 from samscope.datasets.formats.class_names import class_list
 

@@ -20,7 +20,7 @@ _VOID_COLOUR = (235, 235, 235)
 _KEY = "Each object has a colour and an outline. White is void, which scoring ignores."
 
 
-def paint_objects(photo: RGB, masks: Iterable[Mask], void: Mask | None) -> RGB:
+def overlay_masks(photo: RGB, masks: Iterable[Mask], void: Mask | None) -> RGB:
     """Shrink a photo, and overlay each mask with a colour and an outline."""
     size = fit_longest_side(photo.shape, _SIDE)[::-1]
     canvas = np.array(Image.fromarray(photo).resize(size), float)

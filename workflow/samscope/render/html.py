@@ -21,7 +21,7 @@ _MARGIN_SHARE, _LEAST_MARGIN = 0.15, 12
 _LEAST_COVER = 0.25
 
 
-def fill_page(template: Path, **values: Any) -> str:
+def render_template(template: Path, **values: Any) -> str:
     """Render a Jinja template, which may include the files beside it and the shared `page.css`."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]),
@@ -51,7 +51,7 @@ class CloseUp:
 
     def photo(self, image: RGB) -> str:
         """Return the cropped photo as a JPEG data URL."""
-        return jpeg_address(self.pixels(image))
+        return jpeg_data_url(self.pixels(image))
 
     def mask(self, whole: Mask) -> Mask:
         part = whole[self._crop].astype(np.float32)
@@ -67,10 +67,10 @@ class CloseUp:
         return list(((points + 0.5 - corner) * self._scale).round(1).tolist())
 
 
-def jpeg_address(pixels: RGB) -> str:
+def jpeg_data_url(pixels: RGB) -> str:
     Image.fromarray(pixels).save(buffer := io.BytesIO(), "jpeg", quality=80)
-    return data_address(buffer, "jpeg")
+    return data_url(buffer, "jpeg")
 
 
-def data_address(buffer: io.BytesIO, kind: str) -> str:
+def data_url(buffer: io.BytesIO, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,8 +1,12 @@
-"""How keys and their values are printed. Anything not listed is printed as it is."""
+"""How results are labelled: a table's caption and layout, the headings for keys, and numbers."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from samscope.stats.estimates import Estimate
+if TYPE_CHECKING:  # The Snakefile imports this module, and has no NumPy.
+    from samscope.stats.estimates import Estimate
 
 _LABELS = {
     "all": "All",
@@ -138,6 +142,27 @@ _LABELS = {
 }
 
 
+@dataclass(frozen=True)
+class Panel:
+    """A grid that shows some of a table's statistics, in the table's layout or in its own."""
+
+    title: str
+    statistics: Sequence[str]
+    rows: Sequence[str] = ()
+    columns: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A table's caption, and the key columns whose values make its `rows` and `columns`."""
+
+    caption: str
+    rows: Sequence[str]
+    columns: Sequence[str]
+    panels: Sequence[Panel] = ()
+    decimals: int = 2
+
+
 def label(key: str) -> str:
     """Return the heading for a key of a table. A key that isn't listed is printed as it is."""
     return _LABELS.get(key, key.replace("ishape_", "iShape "))
@@ -148,7 +173,7 @@ def number(value: float, style: str = "z.2f") -> str:
     return "n/a" if math.isnan(value) else format(value, style).replace("-", "−")
 
 
-def with_interval(estimate: Estimate, style: str = "z.2f") -> str:
+def with_interval(estimate: "Estimate", style: str = "z.2f") -> str:
     """Format an estimate for a sentence, with its 95% interval if it has one."""
     low, high = number(estimate.ci_low, style), number(estimate.ci_high, style)
     interval = "" if math.isnan(estimate.ci_low) else f" (95% interval {low} to {high})"

@@ -10,11 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from samscope.core.atomic import write_text
+from samscope.core.file_io import write_text
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import write_csv
-from samscope.render.labels import label, number
-from samscope.render.layout import Layout, Panel
+from samscope.render.labels import Layout, Panel, label, number
 
 _SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _LATEX_ESCAPES = str.maketrans(

@@ -10,17 +10,16 @@ import pandas as pd
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from samscope.core.atomic import atomic, write_text
-from samscope.core.files import digest_file
+from samscope.core.file_io import atomic, write_text
+from samscope.core.hashing import digest_file, stable_hash
 from samscope.core.masks import decode_rle
 from samscope.core.messages import warn
 from samscope.core.paths import WORK_FOLDER
-from samscope.core.seeds import stable_hash
 from samscope.datasets.image_files import read_photo
 from samscope.datasets.unlabelled import UnlabelledImage
 from samscope.methods.scores import Row
-from samscope.render.contact_sheet import paint_objects
-from samscope.render.html import CloseUp, fill_page, jpeg_address
+from samscope.render.contact_sheet import overlay_masks
+from samscope.render.html import CloseUp, jpeg_data_url, render_template
 from samscope.segmenting.inference import MaskPredictor
 
 REVIEW_COLUMNS = ["image", "object", "predicted_iou", "risk", "category", "area"]
@@ -107,7 +106,7 @@ def write_review_page(
         pixels, (_, *objects) = read_photo(image.photo, predictor.bands), predictor.rows(image)
         for index, number in rows["object"].items():
             cards[index] = _pictures(pixels, image, number, objects[number - 1]["mask"])
-    page = fill_page(
+    page = render_template(
         Path(__file__).with_name("review.html.jinja"),
         cards=[row | cards[index] for index, row in shown.to_dict("index").items()],
         total=len(review),
@@ -125,5 +124,5 @@ def _pictures(pixels: np.ndarray, image: UnlabelledImage, number: int, runs: str
         region[y0 : y1 + 1, x0 : x1 + 1] = True
     close_up = CloseUp(mask | region, longest=380)
     photo = close_up.pixels(pixels)
-    painted = paint_objects(photo, [close_up.mask(mask)], None)
-    return {"photo": jpeg_address(photo), "painted": jpeg_address(painted)}
+    painted = overlay_masks(photo, [close_up.mask(mask)], None)
+    return {"photo": jpeg_data_url(photo), "painted": jpeg_data_url(painted)}

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from samscope.core.errors import InputError, UnusableFileError
-from samscope.core.files import digest_file
+from samscope.core.hashing import digest_file
 from samscope.core.images import RGB
 from samscope.core.masks import encode_rle
 from samscope.core.prompts import Prompt

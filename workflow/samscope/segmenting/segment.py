@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from samscope.core.errors import InputError, UnusableFileError
-from samscope.core.json_files import read_json, write_json
+from samscope.core.file_io import read_json, write_json
 from samscope.core.messages import counted, track
 from samscope.core.paths import SEGMENT_RECORD
 from samscope.core.table_files import write_csv
 from samscope.datasets.data_files import checked_reading
-from samscope.datasets.summary import by_reason
+from samscope.datasets.reading import by_reason
 from samscope.datasets.unlabelled import Batch, UnlabelledImage, list_unlabelled
 from samscope.methods.scores import CHOICES
 from samscope.segmenting.exports import (

@@ -61,7 +61,7 @@ def partial_spearman(x: Values, y: Values, control: Values) -> float:
     return float((pearson(x, y) - with_x * with_y) / math.sqrt(unexplained))
 
 
-def spearman_beyond(x: Values, y: Values, control: Values) -> float:
+def nonlinear_partial_spearman(x: Values, y: Values, control: Values) -> float:
     """Correlate ranks as `partial_spearman` does, but let the control act through a smooth curve.
 
     Where it all but fixes x, as size does a disc's CPR, what is left is rounding: that gives 0.

@@ -14,9 +14,8 @@ from urllib.parse import unquote
 from pycocotools import mask as coco_mask
 
 from samscope.core.errors import InputError, UnusableFileError, setting
-from samscope.core.files import walk_files
 from samscope.core.masks import Mask, Shape, decode_rle, encode_rle, fill_polygons
-from samscope.core.paths import is_image_file, normalise_name, printable
+from samscope.core.paths import is_image_file, normalise_name, printable, walk_files
 from samscope.datasets.entries import (
     MAX_OBJECTS,
     Annotation,

@@ -15,7 +15,7 @@ from samscope.measures.registry import (
 )
 from samscope.papers.artifacts import Artifact, Chart, Gallery, Plot, Table
 from samscope.papers.limits.inputs import FineTuned, Rescored, Roles
-from samscope.render.layout import Layout, Panel
+from samscope.render.labels import Layout, Panel
 
 
 def _here(address: str, **arguments: Any) -> Lazy:

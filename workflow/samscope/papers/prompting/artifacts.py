@@ -6,7 +6,7 @@ from typing import Any
 from samscope.core.lazy import Lazy
 from samscope.papers.artifacts import Artifact, Gallery, Plot, Table
 from samscope.papers.prompting.inputs import ExtraDataset, Inputs
-from samscope.render.layout import Layout, Panel
+from samscope.render.labels import Layout, Panel
 
 
 def _here(address: str, **arguments: Any) -> Lazy:

@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 from samscope.core.errors import InputError
-from samscope.core.seeds import stable_hash
+from samscope.core.hashing import stable_hash
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import read_shards
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord, read_object_set

@@ -10,8 +10,7 @@ from samscope.papers.claims import write_scorecard
 from samscope.papers.registry import ARTIFACTS
 from samscope.render.figures import save_figure
 from samscope.render.tables import write_result_table
-from samscope.stats.cells import read_cells, to_table
-from samscope.stats.estimates import Bootstrap
+from samscope.stats.estimates import Bootstrap, read_cells, to_table
 
 
 def build_table(

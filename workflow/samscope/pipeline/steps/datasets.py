@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from samscope.core.files import fingerprint
-from samscope.core.json_files import read_json, write_json
+from samscope.core.file_io import read_json, write_json
+from samscope.core.hashing import fingerprint
 from samscope.core.locks import waiting_lock
 from samscope.core.messages import on_terminal
 from samscope.core.table_files import write_csv
 from samscope.datasets.demo_scenes import generate_demo_set
 from samscope.datasets.download import download_archives
-from samscope.datasets.importing import import_shard
 from samscope.datasets.object_set import Shard, read_skipped, write_object_set
+from samscope.datasets.reading import import_shard
 
 
 def fetch_source(

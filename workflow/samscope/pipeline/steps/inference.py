@@ -5,13 +5,13 @@ from pathlib import Path
 
 import torch
 
-from samscope.core.json_files import write_json
+from samscope.core.file_io import write_json
 from samscope.core.messages import track
 from samscope.core.table_files import write_table
 from samscope.datasets.object_set import read_object_set
-from samscope.methods.box_prompts import box_and_points
 from samscope.methods.cached_sam import CachedSam
 from samscope.methods.evaluation import Counts, Options, evaluate
+from samscope.methods.prompts import box_and_points
 from samscope.methods.registry import Method
 from samscope.models.devices import resolve_device, resolve_precision
 from samscope.models.embedding_cache import EmbeddingCache

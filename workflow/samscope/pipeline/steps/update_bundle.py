@@ -6,9 +6,8 @@ import zipfile
 from pathlib import Path, PurePath
 from typing import Any
 
-from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
-from samscope.core.json_files import read_json
+from samscope.core.file_io import atomic, read_json
 from samscope.core.prompts import PROMPT_COLUMNS
 from samscope.core.table_files import read_table, write_table
 from samscope.pipeline.bundle import BUNDLE_FORMAT, MANIFEST, read_manifest

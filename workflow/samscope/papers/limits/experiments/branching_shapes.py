@@ -13,9 +13,9 @@ import numpy as np
 from numpy.random import Generator
 
 from samscope.core.errors import InputError
+from samscope.core.hashing import derive_rng
 from samscope.core.masks import Mask
 from samscope.core.messages import track
-from samscope.core.seeds import derive_rng
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import (
     ImageRecord,

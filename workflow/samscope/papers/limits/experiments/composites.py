@@ -16,10 +16,10 @@ from scipy import ndimage
 from skimage import morphology
 
 from samscope.core.errors import InputError
+from samscope.core.hashing import derive_rng, stable_hash
 from samscope.core.images import RGB
 from samscope.core.masks import Mask, bounding_box, label_components, resize_mask
 from samscope.core.messages import track
-from samscope.core.seeds import derive_rng, stable_hash
 from samscope.core.stand_ins import departure, merge_stand_ins
 from samscope.datasets.object_set import (
     ImageRecord,

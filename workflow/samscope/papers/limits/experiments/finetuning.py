@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from samscope.core.cache import Cache
-from samscope.core.seeds import stable_hash
+from samscope.core.hashing import stable_hash
 from samscope.core.table_files import write_table
 from samscope.datasets.object_set import OBJECT_KEY, read_object_set
 from samscope.finetuning.cross_validation import TUNED

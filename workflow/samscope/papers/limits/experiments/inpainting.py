@@ -11,10 +11,10 @@ from skimage.morphology import disk
 from skimage.restoration import inpaint_biharmonic
 
 from samscope.core.cache import Arrays, Cache
+from samscope.core.hashing import derive_rng
 from samscope.core.images import RGB
 from samscope.core.masks import Mask
 from samscope.core.messages import track
-from samscope.core.seeds import derive_rng
 from samscope.datasets.object_set import ImageRecord, read_object_set, write_object_set
 from samscope.papers.limits.experiments.composites import PAPER_SIDE
 

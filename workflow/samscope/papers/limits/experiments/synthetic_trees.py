@@ -10,6 +10,7 @@ import pandas as pd
 from PIL import Image
 
 from samscope.core.errors import InputError
+from samscope.core.hashing import derive_rng
 from samscope.core.images import RGB
 from samscope.core.masks import (
     Mask,
@@ -20,7 +21,6 @@ from samscope.core.masks import (
     resize_mask,
 )
 from samscope.core.messages import track
-from samscope.core.seeds import derive_rng
 from samscope.core.stand_ins import departure, merge_stand_ins
 from samscope.core.table_files import read_table, write_table
 from samscope.datasets.object_set import (

@@ -9,8 +9,7 @@ from samscope.papers.limits.experiments.branching_shapes import LENGTHS, WIDTHS
 from samscope.papers.limits.results import Results
 from samscope.render.figures import COLOURS, MARKERS, Drawing, new_figure
 from samscope.render.labels import label
-from samscope.stats.cells import Cell, cell, to_table
-from samscope.stats.estimates import Bootstrap
+from samscope.stats.estimates import Bootstrap, Cell, cell, to_table
 
 _SHAPES = ("bar", "winding", "tree")
 _STATISTICS = {"miou": "iou", "contour_f": "contour_f"}

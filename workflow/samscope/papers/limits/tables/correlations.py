@@ -17,7 +17,6 @@ from samscope.papers.limits.experiments.controls import SCORES
 from samscope.papers.limits.results import Results
 from samscope.render.figures import Drawing, scatter_grid
 from samscope.render.labels import label
-from samscope.stats.cells import Cell, cell
 from samscope.stats.correlation import (
     RANK_STATISTICS,
     Ranker,
@@ -29,7 +28,7 @@ from samscope.stats.correlation import (
     pearson,
     spearman,
 )
-from samscope.stats.estimates import Bootstrap, Estimate, Rows
+from samscope.stats.estimates import Bootstrap, Cell, Estimate, Rows, cell
 
 SEPARABILITY_MEANS = {
     "separability": SEPARABILITY.column,

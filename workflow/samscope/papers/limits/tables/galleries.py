@@ -13,8 +13,15 @@ from samscope.datasets.object_set import ImageRecord, read_variants
 from samscope.measures.registry import CPR, DOGD, SEPARABILITY
 from samscope.papers.limits.experiments.composites import COMPOSITES, alphas, variant_name
 from samscope.papers.limits.results import Results
-from samscope.render.figures import Drawing
-from samscope.render.galleries import ERROR_KEY, Tile, error_tile, gallery, mask_tile, photo_tile
+from samscope.render.figures import (
+    ERROR_KEY,
+    Drawing,
+    Tile,
+    error_tile,
+    gallery,
+    mask_tile,
+    photo_tile,
+)
 from samscope.render.labels import label
 
 # One object's images, by variant: its stages, and each composite at each intensity.

@@ -9,11 +9,10 @@ import pandas as pd
 from samscope.core.errors import InputError
 from samscope.core.table_files import read_shards
 from samscope.datasets.object_set import OBJECT_KEY
-from samscope.measures.objects import kinds_of, size_as_seen
+from samscope.measures.objects import area_at_1024, difficulty_kinds
 from samscope.measures.registry import CPR, FAILURE_IOU, SEPARABILITY
 from samscope.papers.limits.results import Results
-from samscope.stats.cells import Cell, cell
-from samscope.stats.estimates import Bootstrap
+from samscope.stats.estimates import Bootstrap, Cell, cell
 
 
 def by_kind(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
@@ -25,7 +24,7 @@ def by_kind(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     if results.textures:
         textures = read_shards(results.textures, OBJECT_KEY)[[*OBJECT_KEY, SEPARABILITY.column]]
         scores = scores.drop(columns=SEPARABILITY.column).merge(textures, how="left")
-    kinds = kinds_of(size_as_seen(scores), scores[CPR.column], scores[SEPARABILITY.column])
+    kinds = difficulty_kinds(area_at_1024(scores), scores[CPR.column], scores[SEPARABILITY.column])
     parts = [("all_real", kind, among, results.datasets) for kind, among in kinds.items()]
     parts += [(name, "all", scores["dataset"] == name, [name]) for name in results.datasets]
     for dataset, kind, among, members in parts:

@@ -9,8 +9,7 @@ from samscope.papers.limits.results import Results
 from samscope.papers.limits.tables.correlations import SEPARABILITY_MEANS
 from samscope.render.figures import MARKERS, Drawing, new_figure
 from samscope.render.labels import label
-from samscope.stats.cells import Cell, cell, to_table
-from samscope.stats.estimates import Bootstrap
+from samscope.stats.estimates import Bootstrap, Cell, cell, to_table
 
 _OF_IMAGES = {
     **SEPARABILITY_MEANS,

@@ -9,8 +9,7 @@ import pandas as pd
 from samscope.measures.registry import CPR, FAILURE_IOU, TREE_LIKE_CPR
 from samscope.methods.scores import SELECTIONS
 from samscope.papers.limits.results import Results
-from samscope.stats.cells import Cell, cell
-from samscope.stats.estimates import Bootstrap, Estimate, Rows, mean_of_enough
+from samscope.stats.estimates import Bootstrap, Cell, Estimate, Rows, cell, mean_of_enough
 
 
 def iou_by_source(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from samscope.core.errors import InputError
-from samscope.core.json_files import read_json
+from samscope.core.file_io import read_json
 from samscope.core.messages import track
 from samscope.core.paths import without_home
 from samscope.core.table_files import write_csv, write_table

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from samscope.core.json_files import read_json
+from samscope.core.file_io import read_json
 from samscope.core.masks import Mask
 from samscope.core.messages import track, warn
 from samscope.core.prompts import PROMPT_COLUMNS, Points, Prompt
@@ -20,7 +20,7 @@ from samscope.datasets.public_datasets import ONCE, read_clicks
 from samscope.measures.prompting_features import diameter
 from samscope.methods.boundary_metrics import distance_to
 from samscope.methods.cached_sam import CachedSam
-from samscope.methods.evaluation import Counts, Options, Target, evaluate, replay, side_by_side
+from samscope.methods.evaluation import Counts, Options, Target, combine_methods, evaluate, replay
 from samscope.methods.registry import CLICKS, FEEDBACK, METHODS, STRATEGIES, Method
 from samscope.methods.scores import Row
 from samscope.models.saliency import SaliencyNetwork
@@ -129,7 +129,7 @@ def crowd_and_strategies(
     for annotator, points in by_worker.items():
         theirs = Method(HUMAN, partial(_given, Prompt(points, np.ones(len(points), int))))
         counted = replace(options, counts=Counts(len(points), 0))
-        attempts = side_by_side([(method, counted) for method in (theirs, *STRATEGIES.values())])
+        attempts = combine_methods([(method, counted) for method in (theirs, *STRATEGIES.values())])
         for row in attempts.run(target, counted):
             placed = np.column_stack([row["xs"], row["ys"]]).astype(int)
             yield row | where(placed) | {"annotator": annotator, "clicks_apart": apart}

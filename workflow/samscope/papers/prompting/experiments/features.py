@@ -10,7 +10,7 @@ from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import read_shards, write_table
 from samscope.datasets.object_set import read_object_set
 from samscope.datasets.pointprompt import SEISMIC, read_object_counts
-from samscope.measures.prompting_features import PromptDescriber, data_features
+from samscope.measures.prompting_features import PromptFeatures, data_features
 from samscope.methods.controls import convex_hull
 from samscope.methods.scores import count_pixels, iou_of, select
 from samscope.papers.prompting.inputs import GUESSED_COUNTS, PAPER_STRATEGIES
@@ -41,7 +41,7 @@ def compute_prompt_features(
     for (image, name), prompts in track(rows.groupby(["image", "object"]), "features"):
         record = records[image]
         mask = record.mask(name)
-        describe = PromptDescriber(mask)
+        describe = PromptFeatures(mask)
         features = [describe(Prompt.from_row(row)) for row in prompts.itertuples()]
         guess = "" if image in counts else GUESSED_COUNTS
         hull = count_pixels(convex_hull(mask)[None], mask, record.void())[:, 0]

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
+from samscope.core.file_io import atomic
+from samscope.core.hashing import stable_hash
 from samscope.core.masks import Mask, resize_mask
 from samscope.core.messages import track
 from samscope.core.prompts import PROMPT_COLUMNS, Prompt
-from samscope.core.seeds import stable_hash
 from samscope.core.stand_ins import departure, merge_stand_ins
 from samscope.core.table_files import read_shards, write_csv, write_table
 from samscope.datasets.object_set import ImageRecord

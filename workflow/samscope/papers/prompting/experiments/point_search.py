@@ -15,7 +15,7 @@ from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import read_table, write_table
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
 from samscope.methods.cached_sam import CachedSam
-from samscope.methods.evaluation import Counts, Options, Quirks, evaluate, replay, side_by_side
+from samscope.methods.evaluation import Counts, Options, Quirks, combine_methods, evaluate, replay
 from samscope.methods.point_strategies import find_corners
 from samscope.methods.registry import METHODS, SEEDED, STRATEGIES
 from samscope.methods.scores import Row
@@ -56,7 +56,7 @@ def search_points(
 
     def mean_ious(attempts: Sequence[Attempt]) -> dict[Attempt, float]:
         if new := [each for each in dict.fromkeys(attempts) if each not in scores]:
-            method = side_by_side(
+            method = combine_methods(
                 [(STRATEGIES[name], replace(options, counts=counts)) for name, counts in new]
             )
             rows = evaluate(
@@ -183,7 +183,7 @@ def measure_quirks(
             for order, each in enumerate(conditions)
             if each[2].seismic_twice == is_twice
         ]:
-            method = side_by_side(
+            method = combine_methods(
                 [
                     (METHODS[strategy], replace(options, quirks=quirks))
                     for _, strategy, _, quirks in chosen

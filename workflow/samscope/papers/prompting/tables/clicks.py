@@ -12,8 +12,7 @@ from samscope.methods.scores import SELECTIONS, select
 from samscope.methods.simulated_clicks import MOST_CLICKS
 from samscope.papers.prompting.inputs import GOALS, HUMAN, SCORED_AFTER
 from samscope.papers.prompting.trials import Results
-from samscope.stats.cells import Cell, cell
-from samscope.stats.estimates import Bootstrap
+from samscope.stats.estimates import Bootstrap, Cell, cell
 
 _OBJECT = [*OBJECT_KEY, "group"]
 # For ViT-B on all 345 frames, from Liu, Cho, Bansal and Niethammer (SegNext, CVPR 2024).

@@ -21,8 +21,7 @@ from samscope.papers.prompting.tables.ious import (
     unmixed,
 )
 from samscope.papers.prompting.trials import Results
-from samscope.stats.cells import Cell, cell
-from samscope.stats.estimates import Bootstrap, Estimate
+from samscope.stats.estimates import Bootstrap, Cell, Estimate, cell
 
 _COUNTS = ("start_inclusion", "start_exclusion", "best_inclusion", "best_exclusion")
 _MEANS = ("start_miou", "best_miou", "wrong_side_share", "filled_share")

@@ -9,12 +9,19 @@ import pandas as pd
 from samscope.core.masks import Mask, decode_rle
 from samscope.core.prompts import Prompt
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
-from samscope.measures.prompting_features import PromptDescriber
+from samscope.measures.prompting_features import PromptFeatures
 from samscope.methods.scores import select
 from samscope.papers.prompting.inputs import HUMAN, PAPER_STRATEGIES
 from samscope.papers.prompting.trials import Results
-from samscope.render.figures import Drawing
-from samscope.render.galleries import ERROR_KEY, Tile, error_tile, gallery, photo_tile, with_points
+from samscope.render.figures import (
+    ERROR_KEY,
+    Drawing,
+    Tile,
+    error_tile,
+    gallery,
+    photo_tile,
+    with_points,
+)
 from samscope.render.labels import label
 
 _POINT_KEY = "Green dots include, and red crosses exclude."
@@ -45,7 +52,7 @@ def draw_contrasting_prompts(results: Results) -> Drawing:
     # Points on the wrong side, as saliency's may be, would be the farthest-flung of all.
     is_right = [_on_their_sides(Prompt.from_row(row), ground_truth) for row in rows.itertuples()]
     rows = rows[is_right] if sum(is_right) > 1 else rows
-    trials, describe = rows.to_dict("records"), PromptDescriber(ground_truth)
+    trials, describe = rows.to_dict("records"), PromptFeatures(ground_truth)
     features = pd.DataFrame([describe(Prompt.from_row(row)) for row in rows.itertuples()])
     reach = features[["inclusion_spread", "exclusion_margin"]]
     order = reach.rank().mean(axis=1, skipna=False).dropna().sort_values(kind="stable").index

@@ -14,8 +14,15 @@ from samscope.datasets.object_set import OBJECT_KEY
 from samscope.methods.scores import select
 from samscope.papers.prompting.inputs import PAPER_STRATEGIES
 from samscope.papers.prompting.trials import TRIAL_KEY, Results
-from samscope.stats.cells import Cell, cell
-from samscope.stats.estimates import Bootstrap, Estimate, Rows, mean_of_enough, restricted_to
+from samscope.stats.estimates import (
+    Bootstrap,
+    Cell,
+    Estimate,
+    Rows,
+    cell,
+    mean_of_enough,
+    restricted_to,
+)
 
 # Stands for each data set's own clicks: human where it has logs, and else simulated.
 CLICKS = "clicks"

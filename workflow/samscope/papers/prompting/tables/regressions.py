@@ -14,8 +14,8 @@ from sklearn.linear_model import LinearRegression, RidgeCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
+from samscope.core.hashing import stable_hash
 from samscope.core.messages import track
-from samscope.core.seeds import stable_hash
 from samscope.core.stand_ins import merge_stand_ins, without_stand_in
 from samscope.core.table_files import read_table
 from samscope.measures.prompting_features import DATA_FEATURES, OF_COUNTS, PROMPT_FEATURES
@@ -23,9 +23,8 @@ from samscope.papers.prompting.inputs import GUESSED_COUNTS
 from samscope.papers.prompting.trials import Results
 from samscope.render.figures import Drawing, new_figure
 from samscope.render.labels import label
-from samscope.stats.cells import Cell, cell, to_table
 from samscope.stats.correlation import pearson
-from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows
+from samscope.stats.estimates import MIN_N, Bootstrap, Cell, Estimate, Rows, cell, to_table
 
 FEATURES = (*DATA_FEATURES, *PROMPT_FEATURES)
 FEATURE_SETS = {"data": DATA_FEATURES, "prompt": PROMPT_FEATURES, "both": FEATURES}

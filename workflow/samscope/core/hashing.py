@@ -1,29 +1,27 @@
-"""Walking raw folders, and noticing when they change."""
+"""Stable hashes: of names, for seeds that no order of work changes, and of files, to see edits."""
 
 import hashlib
-import os
-from collections.abc import Iterator
+import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from samscope.core.paths import (
-    AUDIT_OUTPUTS,
-    CONTACT_SHEET,
-    WORK_FOLDER,
-    is_hidden,
-)
+from samscope.core.paths import is_hidden, walk_files
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
 
 
-def walk_files(folder: Path) -> Iterator[Path]:
-    """Yield each file below a folder but our own outputs, following links that don't loop."""
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        here = Path(parent).resolve()
-        ours = (WORK_FOLDER, *AUDIT_OUTPUTS) if WORK_FOLDER in folders else ()
-        folders[:] = [
-            name
-            for name in folders
-            if name not in ours and not here.is_relative_to((here / name).resolve())
-        ]
-        yield from (Path(parent, name) for name in names if name not in (*ours, CONTACT_SHEET))
+def stable_hash(*parts: str | int) -> int:
+    """Hash values to a 64-bit number that is the same in every process."""
+    digest = hashlib.sha256(json.dumps(parts).encode()).digest()
+    return int.from_bytes(digest[:8])
+
+
+def derive_rng(seed: int, dataset: str, image: str, object_name: str, purpose: str) -> "Generator":
+    """Return a random generator for one purpose on one object, whatever else the run draws."""
+    from numpy.random import default_rng  # The Snakefile imports this module, and has no NumPy.
+
+    return default_rng(stable_hash(seed, dataset, image, object_name, purpose))
 
 
 def fingerprint(*files_or_folders: Path) -> str:

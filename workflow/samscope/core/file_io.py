@@ -1,11 +1,17 @@
-"""Files and folders that appear whole or not at all."""
+"""Writing files and folders so that they appear whole or not at all, and versioned JSON records."""
 
 import glob
+import json
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+from samscope.core.errors import DamagedFileError, InputError
+
+FORMAT_VERSION = 1
 
 
 @contextmanager
@@ -44,3 +50,23 @@ def set_aside(path: Path) -> None:
         shutil.rmtree(hidden)
     with suppress(FileNotFoundError):  # Another job may have found it first.
         path.replace(hidden)
+
+
+def write_json(path: Path, record: dict[str, Any]) -> None:
+    write_text(path, json.dumps({"format": FORMAT_VERSION, **record}, indent=2) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read a record that `write_json` wrote, and refuse one of a later format."""
+    try:
+        record = dict(json.loads(path.read_bytes()))
+        version = int(record.pop("format"))
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise DamagedFileError(path, error) from error
+    check_version(path, version)
+    return record
+
+
+def check_version(path: Path, version: int, newest: int = FORMAT_VERSION) -> None:
+    if version > newest:
+        raise InputError(f"{path} has format {version}, from a later samscope. Upgrade to read it.")
