@@ -6,11 +6,12 @@ from typing import Self
 import cv2
 import numpy as np
 import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
 from samscope.core.images import RGB
 from samscope.core.masks import Shape, fit_longest_side
 from samscope.models.encoder import INPUT_SIDE, fitted_shape
-from torch import Tensor, nn
-from torch.nn import functional
 
 _WIDTHS = (8, 16, 32, 48)
 # Of the coarsest level, where SAM's features join.
