@@ -95,6 +95,14 @@ def test_two_jobs_repair_a_model_once_and_clear_a_killed_jobs_draft(
     assert not draft.exists()
 
 
+def test_a_model_that_openvino_gets_wrong_is_refused(weights, own_copy, monkeypatch):
+    monkeypatch.setattr(OpenVinoEncoder, "_encode", lambda *_: {"embedding": torch.zeros(1)})
+    load_encoder(weights, CPU, "fp32")  # It has passed on this CPU, so it isn't checked again.
+    monkeypatch.setattr(openvino_encoder, "cpu_name", lambda: "another CPU")
+    with pytest.raises(InputError, match="fp32 embedding from .* is 100.0% off torch's"):
+        load_encoder(weights, CPU, "fp32")
+
+
 def test_a_cache_that_cannot_be_written_is_explained(weights, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path / "file"))

@@ -5,16 +5,21 @@ are chosen when it is loaded, so one conversion serves them all.
 """
 
 import os
+import re
 import shutil
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import skimage.data
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from samscope.core.errors import InputError
 from samscope.core.file_io import atomic
@@ -26,8 +31,10 @@ from samscope.models.weights import Weights
 
 CACHE_VARIABLE = "SAMSCOPE_CACHE"
 # Part of a converted model's key. Raise it whenever an `ImageEncoder` computes in another way.
-_GRAPH_VERSION = 1
-_GRAPH, _CHECKSUMS = "encoder.xml", "checksums.txt"
+_GRAPH_VERSION = 2
+_GRAPH, _EXPECTED, _CHECKSUMS = "encoder.xml", "expected.npy", "checksums.txt"
+# Relative errors. Rounding to bf16 gives 0.01 to 0.03, and a faulty kernel has given 0.15.
+_TOLERANCES = {"fp32": 0.001, "bf16": 0.07}
 
 
 class OpenVinoEncoder(Encoder):
@@ -49,6 +56,27 @@ class OpenVinoEncoder(Encoder):
         outputs = [graph.output(name) for name in self._names]
         selected = import_openvino().Model(outputs, graph.get_parameters())
         self._compiled = compile_graph(selected, precision)
+        self._check_once(weights, precision)
+
+    def _check_once(self, weights: Weights, precision: str) -> None:
+        """Compare one embedding with torch's, the first time that this kind of CPU runs the model.
+
+        OpenVINO generates kernels for each CPU and precision, and a faulty one raises no error.
+        """
+        folder = converted_folder(weights)
+        passed = folder / re.sub(r"\W+", "-", f"passed {precision} {cpu_name()}")
+        if passed.exists():
+            return
+        expected = np.load(folder / _EXPECTED)
+        embedding = self._encode(_example_pixels())["embedding"].numpy()
+        error = np.linalg.norm(embedding - expected) / np.linalg.norm(expected)
+        if not error < _TOLERANCES[precision]:
+            raise InputError(
+                f"On this CPU, OpenVINO's {precision} embedding from {weights.name} is {error:.1%} "
+                "off torch's. Try another precision, or another version of OpenVINO."
+            )
+        with suppress(OSError):  # Then the next run checks again.
+            passed.touch()
 
     def _encode(self, pixels: Tensor) -> Maps:
         outputs = self._compiled(pixels.numpy()).to_tuple()
@@ -62,9 +90,20 @@ def import_openvino() -> Any:
     return import_module("openvino")
 
 
+def cpu_name() -> str:
+    """Return the CPU's name, as its maker gives it."""
+    return str(import_openvino().Core().get_property("CPU", "FULL_DEVICE_NAME")).strip()
+
+
+def _example_pixels() -> Tensor:
+    """Return a photo as a (1, 3, 1024, 1024) input, with roughly the usual normalisation."""
+    photo = torch.tensor(skimage.data.astronaut()).permute(2, 0, 1)[None]
+    return functional.interpolate(photo / 64 - 2, INPUT_SIDE, mode="bilinear").contiguous()
+
+
 def convert_to_graph(network: nn.Module) -> Any:
     """Convert a network that takes one normalised image to an OpenVINO model."""
-    pixels = torch.zeros(1, 3, INPUT_SIDE, INPUT_SIDE)
+    pixels = _example_pixels()
     # The tracer warns that the graph fits only this size of image, as SAM does.
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         traced = torch.jit.trace(network.eval(), pixels, check_trace=False)
@@ -121,10 +160,11 @@ class _AllOutputs(nn.Module):
         super().__init__()
         self.network = network
         self.names: list[str] = []
+        self.embedding = torch.empty(0)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         maps = self.network.encode(pixels, range(len(self.network.blocks)))
-        self.names = list(maps)
+        self.names, self.embedding = list(maps), maps["embedding"]
         return tuple(maps.values())
 
 
@@ -135,6 +175,7 @@ def _save_graph(network: ImageEncoder, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     with atomic(folder) as draft:
         draft.mkdir()
+        np.save(draft / _EXPECTED, traced.embedding.numpy())
         try:
             import_openvino().save_model(graph, draft / _GRAPH, compress_to_fp16=False)
         except RuntimeError as error:  # That is how OpenVINO reports a full disk.
@@ -150,5 +191,5 @@ def _is_intact(folder: Path) -> bool:
 
 
 def _checksums(folder: Path) -> bytes:
-    files = folder / _GRAPH, (folder / _GRAPH).with_suffix(".bin")
+    files = folder / _GRAPH, (folder / _GRAPH).with_suffix(".bin"), folder / _EXPECTED
     return "".join(f"{digest_file(file)}  {file.name}\n" for file in files).encode()

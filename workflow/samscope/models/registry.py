@@ -47,7 +47,6 @@ FAMILIES = {
             "sam2_large": "facebook/sam2.1-hiera-large",
         },
         stretches=True,
-        converts_to_openvino=False,
     ),
     "sam_hq": Family(
         load=Lazy("samscope.models.pretrained:load_pretrained", builder="SamHQModel"),
