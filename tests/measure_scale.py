@@ -22,7 +22,7 @@ from samscope.methods.registry import STRATEGIES
 from samscope.methods.scores import OUTPUT_COLUMNS
 from samscope.papers.artifacts import published_file
 from samscope.papers.prompting.tables.regressions import FEATURES
-from samscope.pipeline.sources import manifest
+from samscope.pipeline.plan import manifest
 from support.pointprompt import SUBSETS, key
 from support.workflow import shipped_config, snakemake
 
@@ -89,7 +89,7 @@ def measure_analysis(folder):
 
     def measure(step, target, *flags):
         settings = {"references": dict.fromkeys(datasets, "human")}
-        call = {"address": f"samscope.pipeline.steps.reporting:{step}", "code": ""}
+        call = {"address": f"samscope.pipeline.steps.artifacts:{step}", "code": ""}
         call["settings"] = {"target": target, "settings": settings, "bootstrap": {}}
         launch = [sys.executable, "-P", PACKAGE / "pipeline/launch.py", "--log", "log"]
         subprocess.run([*launch, "--call", json.dumps(call), *flags], cwd=folder, check=True)

@@ -13,7 +13,7 @@ import yaml
 
 from samscope.core.errors import InputError
 from samscope.datasets.download import download_archives
-from samscope.pipeline.sources import Source, manifest
+from samscope.pipeline.plan import Source, manifest
 from support.workflow import copy_checkout, planned_rules, snakemake
 
 

@@ -12,7 +12,7 @@ from samscope.methods.cached_sam import count_on_device, count_on_host
 from samscope.models.devices import Batcher, prefetch, resolve_device
 from samscope.models.encoder import TorchEncoder
 from samscope.models.vit import FastViT
-from samscope.pipeline.run_lock import claim_gpu
+from samscope.pipeline.launch import claim_gpu
 from support.layouts import block, corner, noise
 from support.networks import small_sam
 
@@ -79,7 +79,7 @@ def test_the_device_counts_as_the_host_does(void):
 def test_jobs_get_a_card_each_and_a_killed_one_gives_its_card_back(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5,6")
-    script = "from samscope.core.locks import claim_card; print(claim_card(2), flush=True); input()"
+    script = "from samscope.pipeline.launch import *; print(claim_gpu(2), flush=True); input()"
 
     def start():
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -96,7 +96,7 @@ def test_jobs_get_a_card_each_and_a_killed_one_gives_its_card_back(tmp_path, mon
 def test_without_a_card_no_job_waits_for_one(monkeypatch, capsys):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert claim_gpu(None) is None and not capsys.readouterr().err
-    assert claim_gpu(2) is None and "gpu=2, but finds 0 cards" in capsys.readouterr().err
+    assert claim_gpu(2) is None and "gpu=2, but finds 0 GPUs" in capsys.readouterr().err
 
 
 def test_a_card_that_torch_cannot_use_is_named(tmp_path, monkeypatch, capsys):

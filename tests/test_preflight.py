@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from samscope.pipeline.sources import manifest
+from samscope.pipeline.plan import manifest
 from support.workflow import samscope, shipped_config, snakemake
 
 GOOD = """results_dir: out

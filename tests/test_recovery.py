@@ -12,9 +12,9 @@ import time
 
 import pytest
 
-from samscope.core.errors import InputError
 from samscope.core.file_io import atomic
-from samscope.pipeline.run_lock import unlock_if_dead
+from samscope.core.errors import InputError
+from samscope.pipeline.runner import unlock_if_dead
 from support.workflow import read_tables, samscope, small_config, write_config
 
 RUN = samscope("run", "limits_table2", "--cores", "2", "--configfile", "config.yaml")

@@ -37,7 +37,7 @@ rule keep:
     params:
         # The bundle is no output, since Snakemake would delete it with its earlier parts.
         call=call(
-            "pipeline.steps.update_bundle:keep_numbers",
+            "pipeline.bundle:update_bundle",
             bundle=CONFIG.get("keep_in"),
             results=RESULTS,
             config=PLAN.portable_config,

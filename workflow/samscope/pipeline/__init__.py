@@ -1,4 +1,4 @@
-"""The workflow's Python side: config, plan and steps.
+"""The workflow's Python side: its config, its plan, and the steps that both papers share.
 
-What the Snakefile imports needs only what Snakemake itself installs.
+The modules that the Snakefile imports need only the packages that Snakemake itself installs.
 """

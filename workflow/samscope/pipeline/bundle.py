@@ -1,15 +1,16 @@
-"""What a bundle holds, and the config of a run that starts from one."""
+"""Bundles: zip files of tidy tables, from which every table and plot can be rebuilt."""
 
 import json
 import re
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from samscope.core.errors import InputError
-from samscope.core.file_io import atomic
+from samscope.core.file_io import atomic, read_json
 from samscope.core.paths import without_home
 
 MANIFEST = "bundle.json"
@@ -17,9 +18,12 @@ BUNDLE_FORMAT = 1
 _DEFAULT_RESULTS = "results/from_bundle"
 # Plain names below the results folder, so that unpacking can write nowhere else.
 _FILE_NAME = re.compile(r"(\w+/)+\w[\w.]*")
+# Weights are compared by their hashes, since another machine may have them elsewhere.
+_MAY_CHANGE = ("models", "resamples")
 
 
 def read_manifest(bundle: Path) -> dict[str, Any]:
+    """Read a bundle's format, its config and the names of its files."""
     try:
         with zipfile.ZipFile(bundle) as archive:
             manifest: dict[str, Any] = json.loads(archive.read(MANIFEST))
@@ -33,7 +37,7 @@ def read_manifest(bundle: Path) -> dict[str, Any]:
 
 
 def open_bundle(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The bundle's config under the user's own keys, and its files. Without one, no change."""
+    """Return the config merged over that of the bundle that it names, and that bundle's files."""
     if "bundle" not in config:
         return dict(config), []
     manifest = read_manifest(Path(str(config["bundle"])).expanduser())
@@ -47,6 +51,7 @@ def open_bundle(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
 
 
 def pack_bundle(files: list[Path], out: Path, *, config: dict[str, Any]) -> None:
+    """Write the files, the config and the records of the runs to one zip file."""
     results = out.parent
     names = sorted({file.relative_to(results).as_posix() for file in files})
     records = [*results.glob("weights/[!.]*.json"), *results.glob("runs/[!.]*.json")]
@@ -70,3 +75,79 @@ def unpack_bundle(bundle: Path, *, results: str) -> None:
                 raise InputError(f"bundle: {bundle} is damaged: {error}") from error
             with atomic(Path(results, name)) as draft:
                 draft.write_bytes(content)
+
+
+def update_bundle(files: list[Path], *, bundle: str, results: str, config: dict[str, Any]) -> None:
+    """Add the files' numbers to a bundle that grows as the parts of a long run finish."""
+    path, folder, config = Path(bundle).expanduser(), Path(results), _without_folders(config)
+    contents = {file.relative_to(folder).as_posix(): _numbers_of(file) for file in files}
+    records = {
+        f"provenance/weights/{file.name}": json.dumps(_without_folders(read_json(file))).encode()
+        for file in folder.glob("weights/[!.]*.json")
+    }
+    names, entries = set(contents), contents | records
+    if path.exists():
+        manifest = read_manifest(path)
+        with zipfile.ZipFile(path) as archive:
+            earlier = {name: archive.read(name) for name in archive.namelist()}
+        _require_same_run(path, manifest["config"], config, earlier, records)
+        names, entries = names | set(manifest["files"]), earlier | entries
+    manifest = {"format": BUNDLE_FORMAT, "config": config, "files": sorted(names)}
+    entries[MANIFEST] = json.dumps(manifest, indent=2, ensure_ascii=False).encode()
+    with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name in sorted(entries):  # With no dates, the same numbers give the same file.
+            archive.writestr(zipfile.ZipInfo(name), entries[name], zipfile.ZIP_DEFLATED)
+    print(f"Kept {len(contents)} files. The bundle now holds {len(names)}.")
+
+
+def _numbers_of(file: Path) -> bytes:
+    """Return a file's content, without the masks and prompts of a tidy table."""
+    # The Snakefile imports this module, and may have no pandas.
+    from samscope.core.prompts import PROMPT_COLUMNS
+    from samscope.core.table_files import read_table, write_table
+
+    if file.suffix != ".parquet":
+        return file.read_bytes()
+    numbers = read_table(file).drop(columns=["mask", *PROMPT_COLUMNS], errors="ignore")
+    with tempfile.TemporaryDirectory() as scratch:
+        write_table(copy := Path(scratch, file.name), numbers)
+        return copy.read_bytes()
+
+
+def _without_folders(value: Any) -> Any:
+    """Shorten each absolute path in a JSON value to its last name."""
+    if isinstance(value, dict):
+        return {key: _without_folders(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_folders, value))
+    is_path = isinstance(value, str) and value.startswith(("/", "~"))
+    return PurePath(value).name if is_path else value
+
+
+def _require_same_run(
+    bundle: Path,
+    old: dict[str, Any],
+    new: dict[str, Any],
+    earlier: dict[str, bytes],
+    records: dict[str, bytes],
+) -> None:
+    changed = [
+        key for key in old if key not in _MAY_CHANGE and not _extends(new.get(key), old[key])
+    ]
+    changed += [
+        f"models.{Path(name).stem}"
+        for name in records.keys() & earlier.keys()
+        if json.loads(records[name])["sha256"] != json.loads(earlier[name])["sha256"]
+    ]
+    if changed:
+        raise InputError(
+            f"keep_in: {bundle} is from a run with other `{changed[0]}`. Name another file."
+        )
+
+
+def _extends(new: Any, old: Any) -> bool:
+    """Tell whether a section is unchanged, but for new entries and more models."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        grown = new | ({"models": new["models"][: len(old["models"])]} if "models" in old else {})
+        return all(grown.get(key) == value for key, value in old.items())
+    return bool(new == old)

@@ -1,4 +1,4 @@
-"""How a rule tells launch.py what to run."""
+"""How a rule tells launch.py which step to run, and the hash that notices changes to its code."""
 
 import ast
 import hashlib
@@ -19,7 +19,7 @@ from samscope.pipeline.plan import as_list
 STEPS: set[str] = set()
 
 _ADDRESS = re.compile(r"samscope(?:\.\w+)+:\w+")
-# The first three shape no result. An artifact's job adds its own entry of the last.
+# Errors, locks and messages shape no result. An artifact's job adds its own entry of the registry.
 _IGNORED = {
     f"samscope.{name}" for name in ("core.errors", "core.locks", "core.messages", "papers.registry")
 }
@@ -30,7 +30,7 @@ _SIDE_EFFECTS = "__module__"
 def call(
     address: str, *, covers: Callable[[Any], str] | None = None, **settings: Any
 ) -> Callable[[Any], str]:
-    """A rule's `call`: the function at "module:name" below samscope, with its code's hash.
+    """Return a rule's `call` param: the step at "module:name", its settings and its code's hash.
 
     A setting may be a function of the wildcards. `covers` gives more text for `code_hash`.
     """
@@ -47,19 +47,17 @@ def call(
 
 
 def named_files(wildcards: Any, input: Any, output: Any) -> str:
-    """A rule's `files`: each input and output that has a name, as a flag of that name."""
+    """Return a rule's `files` param: each named input and output, as a flag of that name."""
     words = []
     for name, files in (*input.items(), *output.items()):
-        words += [
-            f"--{name}",
-            *(f"./{path}" if path.startswith("-") else path for path in as_list(files)),
-        ]
+        words.append(f"--{name}")
+        words += [f"./{path}" if path.startswith("-") else path for path in as_list(files)]
     return shlex.join(words)
 
 
 @cache
 def code_hash(text: str) -> str:
-    """Covers the text, each "module:name" in it, and every definition of ours that those reach.
+    """Hash the text, each "module:name" in it, and every definition of ours that those reach.
 
     Comments, docstrings and the other functions of a module don't count.
     """
@@ -74,41 +72,40 @@ def code_hash(text: str) -> str:
 
 @cache
 def _definition(address: str) -> tuple[str, list[str]]:
-    """Its source, and the addresses that it uses."""
+    """Return a definition's source without docstrings, and the addresses that it uses."""
     module, name = address.split(":")
     if module in _IGNORED:
         return "", []
     defined = _statements(module)
     statements = defined.get(name, [])
+    nodes = list(chain.from_iterable(map(ast.walk, statements)))
+    for node in nodes:
+        if isinstance(node, ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+            del node.body[0]
     source = "\n".join(map(ast.unparse, statements))
     used = [f"{module}:{_SIDE_EFFECTS}", *_ADDRESS.findall(source)]
-    for node in chain.from_iterable(map(ast.walk, statements)):
+    for node in nodes:
         match node:
             case ast.Name(id=other) if other in defined:
                 used.append(f"{module}:{other}")
             case ast.ImportFrom(module=str(origin)) if origin.startswith("samscope."):
                 for alias in node.names:
                     inner = f"{origin}.{alias.name}"
-                    is_module = _file(inner).exists()
-                    used += (
-                        [f"{inner}:{each}" for each in _statements(inner)]
-                        if is_module
-                        else [f"{origin}:{alias.name}"]
-                    )
+                    if _file(inner).exists():  # A whole module is imported.
+                        used += [f"{inner}:{each}" for each in _statements(inner)]
+                    else:
+                        used.append(f"{origin}:{alias.name}")
     return source, used
 
 
 @cache
 def _statements(module: str) -> dict[str, list[ast.stmt]]:
-    """A module's top-level statements, by the name that each defines."""
+    """Return a module's top-level statements, by the name that each defines."""
     if not _file(module).exists():
         raise InputError(f"There is no module {module}.")
     tree = ast.parse(_file(module).read_bytes(), _file(module))
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(
-            node
-        ):
-            del node.body[0]
+    if ast.get_docstring(tree):
+        del tree.body[0]
     defined = defaultdict(list)
     for statement in tree.body:
         for name, part in _names(statement):
@@ -117,6 +114,7 @@ def _statements(module: str) -> dict[str, list[ast.stmt]]:
 
 
 def _names(statement: ast.stmt) -> list[tuple[str, ast.stmt]]:
+    """Pair each name that a statement defines with the part of the statement that defines it."""
     match statement:
         case (
             ast.FunctionDef(name=name)

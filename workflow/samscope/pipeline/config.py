@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from samscope.datasets.registry import READERS
 
 
 def check_config(raw: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy with the defaults filled in. Every problem is reported, with its key."""
+    """Return a copy with the defaults filled in, or report every problem with its key."""
     config = deepcopy(dict(raw))
 
     def check_reference(_: Any, section: str, name: Any, __: Any) -> Iterator[ValidationError]:
@@ -38,13 +39,8 @@ def check_config(raw: Mapping[str, Any]) -> dict[str, Any]:
             "integer", lambda _, value: type(value) is int
         ),
     )
-    problems = sorted(
-        {
-            line
-            for error in validator(full_schema()).iter_errors(config)
-            for line in _describe(error)
-        }
-    )
+    errors = validator(full_schema()).iter_errors(config)
+    problems = sorted({line for error in errors for line in _describe(error)})
     if not problems and (limits := config.get("limits")):
         problems = [
             f"limits.only_on.{name}: the first of the models is scored on every data set"
@@ -55,8 +51,9 @@ def check_config(raw: Mapping[str, Any]) -> dict[str, Any]:
     return config
 
 
+@cache
 def full_schema() -> dict[str, Any]:
-    """The schema's file, with a kind of data set for each reader."""
+    """Load the schema, and add a kind of data set for each reader."""
     schema: dict[str, Any] = yaml.safe_load(
         (PROJECT / "workflow/schemas/config.schema.yaml").read_bytes()
     )
@@ -110,8 +107,8 @@ def _suggestion(word: str, known: Mapping[str, Any]) -> str:
     return f" (did you mean {matches[0]!r}?)" if matches else ""
 
 
-def check_text(path: Path) -> None:
-    """YAML would silently keep the last of two keys."""
+def check_yaml(path: Path) -> None:
+    """Refuse a file that isn't YAML, or that gives a key twice, which YAML would let pass."""
     waiting, seen = [_parse(path)], set()
     while waiting:
         if id(node := waiting.pop()) in seen:
@@ -133,7 +130,9 @@ def check_text(path: Path) -> None:
 
 
 def with_lines(message: str, paths: Sequence[Path]) -> str:
-    """Add its place to each line of a message that starts with a key, such as `limits.models`."""
+    """Add the file and line to each line of a message that starts with a key of the config."""
+    if not paths:
+        return message
     trees = {path: _parse(path) for path in paths}
 
     def placed(match: re.Match[str]) -> str:
@@ -144,15 +143,11 @@ def with_lines(message: str, paths: Sequence[Path]) -> str:
         _, line, path = max(found, key=lambda each: each[0])
         return f"{match[0]} ({path}, line {line})"
 
-    return (
-        re.sub(r"^ *([a-z_][\w.]*)[: ].*", placed, message, flags=re.MULTILINE)
-        if trees
-        else message
-    )
+    return re.sub(r"^ *([a-z_][\w.]*)[: ].*", placed, message, flags=re.MULTILINE)
 
 
 def _find(node: Any, keys: Sequence[str]) -> tuple[int, int]:
-    """How many of the keys are there, and the line of the last of those."""
+    """Return how many of the keys are there, and the line of the last of those."""
     depth, line = 0, 1
     for key in keys:
         pairs = node.value if isinstance(node, yaml.MappingNode) else ()

@@ -1,19 +1,23 @@
-"""The config, and the files and settings that the rules work out from it."""
+"""The plan of a run: its checked config, its raw folders, and the rules' files and settings."""
 
 import json
 import re
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from samscope.core.errors import InputError
 from samscope.core.hashing import fingerprint
-from samscope.core.paths import PROJECT
+from samscope.core.paths import DOWNLOAD_STAMP, PROJECT
+from samscope.datasets.formats.class_names import class_list
 from samscope.pipeline.bundle import open_bundle
 from samscope.pipeline.config import check_config
-from samscope.pipeline.sources import Source, source_of
 
 _DEMO_KINDS = ("demo_masks", "demo_scenes", "demo_textures")
 # For each kind that is made from other data sets, the keys that name them.
@@ -24,9 +28,98 @@ _MADE_FROM = {
 }
 # Keys of a data set that don't change its images or masks.
 _LATER_KEYS = ("box_points", "shards", "path", "source")
+_PATH_KEYS = ("images", "masks", "annotations")
+_AS_DOWNLOADED = "as downloaded"
+
+
+@cache
+def manifest() -> dict[str, dict[str, Any]]:
+    """Load the list of public data sets, which says how to get each."""
+    return dict(yaml.safe_load((PROJECT / "resources/datasets.yaml").read_bytes()))
+
+
+@dataclass(frozen=True)
+class Source:
+    """A raw folder, which several data sets may read. `listing` is its entry in the manifest.
+
+    `also` holds the files and folders outside it that its data set names.
+    """
+
+    name: str
+    folder: Path
+    dataset: str
+    listing: Mapping[str, Any]
+    also: Sequence[Path] = ()
+
+    @property
+    def archives(self) -> list[dict[str, str]]:
+        return list(self.listing.get("archives", []))
+
+    @cached_property
+    def problem(self) -> str:
+        """Say what is missing and how to get it, unless it is there or can be downloaded."""
+        if self.needs_download:
+            return ""
+        if not self.listing and not self.folder.is_dir():
+            return f"datasets.{self.dataset}.path: {self.folder} is not a folder."
+        if self.listing and not self._is_unpacked():
+            why = self.listing.get(
+                "manual", f"{self.folder} exists already, and is never written to"
+            )
+            return (
+                f"datasets.{self.dataset} needs {self.listing['title']}, which can't be downloaded "
+                f"for you: {why}.\n"
+                f"    Get it from {self.listing['page']}\n"
+                f"    and unpack it so that {self.folder / self.listing['holds']} exists."
+            )
+        return ""
+
+    @property
+    def needs_download(self) -> bool:
+        return bool(self.archives) and not self.folder.exists()
+
+    @cached_property
+    def state(self) -> str:
+        """Return a text that changes when the files do, but not when they are downloaded."""
+        if self.needs_download:
+            return _AS_DOWNLOADED
+        current, stamp = fingerprint(self.folder, *self.also), self.folder / DOWNLOAD_STAMP
+        return _AS_DOWNLOADED if stamp.exists() and stamp.read_text() == current else current
+
+    def _is_unpacked(self) -> bool:
+        top = Path(self.listing["holds"]).parts[0].casefold()
+        return any(child.name.casefold() == top for child in self.folder.glob("*"))
+
+
+def named_paths(settings: Mapping[str, Any]) -> list[str]:
+    """List the files and folders that a data set's keys name, relative to its own folder."""
+    places = [settings, *settings.get("splits", [])]
+    return [place[key] for place in places for key in _PATH_KEYS if key in place]
+
+
+def _find_source(dataset: str, settings: Mapping[str, Any], data_dir: str) -> Source:
+    root = Path(data_dir).expanduser().absolute()
+    if "path" in settings:
+        folder = root / Path(settings["path"]).expanduser()
+        named = named_paths(settings)
+        if "masks" in settings and (classes := class_list((folder / settings["masks"]).resolve())):
+            named.append(str(classes))
+        outside = [
+            path
+            for name in named
+            if not (path := (folder / name).resolve()).is_relative_to(folder.resolve())
+        ]
+        return Source(f"own_{dataset}", folder, dataset, {}, outside)
+    if (name := settings.get("source")) not in manifest():
+        raise InputError(
+            f"datasets.{dataset} needs a `path`, or a `source` out of {', '.join(manifest())}."
+        )
+    return Source(str(name), root / str(name), dataset, manifest()[str(name)])
 
 
 class Plan:
+    """A checked config. A method that takes `wildcards` is an input or a param of some rule."""
+
     def __init__(self, raw_config: Mapping[str, Any]) -> None:
         merged, self.bundled = open_bundle(raw_config)
         self.config = _with_branching(check_config(merged))
@@ -49,19 +142,21 @@ class Plan:
         return [name for name, settings in self.datasets.items() if settings["kind"] in kinds]
 
     def source(self, dataset: str) -> Source:
-        return source_of(dataset, self.datasets[dataset], self.config["data_dir"])
+        """Return the raw folder that a data set is read from."""
+        return _find_source(dataset, self.datasets[dataset], self.config["data_dir"])
 
     def source_file(self, pattern: Any) -> Callable[[Any], str]:
-        """An input: the record of the raw folder that the job's data set is read from."""
+        """Return an input: the record of the raw folder of the job's data set."""
         return lambda wildcards: str(pattern).format(source=self.source(wildcards.dataset).name)
 
     def parents(self, dataset: str, *keys: str) -> list[str]:
-        """The data sets that this one is made from: those under `keys`, or all of them."""
+        """List the data sets that this one is made from: those under `keys`, or all of them."""
         settings = self.datasets[dataset]
         values = [settings[key] for key in keys or _MADE_FROM.get(settings["kind"], ())]
         return [name for value in values for name in as_list(value)]
 
     def with_ancestors(self, datasets: Iterable[str], below: tuple[str, ...] = ()) -> list[str]:
+        """List the data sets, and all that they are made from."""
         found = []
         for name in datasets:
             if name in below:
@@ -95,12 +190,12 @@ class Plan:
         return list(dict.fromkeys(files))
 
     def shard(self, wildcards: Any) -> dict[str, Any]:
-        """The fields of a `Shard`."""
+        """Return the fields of the job's `Shard`."""
         name = wildcards.dataset
         return {"dataset": name, "index": int(wildcards.shard), "count": self.shard_count(name)}
 
     def keys_of_dataset(self, *keys: str) -> Callable[[Any], dict[str, Any]]:
-        """A setting: these keys of the job's data set, or all that shape its images and masks."""
+        """Return a param: these keys of the job's data set, or all that shape its object set."""
         return lambda wildcards: {
             key: value
             for key, value in sorted(self.datasets[wildcards.dataset].items())
@@ -113,11 +208,11 @@ class Plan:
         return {**self.config["separability"], "sweep": not is_plain}
 
     def parent_shards(self, pattern: Any, key: str) -> Callable[[Any], list[str]]:
-        """An input: every shard of the data sets that the job's own names under `key`."""
+        """Return an input: every shard of the data sets that the job's own names under `key`."""
         return lambda wildcards: self.shard_files(pattern, self.parents(wildcards.dataset, key))
 
     def model_files(self, pattern: Any, key: str) -> Callable[[Any], list[str]]:
-        """An input: the weights that the job's data set names under `key`, if it names any."""
+        """Return an input: the weights that the job's data set names under `key`, if any."""
 
         def files(wildcards: Any) -> list[str]:
             name = self.datasets[wildcards.dataset][key]
@@ -126,7 +221,7 @@ class Plan:
         return files
 
     def downloads(self, wildcards: Any) -> int:
-        """How often a raw folder has been downloaded, counting a download that is due.
+        """Count how often a raw folder has been downloaded, including a download that is due.
 
         Deleting the folder raises the count, which runs the fetch again. Fetching doesn't.
         """
@@ -138,27 +233,29 @@ class Plan:
         return done + (not source.folder.exists())
 
     def weights_state(self, wildcards: Any) -> str:
-        """A text that changes when local weights do."""
+        """Return a text that changes when local weights do."""
         path = Path(self.config["models"][wildcards.model]["weights"]).expanduser()
         return fingerprint(path) if path.exists() else "remote"
 
     @property
     def object_counts(self) -> Path | None:
+        """Return the Prompting authors' file of object counts, if the config names one."""
         name = self.config.get("prompting", {}).get("object_counts")
         return name and Path(self.config["data_dir"]).expanduser() / Path(name).expanduser()
 
     @property
     def portable_config(self) -> dict[str, Any]:
-        """Without the keys that belong to this machine."""
+        """Return the config without the keys that belong to this machine."""
         local = ("results_dir", "data_dir", "bundle", "keep_in", "device", "gpus_per_job")
         return {key: value for key, value in self.config.items() if key not in local}
 
     def skipped_files(self, datasets: Iterable[str]) -> list[str]:
+        """List the files that say what these data sets, and their ancestors, left out."""
         return [str(self.results / f"skipped/{name}.csv") for name in self.with_ancestors(datasets)]
 
 
 def _with_branching(config: dict[str, Any]) -> dict[str, Any]:
-    """Unless the config names its own branching shapes, they take the synthetic set's textures."""
+    """Add branching shapes with the synthetic set's textures, unless the config has its own."""
     limits, datasets = config.get("limits", {}), config["datasets"]
     if "branching" in limits or "synthetic" not in limits:
         return config
@@ -175,12 +272,12 @@ def as_list(value: str | Iterable[str]) -> list[str]:
 
 
 def growing(first: int) -> Callable[[Any, int], int]:
-    """A resource that doubles at each retry."""
+    """Return a resource that doubles at each retry."""
     return lambda wildcards, attempt: first * 2 ** (attempt - 1)
 
 
 def one_of(names: Iterable[str]) -> str:
-    """A wildcard constraint that matches these names, or nothing if there are none."""
+    """Return a wildcard constraint that matches these names, or nothing if there are none."""
     return "|".join(map(re.escape, names)) or "(?!)"
 
 

@@ -1,6 +1,6 @@
-"""What a plan lacks and what it will download, all told before any job starts."""
+"""What a run lacks, downloads and costs, which is worked out before any job starts."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -11,8 +11,7 @@ from samscope.core.paths import IMAGE_SUFFIXES, walk_files
 from samscope.datasets.registry import READERS
 from samscope.methods.registry import STRATEGIES
 from samscope.models.registry import ENCODER_WORK
-from samscope.pipeline.plan import Plan
-from samscope.pipeline.sources import named_paths
+from samscope.pipeline.plan import Plan, Source, named_paths
 
 # A rule's name and its wildcards.
 Job: TypeAlias = tuple[str, Mapping[str, str]]
@@ -28,7 +27,8 @@ _OBJECTS_PER_IMAGE, _IMAGES_IF_UNKNOWN = 3, 400
 
 
 def missing_data(plan: Plan, jobs: Sequence[Job]) -> list[str]:
-    problems = [plan.sources[name].problem for name in _values(jobs, "fetch_source", "source")]
+    """List the data that the jobs need but can't download, with directions."""
+    problems = [source.problem for source in _sources(plan, jobs)]
     for name in _values(jobs, "import_dataset", "dataset"):
         if (folder := plan.source(name).folder).is_dir() and not plan.source(name).problem:
             absent = [
@@ -37,9 +37,8 @@ def missing_data(plan: Plan, jobs: Sequence[Job]) -> list[str]:
             problems += [
                 f"datasets.{name}: {folder} should hold {path}, but doesn't." for path in absent
             ]
-    logged = set(_values(jobs, "compute_prompt_features", "dataset")) & set(
-        plan.of_kind("pointprompt")
-    )
+    described = _values(jobs, "compute_prompt_features", "dataset")
+    logged = set(described) & set(plan.of_kind("pointprompt"))
     if logged and plan.object_counts and not plan.object_counts.is_file():
         problems.append(
             f"prompting.object_counts: {plan.object_counts} is not a file.\n"
@@ -49,6 +48,7 @@ def missing_data(plan: Plan, jobs: Sequence[Job]) -> list[str]:
 
 
 def missing_weights(plan: Plan, jobs: Sequence[Job]) -> list[str]:
+    """List the local weights that the jobs need but that don't exist."""
     return [
         f"models.{name}.weights: {source} doesn't exist. Put the weights there, or give a hub name."
         for name, source in _absent_weights(plan, jobs).items()
@@ -57,8 +57,11 @@ def missing_weights(plan: Plan, jobs: Sequence[Job]) -> list[str]:
 
 
 def downloads(plan: Plan, jobs: Sequence[Job]) -> list[str]:
-    sources = (plan.sources[name] for name in _values(jobs, "fetch_source", "source"))
-    lines = [f"{each.listing['title']}, into {each.folder}" for each in sources if each.is_due]
+    """List the data sets and weights that the jobs will download."""
+    sources = _sources(plan, jobs)
+    lines = [
+        f"{each.listing['title']}, into {each.folder}" for each in sources if each.needs_download
+    ]
     weights = _absent_weights(plan, jobs).items()
     return lines + [
         f"{name}, from {source}, unless it is cached"
@@ -68,22 +71,36 @@ def downloads(plan: Plan, jobs: Sequence[Job]) -> list[str]:
 
 
 def require_data(plan: Plan, jobs: Sequence[Job]) -> None:
-    """Weights alone don't stop the run here, since fetching them is its first job."""
+    """Refuse to start without the data. Missing weights alone are left to the first job."""
     if problems := missing_data(plan, jobs):
         raise InputError(_listed("These are missing:", problems + missing_weights(plan, jobs)))
 
 
 def report_dry_run(plan: Plan, jobs: Sequence[Job]) -> bool:
-    """Gives whether the plan can run."""
+    """Print the plan's data, downloads and cost, and return whether it can run."""
     problems = missing_data(plan, jobs) + missing_weights(plan, jobs)
+    used = _datasets(plan, jobs)
     sections = [
-        describe_cost(plan, jobs),
-        _listed("The run, or the target `fetch`, downloads:", downloads(plan, jobs)),
+        f"The jobs use these data sets: {', '.join(used)}." if used else "",
         _listed("These are missing:", problems),
+        _listed("The run, or the target `fetch`, downloads:", downloads(plan, jobs)),
+        describe_cost(plan, jobs),
     ]
     for section in filter(None, sections):
         print(f"\nsamscope: {section}", flush=True)
     return not problems
+
+
+def _datasets(plan: Plan, jobs: Sequence[Job]) -> list[str]:
+    used = {wildcards.get("dataset") for _, wildcards in jobs}
+    return [name for name in plan.datasets if name in used]
+
+
+def _sources(plan: Plan, jobs: Sequence[Job]) -> list[Source]:
+    """List the raw folders that the jobs fetch, each as a data set of these jobs reads it."""
+    readers = [name for name in _datasets(plan, jobs) if name in plan.raw_datasets]
+    sources = plan.sources | {each.name: each for each in map(plan.source, reversed(readers))}
+    return [sources[name] for name in _values(jobs, "fetch_source", "source")]
 
 
 def _listed(title: str, items: Sequence[str]) -> str:
@@ -112,7 +129,8 @@ def _values(jobs: Sequence[Job], rule: str, wildcard: str) -> list[str]:
     return sorted({wildcards[wildcard] for name, wildcards in jobs if name == rule})
 
 
-def describe_cost(plan: Plan, jobs: Iterable[tuple[str, Mapping[str, str]]]) -> str:
+def describe_cost(plan: Plan, jobs: Sequence[Job]) -> str:
+    """Estimate the jobs' disk space and time, in a sentence."""
     images = cache(partial(_count_images, plan))
     costs = [_cost(plan, rule, wildcards, images) for rule, wildcards in jobs]
     hours, gib = sum(each[0] for each in costs) / 3600, sum(each[1] for each in costs) / 1024
@@ -123,7 +141,7 @@ def describe_cost(plan: Plan, jobs: Iterable[tuple[str, Mapping[str, str]]]) -> 
     )
     return (
         f"Expect roughly {disk} GiB of disk beside data and weights, and {time} hours on two CPU "
-        "cores. What is stored already, bf16 or a GPU makes that less: `samscope bench` "
+        "cores. What is cached already, bf16 or a GPU makes that less: `samscope bench` "
         "times this machine."
     )
 
@@ -131,70 +149,54 @@ def describe_cost(plan: Plan, jobs: Iterable[tuple[str, Mapping[str, str]]]) -> 
 def _cost(
     plan: Plan, rule: str, wildcards: Mapping[str, str], images: Callable[[str], float]
 ) -> tuple[float, float]:
-    """Seconds and MiB."""
+    """Estimate one job's seconds and MiB."""
     name, prompting = wildcards.get("dataset", ""), plan.config.get("prompting", {})
     precision = plan.config["precision"].replace("auto", "fp32")
 
-    def subjects(dataset: str) -> float:
-        is_single = plan.datasets[dataset]["kind"] in (
-            "pointprompt",
-            "styled_objects",
-            "synthetic_trees",
-        )
-        return images(dataset) * (
-            1 if is_single else prompting.get("objects_per_image", _OBJECTS_PER_IMAGE)
-        )
+    def objects(dataset: str) -> float:
+        if dataset in plan.of_kind("pointprompt", "styled_objects", "synthetic_trees"):
+            return images(dataset)
+        return images(dataset) * prompting.get("objects_per_image", _OBJECTS_PER_IMAGE)
 
     match rule:
         case "embed_images":
             count = images(name) / plan.shard_count(name)
-            work = (
-                ENCODER_WORK.get(wildcards["model"], ENCODER_WORK["vit_b"]) / ENCODER_WORK["vit_b"]
-            )
+            vit_b = ENCODER_WORK["vit_b"]
+            work = ENCODER_WORK.get(wildcards["model"], vit_b) / vit_b
             return count * work * _ENCODE[precision], count * _FEATURE_MIB[precision]
         case "transfer_style":
             count, settings = images(name) / plan.shard_count(name), plan.datasets[name]
             area = (settings["side"] / 512) ** 2
             return count * area * _STYLE * settings["evaluations"] / 320, count * area * 1.5
         case "score_boxes":
-            return subjects(name) / plan.shard_count(name) * _DECODE, 0
+            return objects(name) / plan.shard_count(name) * _DECODE, 0
         case "search_points":
             tries = 2 * sum(map(len, prompting["point_counts"].values())) + 3
-            return subjects(name) * len(STRATEGIES) * tries * _DECODE, 0
+            return objects(name) * len(STRATEGIES) * tries * _DECODE, 0
         case "finetune_prompt_encoder":
-            steps = (
-                0.75
-                * sum(map(subjects, prompting["datasets"]))
-                * prompting["finetuning"]["max_epochs"]
-            )
-            return steps * _TRAIN, 0
+            trained_on = 0.75 * sum(map(objects, prompting["datasets"]))
+            return trained_on * prompting["finetuning"]["max_epochs"] * _TRAIN, 0
     return 0, 0
 
 
 def _count_images(plan: Plan, name: str) -> float:
     settings = plan.datasets[name]
     if settings["kind"] == "synthetic_trees":
-        return float(
-            settings["texture_pairs"] * sum(_count_images(plan, each) for each in settings["masks"])
-        )
+        masks = sum(_count_images(plan, each) for each in settings["masks"])
+        return settings["texture_pairs"] * masks
     if "draws" in settings:
-        return float(4 * settings["draws"])
+        return 4 * settings["draws"]
+    if "intensities" in settings:  # Each object has three composites.
+        return 3 * settings["count"] * (settings["intensities"] + ("extra_alpha" in settings))
     if "count" in settings:
-        return float(
-            settings["count"] * 3 * (settings["intensities"] + ("extra_alpha" in settings))
-            if "intensities" in settings
-            else settings["count"]
-        )
+        return settings["count"]
     source = plan.source(name)
     count = READERS[settings["kind"]].paper_sizes.get(settings.get("split"), _IMAGES_IF_UNKNOWN)
     if not source.listing and source.folder.is_dir() and settings["kind"] != "pointprompt":
-        folders = [split["images"] for split in settings.get("splits", [])] or [
-            settings.get("images", ".")
-        ]
+        folders = [split.get("images", ".") for split in settings.get("splits", [settings])]
         files = chain.from_iterable(walk_files(source.folder / folder) for folder in folders)
         count = sum(path.suffix.lower() in IMAGE_SUFFIXES for path in files)
         # Masks that lie among the photos are about half of the files.
-        count //= (
-            2 if "splits" not in settings and settings.get("images") == settings.get("masks") else 1
-        )
-    return float(min(count, settings.get("limit", count)))
+        if "splits" not in settings and settings.get("images") == settings.get("masks"):
+            count //= 2
+    return min(count, settings.get("limit", count))

@@ -1,4 +1,4 @@
-"""Which artifacts a config allows, and the files that each is made from and of."""
+"""The artifacts that a config allows, with the input and output files of each."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -19,7 +19,10 @@ _FILES[Chart] = (*_FILES[Table], *_FILES[Gallery])
 
 
 class Targets:
-    """`outputs` gives the rules' outputs under the names by which artifacts ask for them."""
+    """The artifacts that a plan can build.
+
+    `outputs` holds the rules' outputs, under the names by which artifacts ask for them.
+    """
 
     def __init__(self, plan: Plan, outputs: Mapping[str, Any]) -> None:
         self._plan, self._config, self._outputs = plan, plan.config, outputs
@@ -32,12 +35,12 @@ class Targets:
         return [target for target, artifact in ARTIFACTS.items() if type(artifact) is kind]
 
     def everything(self) -> list[str]:
+        """List the files of every artifact that the config allows."""
         if not self.available:
             raise InputError(
                 "limits: no data set has a role here, and there is no `prompting` section, "
-                "so there is "
-                "nothing to build. Give one a role, as in `limits: {models: [vit_b], "
-                "instances: [mine]}`."
+                "so there is nothing to build. Give one a role, as in "
+                "`limits: {models: [vit_b], instances: [mine]}`."
             )
         return self.files(*self.available)
 
@@ -45,7 +48,7 @@ class Targets:
         return [target for target in self.available if target.startswith(f"{paper}_")]
 
     def files(self, *targets: str) -> list[str]:
-        """The artifacts' own files, and the lists of what their data sets left out."""
+        """List the artifacts' own files, and the lists of what their data sets left out."""
         files = []
         for target in targets:
             files += self._skipped(target)
@@ -56,14 +59,17 @@ class Targets:
         return list(dict.fromkeys(files))
 
     def inputs(self, target: str) -> dict[str, list[str]]:
-        """Of a bundle, only what it holds: a strategy may have been added since it was made."""
-        return self._at_hand(self._needs(target).inputs(self._config))
+        """Return an artifact's input files by name, less any that its bundle lacks."""
+        return self._available_files(self._needs(target).inputs(self._config))
 
     def claim_inputs(self, target: str) -> dict[str, list[str]]:
-        return self.inputs(target) | self._at_hand(self._needs(target).controls(self._config))
+        """Return an artifact's input files, with those of its claims' controls."""
+        return self.inputs(target) | self._available_files(
+            self._needs(target).controls(self._config)
+        )
 
     def beyond_bundle(self) -> list[str]:
-        """A sentence on each table or plot that the config allows, but its bundle doesn't."""
+        """Explain each table or plot that the config allows, but its bundle can't give."""
         return [
             f"{target} {self._obstacle(target)}."
             for target, artifact in ARTIFACTS.items()
@@ -75,7 +81,7 @@ class Targets:
         return self._needs(target).settings(self._config)
 
     def tidy_files(self, targets: Iterable[str]) -> list[str]:
-        """All that these artifacts, and their claims, are made from."""
+        """List the files that these artifacts, and their claims, are made from."""
         inputs = (
             self.claim_inputs(each) if ARTIFACTS[each].claims else self.inputs(each)
             for each in targets
@@ -83,23 +89,23 @@ class Targets:
         return list(dict.fromkeys(file for named in inputs for file in chain(*named.values())))
 
     def for_bundle(self) -> list[str]:
-        """All that the tables and plots are made from."""
-        return self._made_from(self._in_numbers())
+        """List the files that the tables and plots are made from."""
+        return self._made_from(self._tables_and_plots())
 
     def finished(self) -> list[str]:
-        """For the tables and plots whose inputs are at hand: those, and their claims' controls."""
+        """List the files behind each table and plot whose inputs have all been made."""
         if "keep_in" not in self._config:
             raise InputError("keep needs `keep_in` in the config, which names its bundle.")
         targets = [
             each
-            for each in self._in_numbers()
+            for each in self._tables_and_plots()
             if all(map(os.path.exists, chain(*self.inputs(each).values())))
         ]
         if not targets:
             raise InputError(f"keep finds no finished table's inputs in {self._plan.results}.")
         return self._made_from(targets)
 
-    def _in_numbers(self) -> list[str]:
+    def _tables_and_plots(self) -> list[str]:
         return [each for each in self.available if each not in self.of_kind(Gallery)]
 
     def _made_from(self, targets: list[str]) -> list[str]:
@@ -111,6 +117,7 @@ class Targets:
         return ARTIFACTS[target].needs
 
     def _obstacle(self, target: str) -> str:
+        """Say why an artifact can't be built, or return "" if it can."""
         artifact = ARTIFACTS[target]
         if missing := artifact.needs.missing(self._config):
             return f"needs {' and '.join(missing)} in the config"
@@ -124,7 +131,7 @@ class Targets:
         ]
         return f"needs {absent[0]}, which the bundle doesn't hold" if absent else ""
 
-    def _at_hand(self, selections: Mapping[str, Selection]) -> dict[str, list[str]]:
+    def _available_files(self, selections: Mapping[str, Selection]) -> dict[str, list[str]]:
         return {
             name: [file for file in files if file in self._bundled or not self._bundled]
             for name, files in self._wanted(selections).items()

@@ -1,1 +1,1 @@
-"""What the rules run, by topic. Those of one paper alone are in its own folder."""
+"""The steps that both papers' rules run. A step of one paper alone is in that paper's folder."""

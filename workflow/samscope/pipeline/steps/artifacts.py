@@ -1,4 +1,4 @@
-"""Any table, plot or gallery, and the scorecard."""
+"""The steps that build any table, plot or gallery, and the scorecard."""
 
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ def build_table(
     bootstrap: dict[str, Any],
     **inputs: list[Path],
 ) -> None:
+    """Write a table as CSV, Markdown and LaTeX, beside any published values."""
     table = ARTIFACTS[target]
     assert isinstance(table, Table)
     cells = table.query(table.needs.results(**settings, **inputs), Bootstrap(**bootstrap))
@@ -41,6 +42,7 @@ def draw_plot(
     bootstrap: dict[str, Any],
     **inputs: list[Path],
 ) -> None:
+    """Draw a plot, and write the table of its numbers."""
     plot = ARTIFACTS[target]
     assert isinstance(plot, Plot)
     table = plot.query(plot.needs.results(**settings, **inputs), Bootstrap(**bootstrap))
@@ -52,6 +54,7 @@ def draw_plot(
 
 
 def draw_gallery(out: Path, *, target: str, settings: dict[str, Any], **inputs: list[Path]) -> None:
+    """Draw a figure of example images."""
     gallery = ARTIFACTS[target]
     assert isinstance(gallery, Gallery)
     save_figure(gallery.draw(gallery.needs.results(**settings, **inputs)), out)
@@ -60,7 +63,7 @@ def draw_gallery(out: Path, *, target: str, settings: dict[str, Any], **inputs: 
 def score_claims(
     tables: list[Path], out: Path, *, results: dict[str, dict[str, Any]], bootstrap: dict[str, Any]
 ) -> None:
-    """`results` has the settings and inputs of each artifact, in the order of their `tables`."""
+    """Write the scorecard. `results` has the settings and inputs behind each of the `tables`."""
     claims = []
     for (target, fields), table in zip(results.items(), tables, strict=True):
         artifact = ARTIFACTS[target]

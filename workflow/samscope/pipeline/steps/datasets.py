@@ -1,4 +1,4 @@
-"""From raw folders to object sets."""
+"""The steps that fetch raw folders, and that read or generate object sets."""
 
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from samscope.datasets.reading import import_shard
 def fetch_source(
     out: Path, *, folder: str, also: list[str], archives: list[dict[str, str]], downloads: int
 ) -> None:
+    """Download a raw folder unless it exists, and record where it is."""
     root = Path(folder)
     if archives and not root.exists():
         # Runs may share a data folder. The second waits, and then finds the files there.
@@ -31,16 +32,19 @@ def fetch_source(
 def import_dataset(
     source: Path, out: Path, *, shard: dict[str, Any], dataset: dict[str, Any], seed: int
 ) -> None:
+    """Read one shard of a raw data set as an object set."""
     part = Shard(**shard)
     with write_object_set(out, part.dataset) as writer:
         import_shard(Path(read_json(source)["folder"]), dataset, part, seed, writer)
 
 
 def list_skipped(object_sets: list[Path], out: Path) -> None:
+    """List every file and object that a data set left out, with the reason."""
     write_csv(out, read_skipped(*object_sets))
 
 
 def generate_demo(out: Path, *, shard: dict[str, Any], dataset: dict[str, Any], seed: int) -> None:
+    """Draw one shard of a demo data set."""
     part = Shard(**shard)
     with write_object_set(out, part.dataset) as writer:
         generate_demo_set(dataset, part, seed, writer)

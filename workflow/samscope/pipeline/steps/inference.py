@@ -1,4 +1,4 @@
-"""Encoding images, and scoring prompts on the stored features."""
+"""The steps that encode images, and that score box prompts on the cached embeddings."""
 
 import os
 from pathlib import Path
@@ -21,15 +21,16 @@ from samscope.models.weights import Weights
 def embed_images(
     object_set: Path, weights: Path, out: Path, *, cache_dir: str, device: str, precision: str
 ) -> None:
+    """Encode those images of a shard that the embedding cache doesn't hold yet."""
     model, hardware = Weights.from_record(weights), resolve_device(device)
     precision = resolve_precision(precision, hardware)
-    features = EmbeddingCache(Path(cache_dir), model, hardware, precision)
+    cache = EmbeddingCache(Path(cache_dir), model, hardware, precision)
     records = read_object_set(object_set)
     label = f"encode {object_set.parent.name} with {model.name}"
-    count = features.encode_missing({each.digest: each.pixels for each in records}, label)
+    count = cache.encode_missing({each.digest: each.pixels for each in records}, label)
     print(f"Encoded {count} of {len(records)} images.")
     record = {"device": hardware.type, "precision": precision, "torch": torch.__version__}
-    write_json(out, record | {"store": os.path.relpath(features.folder, out.parent)})
+    write_json(out, record | {"store": os.path.relpath(cache.folder, out.parent)})
 
 
 def score_boxes(
@@ -42,6 +43,7 @@ def score_boxes(
     seed: int,
     device: str,
 ) -> None:
+    """Score each object's box, with `points` inclusion and exclusion points."""
     model = CachedSam.load(weights, [embedded], device)
     method = Method("box+{}/{}".format(*points) if any(points) else "box", box_and_points)
     records = track(read_object_set(object_set), f"decode with {model.name}")

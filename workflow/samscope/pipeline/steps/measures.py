@@ -1,4 +1,4 @@
-"""The `objects` table."""
+"""The steps that measure each object, which together give the `objects` table."""
 
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from samscope.measures import objects
 
 
 def measure_shapes(object_set: Path, out: Path, *, settings: dict[str, Any], seed: int) -> None:
+    """Measure each object's size and tree-likeness."""
     records = track(read_object_set(object_set), "tree-likeness")
     write_table(out, objects.measure_shapes(records, settings, seed))
 
@@ -24,6 +25,7 @@ def measure_textures(
     cache_dir: str,
     seed: int,
 ) -> None:
+    """Measure how well each object's texture can be told from its surroundings'."""
     # The shapes are measured where there is no torch.
     from samscope.models.resnet import ResNetStem
     from samscope.models.weights import Weights
