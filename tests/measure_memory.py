@@ -14,7 +14,7 @@ from PIL import Image
 
 from support.layouts import noise, save
 from support.networks import save_random_resnet, save_small_sam
-from support.workflow import snakemake
+from support.workflow import snakemake_process
 
 # The number of images, their (H, W), and the rows and columns of objects in each.
 CASES = {
@@ -51,7 +51,7 @@ def main(folder):
         },
         "limits": {"models": ["sam"], "texture_network": "resnet", "low_contrast": list(CASES)},
     }
-    snakemake(folder, config, "limits_table3")
+    snakemake_process(folder, config, "limits_table3")
     peaks = {name: {} for name in CASES}
     for log in (folder / "out/logs").rglob("0.log"):
         step = log.relative_to(folder / "out/logs").parts[0]

@@ -24,7 +24,7 @@ from samscope.papers.artifacts import published_file
 from samscope.papers.prompting.tables.regressions import FEATURES
 from samscope.pipeline.plan import manifest
 from support.pointprompt import SUBSETS, key
-from support.workflow import shipped_config, snakemake
+from support.workflow import shipped_config, snakemake_process
 
 # About how many files each download unpacks to.
 FILES = {
@@ -47,7 +47,7 @@ def measure_planning(folder):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
     start = time.perf_counter()
-    plan = snakemake(folder, shipped_config("paper.yaml") | {"data_dir": "."}, "--dry-run")
+    plan = snakemake_process(folder, shipped_config("paper.yaml") | {"data_dir": "."}, "--dry-run")
     jobs = re.search(r"^total +(\d+)", plan, re.MULTILINE)[1]
     print(f"{jobs} jobs over {sum(FILES.values()):,} files, in {time.perf_counter() - start:.1f} s")
 

@@ -11,6 +11,7 @@ import pytest
 from support.workflow import (
     CHECKOUT,
     read_tables,
+    run_in_process,
     samscope,
     shipped_config,
     small_config,
@@ -20,6 +21,8 @@ from support.workflow import (
 )
 
 
+@pytest.mark.slow
+@pytest.mark.in_ci
 @pytest.mark.skipif(
     not shutil.which("slurmctld") or os.geteuid() != 0, reason="needs Slurm's daemons, and root"
 )
@@ -63,7 +66,8 @@ def test_slurm_gives_the_same_tables_offline(tmp_path, small_sam_path, plain_tab
 
 def test_memory_and_time_double_on_a_retry(tmp_path):
     config = small_config(tmp_path / "gone.pth")
-    output = snakemake(tmp_path, config, "out/weights/sam.json", "--retries", "1", succeeds=False)
+    flags = ["--retries", "1", "--printshellcmds"]
+    output = snakemake(tmp_path, config, "out/weights/sam.json", *flags, succeeds=False)
     assert re.findall(r"resources:.* mem_mb=(\d+)", output) == ["2000", "4000"]
     assert re.findall(r"resources:.* runtime=(\d+)", output) == ["120", "240"]
 
@@ -80,9 +84,10 @@ def test_another_device_re_runs_nothing(tmp_path, small_sam_path):
     assert "Nothing to be done" in snakemake(tmp_path, config | {"device": "cuda"}, target, "-n")
 
 
-def test_a_job_takes_a_card_under_the_gpu_profile_and_cuda_must_exist(tmp_path, small_sam_path):
+def test_a_job_takes_a_gpu_under_the_gpu_profile_and_cuda_must_exist(tmp_path, small_sam_path):
     write_config(tmp_path, small_config(small_sam_path, count=1) | {"device": "cuda"})
-    run = samscope("run", "limits_table2", "--profile", "profiles/gpu", "--resources", "gpu=2")
+    target = "out/features/sam/scenes/0.json"
+    run = samscope("run", target, "--profile", "profiles/gpu", "--resources", "gpu=2")
     done = subprocess.run(
         [*run, "--configfile", "config.yaml"],
         cwd=tmp_path,
@@ -95,13 +100,12 @@ def test_a_job_takes_a_card_under_the_gpu_profile_and_cuda_must_exist(tmp_path, 
 
 
 def test_a_shipped_config_is_found_from_a_folder_that_lacks_its_own(tmp_path):
-    def plan(*config):
-        run = samscope("run", "limits_table1", "-n", *config)
-        done = subprocess.run(run, cwd=tmp_path, capture_output=True, text=True)
-        return done.stdout + done.stderr
+    def plan(*config, succeeds=True):
+        return run_in_process(tmp_path, "limits_table1", "-n", *config, succeeds=succeeds)
 
-    assert "retina_blood_vessel" in plan("--configfile", "config/paper.yaml")
+    assert "source=retina_blood_vessel" in plan("--configfile", "config/paper.yaml")
     assert "results/demo/" in plan("--configfile=config/config.yaml")
-    assert plan("--configfile", "my.yaml") == "samscope: The config file my.yaml doesn't exist.\n"
+    refusal = plan("--configfile", "my.yaml", succeeds=False)
+    assert refusal == "samscope: The config file my.yaml doesn't exist.\n"
     write_config(tmp_path / "config", shipped_config("config.yaml") | {"results_dir": "mine"})
     assert "mine/tables/" in plan("--configfile", "config/config.yaml")

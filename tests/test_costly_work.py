@@ -9,15 +9,15 @@ import pytest
 
 from samscope.core.cache import Cache
 from support.layouts import block, grey, noise, save
-from support.workflow import copy_checkout, small_config, snakemake
+from support.workflow import small_config, snakemake
 
 NOTHING = {"Inpainted": 0, "Styled": 0, "Encoded": 0, "Measured": 0}
 # One object has three composites, each at two intensities.
 ONE_OBJECT = {"Inpainted": 1, "Styled": 3, "Encoded": 6, "Measured": 6}
 
 
-def test_only_what_changed_is_made_again(tmp_path, small_sam_path, random_resnet_path):
-    folder = copy_checkout(tmp_path)
+def test_only_what_changed_is_made_again(tmp_path, small_sam_path, random_resnet_path, edit_code):
+    folder = tmp_path
     for name in range(2):
         save(folder / f"mine/images/{name}.png", noise(name))
         save(folder / f"mine/masks/{name}.png", grey(block(15, 30, 28, 30)))
@@ -41,7 +41,7 @@ def test_only_what_changed_is_made_again(tmp_path, small_sam_path, random_resnet
         shutil.rmtree(folder / "out/logs", ignore_errors=True)
         patterns = ["out/features/sam/styled/{}.json", "out/objects/styled/{}.textures.parquet"]
         targets = [pattern.format(shard) for pattern in patterns for shard in range(shards)]
-        snakemake(folder, config | {"shards": shards}, *targets, checkout=folder)
+        snakemake(folder, config | {"shards": shards}, *targets)
         counts = Counter()
         for log in (folder / "out/logs").rglob("*.log"):
             counts.update(
@@ -52,8 +52,7 @@ def test_only_what_changed_is_made_again(tmp_path, small_sam_path, random_resnet
     config["limits"] = {"models": ["sam"], "texture_network": "resnet", "styled": "styled"}
     assert made() == {verb: 2 * count for verb, count in ONE_OBJECT.items()}
 
-    utility = folder / "workflow/samscope/core/file_io.py"
-    utility.write_text(utility.read_text().replace("hex[:12]", "hex[:13]"))
+    edit_code("core/file_io.py", "hex[:12]", "hex[:13]")
     assert made() == NOTHING
     assert made(shards=2) == NOTHING
 
@@ -70,16 +69,16 @@ def test_only_what_changed_is_made_again(tmp_path, small_sam_path, random_resnet
     ],
 )
 def test_a_damaged_entry_is_made_again(tmp_path, damage):
-    store, values = Cache(tmp_path), np.random.default_rng(0).random(99)
+    cache, values = Cache(tmp_path), np.random.default_rng(0).random(99)
 
     def read():
-        return store.arrays(["a"], lambda: {"x": values})["x"], store.rows(
+        return cache.arrays(["a"], lambda: {"x": values})["x"], cache.rows(
             ["b"], lambda: [{"x": list(values)}]
         )[0]["x"]
 
     read(), read()
-    assert store.made == 2
+    assert cache.made == 2
     for path in tmp_path.iterdir():
         path.write_bytes(damage(path.read_bytes()))
     assert all(np.array_equal(each, values) for each in read())
-    assert store.made == 4
+    assert cache.made == 4

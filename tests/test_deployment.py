@@ -4,6 +4,8 @@ import json
 import re
 import shutil
 import subprocess
+import sys
+import sysconfig
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from support.workflow import (
     shipped_config,
     small_config,
     snakemake,
+    snakemake_process,
     uv,
     write_config,
 )
@@ -42,18 +45,25 @@ def test_one_shard_or_five_give_the_same_tables(tmp_path, small_sam_path):
 @pytest.mark.skipif(not shutil.which("conda"), reason="conda isn't on the PATH")
 def test_rules_give_the_same_tables_in_their_conda_envs(tmp_path, small_sam_path, plain_tables):
     envs = ["--sdm", "conda", "--conda-prefix", CHECKOUT / ".snakemake/conda"]
-    output = snakemake(tmp_path, small_config(small_sam_path), "limits_table2", *envs)
+    output = snakemake_process(tmp_path, small_config(small_sam_path), "limits_table2", *envs)
     assert len(set(re.findall("Activating conda environment: (.*)", output))) == 2
     assert read_tables(tmp_path / "out") == plain_tables
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_runs_in_any_folder(tmp_path, small_sam_path, plain_tables, origin):
-    if origin == "wheel":
+@pytest.mark.parametrize("origin", [pytest.param("wheel", marks=pytest.mark.in_ci), "git"])
+def test_an_installed_copy_runs_in_any_folder(
+    tmp_path, small_sam_path, plain_tables, origin, monkeypatch
+):
+    uv("venv", "--quiet", "--python", sys.executable, venv := tmp_path / "its venv")
+    install = ["pip", "install", "--quiet", "--compile-bytecode", "--python", venv]
+    if origin == "wheel":  # It borrows this environment's libraries, which saves minutes.
         uv("build", "--quiet", "--wheel", "--out-dir", tmp_path)
-    package = next(tmp_path.glob("*.whl"), f"git+{CHECKOUT.as_uri()}")
-    uv("venv", "--quiet", venv := tmp_path / "its venv")
-    uv("pip", "install", "--quiet", "--compile-bytecode", "--python", venv, package)
+        uv(*install, "--no-deps", *tmp_path.glob("*.whl"))
+        [packages] = venv.glob("lib/*/site-packages")
+        (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    else:
+        uv(*install, f"samscope[pinned] @ git+{CHECKOUT.as_uri()}")
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     folder = tmp_path / "any folder"
     write_config(folder, small_config(small_sam_path))
     save(folder / "my images/a.png", noise())
@@ -66,7 +76,7 @@ def test_an_installed_copy_runs_in_any_folder(tmp_path, small_sam_path, plain_ta
         return done.stderr
 
     profile = ["--profile", "profiles/gpu", "--configfile", "config.yaml"]
-    assert str(CHECKOUT) not in samscope("run", "limits_table2", *profile)
+    assert str(CHECKOUT) not in samscope("run", "limits_table2", "--printshellcmds", *profile)
     assert read_tables(folder / "out") == plain_tables
     samscope("run", "limits_table2", "--report", "report.html", *profile)
     flags = ["--out", "my audit", "--model", small_sam_path, "--prompts", "box"]

@@ -9,12 +9,11 @@ from threading import Thread
 
 import numpy as np
 import pytest
-import yaml
 
 from samscope.core.errors import InputError
 from samscope.datasets.download import download_archives
 from samscope.pipeline.plan import Source, manifest
-from support.workflow import copy_checkout, planned_rules, snakemake
+from support.workflow import planned_rules, snakemake
 
 
 @pytest.fixture
@@ -81,10 +80,9 @@ def test_archives_unpack_into_one_folder_whose_state_changes_only_on_an_edit(ser
     assert state() != before
 
 
-def test_the_workflow_downloads_again_only_what_was_deleted(serve, tmp_path):
-    checkout = copy_checkout(tmp_path / "checkout")
-    listing = {"mine": {"archives": [serve("a.zip", zipped("a/1.txt"))], "holds": "a"}}
-    (checkout / "resources/datasets.yaml").write_text(yaml.safe_dump(listing))
+def test_the_workflow_downloads_again_only_what_was_deleted(serve, tmp_path, monkeypatch):
+    listing = {"archives": [serve("a.zip", zipped("a/1.txt"))], "holds": "a"}
+    monkeypatch.setitem(manifest(), "mine", listing)
     config = {
         "results_dir": "out",
         "data_dir": "raw",
@@ -93,9 +91,7 @@ def test_the_workflow_downloads_again_only_what_was_deleted(serve, tmp_path):
     }
 
     def fetches():
-        return "fetch_source" in planned_rules(
-            snakemake(tmp_path, config, "fetch", checkout=checkout)
-        )
+        return "fetch_source" in planned_rules(snakemake(tmp_path, config, "fetch"))
 
     assert [fetches(), fetches()] == [True, False]
     shutil.rmtree(tmp_path / "raw/mine")

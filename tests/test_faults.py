@@ -1,4 +1,4 @@
-"""Files that change, break or are shared while samscope works. Each test drives it from outside."""
+"""Files that change, break or are shared while samscope works."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
 from support.layouts import corner, grey, noise, save
-from support.workflow import planned_rules, small_config, snakemake
+from support.workflow import planned_rules, small_config, snakemake, snakemake_process
 
 OBJECTS, FEATURES = "out/object_sets/mine/0", "out/features/sam/mine/0.json"
 
@@ -90,7 +90,7 @@ def test_weights_that_are_cut_off_give_a_message(tmp_path, monkeypatch):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-        output = snakemake(
+        output = snakemake_process(  # The hub's client reads these variables when it is imported.
             tmp_path, small_config("lab/sam"), "out/weights/sam.json", succeeds=False
         )
         server.shutdown()

@@ -2,13 +2,12 @@
 
 import io
 import shutil
-import subprocess
 import zipfile
 
 import pandas as pd
 import pytest
 
-from support.workflow import read_tables, samscope, small_config, snakemake
+from support.workflow import read_tables, run_in_process, small_config, snakemake
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +36,7 @@ def test_the_bundle_rebuilds_the_tables_of_every_part(kept, tmp_path):
     folder, _, tables = kept
     targets = {name.partition(".")[0] for name in tables}
     settings = ["--config", f"bundle={folder}/kept/bundle.zip", "results_dir=rebuilt"]
-    subprocess.run(samscope("run", *targets, "--cores", "2", *settings), cwd=tmp_path, check=True)
+    run_in_process(tmp_path, *targets, *settings)
     assert read_tables(tmp_path / "rebuilt") == tables
 
 

@@ -1,12 +1,12 @@
 """What is said about a config before any job starts."""
 
 import re
-import subprocess
 
 import pytest
 
-from samscope.pipeline.plan import manifest
-from support.workflow import samscope, shipped_config, snakemake
+from samscope.pipeline.plan import Plan, manifest
+from samscope.pipeline.preflight import report_dry_run
+from support.workflow import run_in_process, shipped_config, snakemake_process
 
 GOOD = """results_dir: out
 models:
@@ -27,7 +27,7 @@ def test_a_dry_run_names_all_that_is_missing_and_the_cost(tmp_path):
         "gone": {"kind": "folder", "path": "gone"},
     }
     config["limits"]["detailed"] += ["mine", "gone"]
-    output = snakemake(tmp_path, config, "--dry-run", "--quiet", succeeds=False)
+    output = snakemake_process(tmp_path, config, "--dry-run", "--quiet", succeeds=False)
     assert "Traceback" not in output
     for name, listing in manifest().items():
         is_used = name not in ("massachusetts_roads", "coco", "kvasir_seg", "busi")
@@ -45,6 +45,16 @@ def test_a_dry_run_names_all_that_is_missing_and_the_cost(tmp_path):
     )
     # Features alone are 4 MiB for each of some 42,000 encodings, and styling alone 1,090 hours.
     assert 165 < disk < 330 and 1090 < hours < 2200
+    assert output.splitlines()[-1].startswith("samscope: Expect roughly")
+
+
+@pytest.mark.parametrize("name", ["dis", "dis_train"])
+def test_missing_data_is_named_as_the_data_set_that_the_jobs_use(tmp_path, capsys, name):
+    plan = Plan(shipped_config("paper.yaml") | {"data_dir": str(tmp_path)})
+    jobs = [("fetch_source", {"source": "dis5k"}), ("import_dataset", {"dataset": name})]
+    assert not report_dry_run(plan, jobs)
+    summary = capsys.readouterr().out
+    assert f"these data sets: {name}." in summary and f"datasets.{name} needs DIS5K" in summary
 
 
 @pytest.mark.parametrize(
@@ -61,11 +71,5 @@ def test_a_dry_run_names_all_that_is_missing_and_the_cost(tmp_path):
 )
 def test_a_mistake_is_given_its_file_and_line(tmp_path, text, message):
     (tmp_path / "my.yaml").write_text(text)
-    done = subprocess.run(
-        samscope("run", "-n", "--configfile", "my.yaml"),
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 1 and "Traceback" not in done.stderr
-    assert re.search(message, done.stderr)
+    output = run_in_process(tmp_path, "-n", "--configfile", "my.yaml", succeeds=False)
+    assert re.search(message, output) and "Traceback" not in output

@@ -14,7 +14,7 @@ import pytest
 
 from samscope.papers.prompting.inputs import PAPER_STRATEGIES
 from support.layouts import corner, grey, noise, save
-from support.workflow import CHECKOUT, both_papers_config, copy_checkout, snakemake
+from support.workflow import CHECKOUT, both_papers_config, copy_checkout, snakemake_process
 
 # Each block of the docs starts with a comment that names its file, and any registry in that file.
 BLOCKS = re.findall(
@@ -99,7 +99,7 @@ def project(checkout, small_sam_path, random_resnet_path):
         file.write("merge_stand_ins = lambda labels: ''")
     config = both_papers_config(folder, small_sam_path, random_resnet_path)
     config["datasets"] = {"scenes": {"kind": "cases", "path": str(folder / "mine")}}
-    snakemake(folder, config, "all", checkout=folder)
+    snakemake_process(folder, config, "all", checkout=folder)
     return folder
 
 

@@ -12,10 +12,10 @@ import time
 
 import pytest
 
-from samscope.core.file_io import atomic
 from samscope.core.errors import InputError
-from samscope.pipeline.runner import unlock_if_dead
-from support.workflow import read_tables, samscope, small_config, write_config
+from samscope.core.file_io import atomic
+from samscope.pipeline.runner import snakemake_command, unlock_if_dead
+from support.workflow import planned_rules, read_tables, samscope, small_config, write_config
 
 RUN = samscope("run", "limits_table2", "--cores", "2", "--configfile", "config.yaml")
 
@@ -38,12 +38,13 @@ def finish(folder):
 def test_only_a_dead_runs_folder_is_unlocked(tmp_path):
     (lock := tmp_path / ".snakemake/locks/0.output.lock").parent.mkdir(parents=True)
     lock.touch()
-    script = "from samscope.core.locks import mark_alive; mark_alive(); print(flush=True); input()"
+    script = "from samscope.pipeline.launch import *; hold_shared_lock(RUN_LOCK); input('\\n')"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as alive:
         alive.stdout.readline()
         with pytest.raises(InputError, match="is still working in"):
-            unlock_if_dead(tmp_path)
+            snakemake_command(["--directory", str(tmp_path)])
+        assert snakemake_command(["--directory", str(tmp_path), "--help"])[-1] == "--help"
         alive.kill()
     (signature := tmp_path / ".snakemake/samscope.lock").write_text("another-node")
     with pytest.raises(InputError, match="A run on another-node locked"):
@@ -63,6 +64,7 @@ def test_a_killed_jobs_draft_goes_when_the_job_runs_again(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.in_ci
 def test_a_run_killed_again_and_again_gives_the_same_tables(tmp_path, small_sam_path, plain_tables):
     write_config(tmp_path, small_config(small_sam_path) | {"shards": 2})
     moments = [
@@ -84,11 +86,7 @@ def test_a_run_killed_again_and_again_gives_the_same_tables(tmp_path, small_sam_
     done = finish(tmp_path)
     assert done.returncode == 0, done.stderr
     assert read_tables(tmp_path / "out") == plain_tables
-    assert set(re.findall(r"^localrule (\w+):", done.stderr, re.MULTILINE)) <= {
-        "build_table",
-        "limits_table2",
-        "list_skipped",
-    }
+    assert planned_rules(done.stderr) - {"list_skipped"} == {"build_table", "limits_table2"}
     assert not list((tmp_path / "out/object_sets").rglob(".*draft*"))
 
 
@@ -123,8 +121,6 @@ def test_two_runs_download_into_one_cache_at_once(tmp_path):
     runs = [start(tmp_path / name, fetch, env=cache) for name in "ab"]
     assert [run.wait() for run in runs] == [0, 0]
     assert start(tmp_path / "c", fetch).wait() == 0
-    a, b, exclusive_lock = (
-        json.loads((tmp_path / f"{n}/out/weights/sam.json").read_text()) for n in "abc"
-    )
+    a, b, alone = (json.loads((tmp_path / f"{n}/out/weights/sam.json").read_text()) for n in "abc")
     assert a == b and a["path"].startswith(str(tmp_path / "hub"))
-    assert a["sha256"] == exclusive_lock["sha256"]
+    assert a["sha256"] == alone["sha256"]

@@ -1,7 +1,6 @@
 """Both papers on small random networks: the scorecard, the report, and the bundle."""
 
 import json
-import subprocess
 import zipfile
 from pathlib import Path
 
@@ -12,8 +11,9 @@ from support.workflow import (
     both_papers_config,
     planned_rules,
     read_tables,
-    samscope,
+    run_in_process,
     snakemake,
+    snakemake_process,
 )
 
 STORED = Path(__file__).parent / "stored"
@@ -21,16 +21,20 @@ STORED = Path(__file__).parent / "stored"
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, small_sam_path, random_resnet_path):
+    """A real run, with enough jobs that they go through the fork server."""
     folder = tmp_path_factory.mktemp("whole")
     config = both_papers_config(folder, small_sam_path, random_resnet_path)
-    snakemake(folder, config, "all", "bundle")
+    snakemake_process(folder, config, "all", "bundle")
     return folder, config
 
 
-def from_bundle(folder, bundle, *targets, results="rebuilt"):
+def from_bundle(folder, bundle, *targets, results="rebuilt", succeeds=True):
     settings = ["--config", f"bundle={bundle}", f"results_dir={results}"]
-    command = samscope("run", *targets, "--cores", "2", *settings)
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    return run_in_process(folder, *targets, *settings, succeeds=succeeds)
+
+
+def refusal(*arguments, **options):
+    return from_bundle(*arguments, **options, succeeds=False)
 
 
 def test_a_run_on_stand_ins_never_says_reproduced(run):
@@ -51,9 +55,8 @@ def test_the_report_has_captions_and_categories(run):
 
 def test_a_bundle_rebuilds_every_table_and_plot_with_no_data_or_model(run, tmp_path):
     original = run[0] / "out"
-    done = from_bundle(tmp_path, original / "bundle.zip")
-    assert done.returncode == 0, done.stderr
-    assert planned_rules(done.stderr) == {
+    output = from_bundle(tmp_path, original / "bundle.zip")
+    assert planned_rules(output) == {
         "unpack_bundle",
         "build_table",
         "draw_plot",
@@ -68,8 +71,8 @@ def test_a_bundle_rebuilds_every_table_and_plot_with_no_data_or_model(run, tmp_p
 
 def test_a_bundle_draws_no_gallery_and_overwrites_no_run(run, tmp_path):
     bundle = run[0] / "out/bundle.zip"
-    assert "a bundle holds none" in from_bundle(tmp_path, bundle, "limits_figure9").stderr
-    assert "holds a run of its own" in from_bundle(tmp_path, bundle, results=bundle.parent).stderr
+    assert "a bundle holds none" in refusal(tmp_path, bundle, "limits_figure9")
+    assert "holds a run of its own" in refusal(tmp_path, bundle, results=bundle.parent)
 
 
 @pytest.mark.parametrize(
@@ -82,17 +85,16 @@ def test_a_bundle_draws_no_gallery_and_overwrites_no_run(run, tmp_path):
 def test_a_bad_bundle_is_refused(tmp_path, manifest, message):
     with zipfile.ZipFile(tmp_path / "bad.zip", "w") as archive:
         archive.writestr("bundle.json", json.dumps(manifest))
-    assert message in from_bundle(tmp_path, "bad.zip").stderr
+    assert message in refusal(tmp_path, "bad.zip")
 
 
 @pytest.mark.parametrize("stored", sorted(STORED.iterdir()), ids=lambda folder: folder.name)
 def test_a_bundle_of_each_format_still_gives_its_tables(tmp_path, stored):
     tables = {path.stem: pd.read_csv(path) for path in stored.glob("*.csv")}
-    done = from_bundle(
+    output = from_bundle(
         tmp_path, stored / "bundle.zip", *tables, "prompting_mask_choice", "scorecard"
     )
-    assert done.returncode == 0, done.stderr
-    assert "limits_controls needs controls, which the bundle doesn't hold" in done.stderr
+    assert "limits_controls needs controls, which the bundle doesn't hold" in output
     for name, expected in tables.items():
         ours = pd.read_csv(tmp_path / f"rebuilt/tables/{name}.csv")
         matched = expected.drop(columns="value").merge(ours, how="left")

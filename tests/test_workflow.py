@@ -1,13 +1,18 @@
 """The workflow from outside: a small run with the real ViT-B, and what later changes re-run."""
 
 import json
-import shutil
 
 import pandas as pd
 import pytest
 
 from support.layouts import block, corner, grey, noise, save
-from support.workflow import copy_checkout, planned_rules, shipped_config, snakemake
+from support.workflow import (
+    copy_checkout,
+    planned_rules,
+    shipped_config,
+    snakemake,
+    snakemake_process,
+)
 
 TARGETS = ["limits_mask_choice", "limits_figure13"]
 CONFIG = {
@@ -31,27 +36,13 @@ def project(tmp_path_factory):
         save(folder / f"it's $mine/masks/=1+1_{ending}.png", grey(mask))
     save(folder / "it's $mine/images/=1+1.png", image)
     save(folder / "it's $mine/images/@unpaired.png", image)
-    run(folder)
+    output = snakemake_process(folder, CONFIG, *TARGETS, checkout=folder)
+    (folder / "terminal.txt").write_text(output)
     return folder
 
 
-def run(project, *arguments, config=CONFIG, **options):
-    return snakemake(project, config, *TARGETS, *arguments, checkout=project, **options)
-
-
-@pytest.fixture
-def edit(project, tmp_path):
-    """Replace text in a file of the checkout, for the length of one test."""
-    edited = []
-
-    def edit(name, old, new):
-        edited.append((path := project / name, shutil.copy2(path, tmp_path)))
-        assert old in path.read_bytes()
-        path.write_bytes(path.read_bytes().replace(old, new))
-
-    yield edit
-    for path, backup in edited:
-        shutil.copy2(backup, path)
+def run(project, *arguments):
+    return snakemake(project, CONFIG, *TARGETS, *arguments)
 
 
 def test_the_real_model_finds_plain_objects(project):
@@ -63,6 +54,18 @@ def test_the_real_model_finds_plain_objects(project):
     assert skipped[["image", "reason"]].to_numpy().tolist() == [
         ["'@unpaired.png", "no mask has its name"]
     ]
+
+
+def test_the_terminal_gets_a_line_a_job_and_then_what_to_open(project):
+    output = (project / "terminal.txt").read_text()
+    progress, ending = output.split("samscope: Done. The results are in my results. Open these")
+    assert "done: embed_images vit_b mine 0\n" in progress and "wildcards:" not in progress
+    named = [line.split("  ")[1] for line in ending.splitlines()[1:-1]]
+    assert named == [
+        "my results/tables/limits_mask_choice.md",
+        "my results/figures/limits_figure13.png",
+    ]
+    assert "wildcards:" in min((project / ".snakemake/log").iterdir()).read_text()
 
 
 def test_the_run_is_recorded(project):
@@ -78,38 +81,41 @@ def test_a_second_run_does_nothing(project):
     assert "Nothing to be done" in run(project)
 
 
-def test_a_comment_or_docstring_re_runs_nothing(project, edit):
-    edit("workflow/samscope/core/masks.py", b'"""Geometry', b'# A comment.\n"""The geometry')
+def test_a_comment_or_docstring_re_runs_nothing(project, edit_code):
+    edit_code("core/masks.py", '"""', '# A comment.\n"""Reworded. ')
+    edit_code("core/masks.py", ':\n    """', ':\n    """Reworded. ')
     assert "Nothing to be done" in run(project, "--dry-run")
 
 
 @pytest.mark.parametrize(
     ("file", "old", "new", "rules"),
     [
-        ("render/scatter.py", b"nbins=5", b"nbins=4", {"draw_plot"}),
+        ("render/figures.py", "nbins=5", "nbins=4", {"draw_plot"}),
         (
             "measures/tree_likeness.py",
-            b"<= radius",
-            b"< radius",
+            "<= radius",
+            "< radius",
             {"measure_shapes", "draw_plot", "build_table"},
         ),
         (
             "models/decoder.py",
-            b'"cpu": 4',
-            b'"cpu": 2',
+            '"cpu": 4',
+            '"cpu": 2',
             {"embed_images", "score_boxes", "build_table"},
         ),
         (
             "core/masks.py",
-            b"margin: int = 0) -> Mask",
-            b"margin: int = 1) -> Mask",
+            "margin: int = 0) -> Mask",
+            "margin: int = 1) -> Mask",
             {"measure_shapes", "draw_plot", "build_table"},
         ),
-        ("core/masks.py", b"def encode_rle", b"def unused(): ...\ndef encode_rle", set()),
+        ("core/masks.py", "def encode_rle", "def unused(): ...\ndef encode_rle", set()),
+        ("core/locks.py", "0o666", "0o644", set()),
+        ("core/messages.py", "else 60", "else 30", set()),
     ],
 )
-def test_a_change_of_code_re_runs_only_what_uses_it(project, edit, file, old, new, rules):
-    edit(f"workflow/samscope/{file}", old, new)
+def test_a_change_of_code_re_runs_only_what_uses_it(project, edit_code, file, old, new, rules):
+    edit_code(file, old, new)
     assert planned_rules(run(project, "--dry-run")) - set(TARGETS) == rules
 
 
@@ -117,7 +123,7 @@ def test_a_job_that_runs_again_encodes_nothing(project):
     features = "my results/features/vit_b/mine/0.json"
     log = project / "my results/logs/embed_images/vit_b/mine/0.log"
     assert "Encoded 1 of 1" in log.read_text()
-    snakemake(project, CONFIG, features, "--force", checkout=project)
+    snakemake(project, CONFIG, features, "--force")
     assert "Encoded 0 of 1" in log.read_text()
 
 

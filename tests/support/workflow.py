@@ -1,13 +1,25 @@
-"""Running the workflow as a user would."""
+"""Running the workflow, in the tests' own process or as a user would, and small configs for it."""
 
+import atexit
+import io
 import os
 import re
+import shlex
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import ExitStack, chdir, redirect_stderr, redirect_stdout
+from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import yaml
+
+from samscope.core.errors import InputError
+from samscope.pipeline import launch
+from samscope.pipeline.runner import snakemake_command
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -25,23 +37,83 @@ def copy_checkout(folder):
     return folder
 
 
-def snakemake(folder, config, *arguments, checkout=CHECKOUT, succeeds=True):
-    """Run in `folder`, and give all that was printed."""
+def snakemake(folder, config, *arguments, succeeds=True):
+    """Run the workflow on a config as `run_in_process` does."""
+    write_config(folder, config)
+    return run_in_process(folder, *arguments, "--configfile", "config.yaml", succeeds=succeeds)
+
+
+def run_in_process(folder, *arguments, succeeds=True):
+    """Do what `samscope run` does in `folder`, and return all that was printed.
+
+    Snakemake plans and schedules as ever, but neither it nor any job starts a new Python. A dry
+    run's summary is left out, since it is printed as the process ends.
+    """
+    from snakemake.cli import main
+    from snakemake.logging import logger
+
+    output, status, register = io.StringIO(), None, atexit.register
+    shell = SimpleNamespace(Popen=_InProcessJob, CalledProcessError=subprocess.CalledProcessError)
+
+    def register_unless_ours(function, *more, **named):
+        is_ours = getattr(function, "__name__", "") == "finish_dry_run"
+        return function if is_ours else register(function, *more, **named)
+
+    with ExitStack() as stack:
+        stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        for context in (
+            chdir(folder),
+            redirect_stdout(output),
+            redirect_stderr(output),
+            patch.object(sys, "__stdout__", output),
+            patch.object(sys, "path", list(sys.path)),
+            patch.object(atexit, "register", register_unless_ours),
+            patch.object(logger, "propagate", False),
+            patch.object(launch, "start_fork_server"),
+            patch.object(import_module("snakemake.shell"), "sp", shell),
+        ):
+            stack.enter_context(context)
+        try:
+            command = snakemake_command([*map(str, arguments), "--cores=1", "--scheduler=greedy"])
+            main(command[command.index("snakemake") + 1 :])
+        except InputError as error:
+            status = f"samscope: {error}"
+        except SystemExit as stop:
+            status = stop.code
+    printed = output.getvalue() + (f"{status}\n" if isinstance(status, str) else "")
+    assert (not status) == succeeds, printed
+    return printed
+
+
+class _InProcessJob:
+    """Takes the place of the shell in which Snakemake runs a job."""
+
+    def __init__(self, script, **_):
+        prefix, _, job = script.partition(");  ")
+        function, *words = shlex.split(job)
+        device = re.search(r"--device \w+", prefix)[0].split() if function == "device_step" else []
+        self._words = words + device
+
+    def wait(self):
+        if error := launch.run_job(self._words):
+            print(error, file=sys.stderr)
+        return int(bool(error))
+
+
+def snakemake_process(folder, config, *arguments, checkout=CHECKOUT, succeeds=True):
+    """Run Snakemake in `folder` as a user would, and return all that was printed, in order."""
     write_config(folder, config)
     command = [sys.executable, "-m", "snakemake", *arguments, "--cores", "2"]
     command += ["--snakefile", checkout / "Snakefile", "--configfile", "config.yaml"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    output = done.stdout + done.stderr
-    assert (done.returncode == 0) == succeeds, output
-    return output
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    done = subprocess.run(command, cwd=folder, text=True, **pipes)
+    assert (done.returncode == 0) == succeeds, done.stdout
+    return done.stdout
 
 
 def planned_rules(output):
-    return set(re.findall(r"^(?:local)?rule (\w+):", output, re.MULTILINE))
-
-
-def planned_values(output, wildcard):
-    return set(re.findall(rf"wildcards: .*\b{wildcard}=(\w+)", output))
+    """The rules that a dry run lists, or that a real run says it has done."""
+    return set(re.findall(r"^(?:rule|\d+ of \d+ done:) (\w+)", output, re.MULTILINE))
 
 
 def samscope(*arguments):

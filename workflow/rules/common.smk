@@ -76,8 +76,8 @@ RECORD = RunRecord(PLAN)
 
 # The terminal gets one line a job, unless more is asked for. Snakemake's log file keeps the rest.
 PROGRESS = ProgressFilter()
-WANTS_DETAIL = workflow.output_settings.verbose or workflow.output_settings.printshellcmds
-if workflow.is_main_process and not (workflow.dryrun or WANTS_DETAIL):
+OUTPUT = workflow.output_settings
+if workflow.is_main_process and not (OUTPUT.dryrun or OUTPUT.verbose or OUTPUT.printshellcmds):
     for handler in logger.handlers:
         if handler.name == "DefaultStreamHandler":
             handler.addFilter(PROGRESS)
