@@ -1,4 +1,5 @@
 # The demo: generated images with exact masks, scored by the real SAM ViT-B.
+# Encoding is most of its time, so each data set has the fewest images that its tables allow.
 results_dir: results/demo
 resamples: 100
 
@@ -8,11 +9,11 @@ models:
   dinov2: {weights: facebook/dinov2-small}
 
 datasets:
-  vessels: {kind: demo_masks, count: 4, shapes: [vessels]}
-  roads: {kind: demo_masks, count: 4, shapes: [roads]}
+  vessels: {kind: demo_masks, count: 3, shapes: [vessels]}
+  roads: {kind: demo_masks, count: 3, shapes: [roads]}
   textures: {kind: demo_textures, count: 12}
   synthetic: {kind: synthetic_trees, masks: [vessels, roads], textures: textures, texture_pairs: 3}
-  branching: {kind: branching_shapes, textures: textures, draws: 3}
+  branching: {kind: branching_shapes, textures: textures, draws: 2}
 
   filigree: &filigree
     kind: demo_scenes
@@ -20,7 +21,7 @@ datasets:
     shapes: [blob, ring, roads, vessels]
     contrast: [0.25, 0.6]
     box_points: [5, 10]
-  filigree_train: {<<: *filigree, count: 2, grid: [3, 4]}
+  filigree_train: {<<: *filigree, count: 1, grid: [4, 6]}
   clutter:
     kind: demo_scenes
     count: 5
@@ -44,7 +45,7 @@ datasets:
     inpainting: biharmonic
     style_network: resnet18
     style_scale: 1000
-    intensities: 3
+    intensities: 2
     evaluations: 100
     box_points: [0, 2]
 
@@ -62,7 +63,7 @@ limits:
 prompting:
   model: vit_b
   saliency_network: dinov2
-  datasets: [clutter, camouflage]
+  datasets: [clutter]
   objects_per_image: 2
   feedback_clicks: 5
   point_counts: {inclusion: [2, 5], exclusion: [1, 2]}
