@@ -172,6 +172,7 @@ def start_fork_server(with_torch: bool) -> None:
         command = [sys.executable, "-P", __file__, "--serve", *libraries]
         environment = os.environ | KEEP_HEAP | threads
         server = subprocess.Popen(command, stdin=listener.fileno(), env=environment)
+        atexit.register(server.wait)  # So that `time` counts the jobs. The last is called first.
         atexit.register(server.kill)
         os.environ[_SERVER_VARIABLE] = address
 

@@ -21,7 +21,7 @@ from samscope.pipeline.plan import Plan
 
 _SCORECARD = "Each headline claim of the papers, beside this run's result."
 # The best first look at each paper, after the scorecard.
-_OPEN_FIRST = ("scorecard", "limits_figure3", "limits_figure10", "prompting_table1")
+_OPEN_FIRST = ("scorecard", "limits_figure1", "limits_figure5", "prompting_table1")
 # Snakemake's messages about each job, and about the machine.
 _ROUTINE_EVENTS = ("job_started", "resources_info", "run_info", "workflow_started")
 _ROUTINE_TEXTS = ("Select jobs", "Using shell", "Conda environments: ignored", "Assuming unrest")
