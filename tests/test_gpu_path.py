@@ -3,13 +3,14 @@
 import subprocess
 import sys
 from itertools import count, islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 from samscope.methods.cached_sam import count_on_device, count_on_host
-from samscope.models.devices import Batcher, prefetch, resolve_device
+from samscope.models.devices import Batcher, exact_fp32, prefetch, resolve_device
 from samscope.models.encoder import TorchEncoder
 from samscope.models.vit import FastViT
 from samscope.pipeline.launch import claim_gpu
@@ -133,3 +134,26 @@ def test_a_failed_compilation_runs_uncompiled_and_says_so(monkeypatch, capsys):
     assert (
         capsys.readouterr().err.count("uncompiled, since compiling it failed: Failed to find") == 1
     )
+
+
+@pytest.mark.parametrize("setting", ["none", "ieee", "tf32"])
+def test_exact_convolutions_work_beside_torchs_newer_settings(setting, monkeypatch):
+    monkeypatch.setattr(torch.backends, "fp32_precision", setting)
+    before = torch.backends.cudnn.conv.fp32_precision
+    with exact_fp32():
+        assert torch.backends.cudnn.conv.fp32_precision == "ieee"
+    assert torch.backends.cudnn.conv.fp32_precision == before
+
+
+@pytest.mark.parametrize("missing", [None, "gcc", "Python.h"])
+def test_tritons_kernels_are_avoided_where_they_cannot_be_built(missing, tmp_path, monkeypatch):
+    for name in {"gcc", "Python.h"} - {missing}:
+        (tmp_path / name).touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setattr("sysconfig.get_path", lambda *_: str(tmp_path))
+    monkeypatch.setattr("samscope.models.devices._cuda_problem", lambda: None)
+    overrides = SimpleNamespace(triton=SimpleNamespace(enabled=True))
+    monkeypatch.setattr(torch.backends, "python_native", overrides, raising=False)
+    assert resolve_device("cuda").type == "cuda"
+    assert overrides.triton.enabled == (missing is None)

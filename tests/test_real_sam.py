@@ -13,7 +13,6 @@ from samscope.datasets.image_files import read_photo
 from samscope.methods.scores import OUTPUT_COLUMNS, SELECTIONS, count_pixels, select
 from samscope.models.predictor import find_sam_weights
 from samscope.models.sam1 import load_sam
-from support.bf16 import fast_bf16
 from support.reference import read_reference_mask, reference_rows
 
 pytestmark = pytest.mark.slow
@@ -36,12 +35,11 @@ def box_iou_errors(samples, precision):
 
 
 def test_fp32_gives_the_reference_ious(samples):
-    assert box_iou_errors(samples, "fp32").max(axis=None) < 0.002
+    assert box_iou_errors(samples, "fp32").max(axis=None) < 0.0002
 
 
 def test_bf16_stays_near_the_reference_ious(samples):
-    with fast_bf16():
-        assert box_iou_errors(samples, "bf16")["oracle"].mean() < 0.005
+    assert box_iou_errors(samples, "bf16").mean().max() < 0.002
 
 
 def test_vit_h_agrees_with_the_stock_predictor():

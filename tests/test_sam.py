@@ -15,6 +15,7 @@ from samscope.methods.evaluation import Counts, Options, evaluate
 from samscope.methods.registry import METHODS
 from samscope.methods.scores import select
 from samscope.methods.simulated_clicks import add_click
+from samscope.models import mask_decoder
 from samscope.models.embedding_cache import EmbeddingCache
 from samscope.models.encoder import fitted_shape
 from samscope.models.sam1 import SamDecoder
@@ -96,6 +97,20 @@ def test_upscaling_only_the_edges_gives_the_whole_mask(shape, stretches):
     logits = functional.interpolate(coarse, 256, mode="bicubic")
     arguments = logits, shape, fitted_shape(shape, stretches), stretches
     assert (upscale_edges(*arguments) != upscale_whole(*arguments)).float().mean() < 1e-5
+
+
+def test_both_kernels_decode_alike_and_a_missing_one_is_avoided(model, features, monkeypatch):
+    is_faster, logits = mask_decoder._is_onednn_faster.__wrapped__, []
+    for on_onednn in (False, hasattr(torch.ops.mkldnn, "_linear_pointwise")):
+        monkeypatch.setattr(mask_decoder, "_is_onednn_faster", lambda chosen=on_onednn: chosen)
+        logits.append(model.predict(features, **PROMPTS[2]).logits)
+    assert logits[0] == pytest.approx(logits[1], abs=1e-4)
+
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # A CPU of which nothing is known.
+    assert not is_faster()
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"sse4a": True, "avx2": True})
+    monkeypatch.setattr(torch.ops, "mkldnn", object())
+    assert not is_faster()
 
 
 def test_one_images_tokens_never_serve_for_another(model, features):

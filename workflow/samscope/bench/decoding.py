@@ -1,4 +1,4 @@
-"""Decoding, scoring and fine-tuning from stored features, beside the usual way to do each."""
+"""Decoding, scoring and fine-tuning from cached embeddings, beside the usual way to do each."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -29,16 +29,12 @@ _CUP = np.hypot(*np.ogrid[-130:270, -290:310]) < 110
 
 
 def compare_predicting(options: Options) -> Iterator[Comparison]:
-    """One prompt at a time, as a user's loop makes them, in fp32."""
-    stock, model = (
-        SamPredictor(load_sam(options.weights).to(options.device)),
-        Model(options.weights, options.device.type, "fp32"),
-    )
+    """Time `Model.predict` on one prompt at a time, as a user's loop calls it."""
+    stock = SamPredictor(load_sam(options.weights).to(options.device))
+    model = Model(options.weights, options.device.type, options.precision)
     stock.set_image(_IMAGE)
-    features, box = (
-        Features({"embedding": stock.features[0]}, _CUP.shape),
-        np.array(bounding_box(_CUP)),
-    )
+    features = Features({"embedding": stock.features[0]}, _CUP.shape)
+    box = np.array(bounding_box(_CUP))
     rng = np.random.default_rng(0)
     for count in (0, 1, 7, 20, 50):
         drawn = Prompt.of(
@@ -77,6 +73,7 @@ def compare_predicting(options: Options) -> Iterator[Comparison]:
 
 
 def compare_decoding(options: Options) -> Iterator[Comparison]:
+    """Time decoding and scoring in batches, beside the stock predictor and NumPy."""
     stock = SamPredictor(load_sam(options.weights).to(options.device))
     stock.set_image(_IMAGE)
     dtype = torch.float16 if options.precision == "bf16" else torch.float32
@@ -111,10 +108,11 @@ def compare_decoding(options: Options) -> Iterator[Comparison]:
 
 
 def compare_finetuning(options: Options) -> Iterator[Comparison]:
+    """Time a step of prompt-encoder tuning, beside a step that encodes its image again."""
     stock = SamPredictor(load_sam(options.weights).to(options.device))
     sam = load_sam(options.weights)
     maps = load_encoder(options.weights, options.device, options.precision)(_IMAGE).maps
-    stored = Features({name: maps[name].cpu() for name in maps}, _CUP.shape)
+    cached = Features({name: maps[name].cpu() for name in maps}, _CUP.shape)
     slow, fast = (
         PromptEncoderTrainer(SamDecoder(each, options.device), "dice_and_cross_entropy")
         for each in (stock.model, sam)
@@ -126,7 +124,7 @@ def compare_finetuning(options: Options) -> Iterator[Comparison]:
         features = Features({"embedding": stock.features[0]}, _CUP.shape)
         return Example(prompt, lambda: features, lambda: _CUP)
 
-    examples = [Example(prompt, lambda: stored, lambda: _CUP) for prompt in many]
+    examples = [Example(prompt, lambda: cached, lambda: _CUP) for prompt in many]
     gap = abs(slow.validate([encode_again(many[0])]) - fast.validate(examples[:1]))
     baseline, ours = best_times(
         lambda: [slow.train([encode_again(prompt)]) for prompt in few],

@@ -1,4 +1,4 @@
-"""The point strategies beside the encode that they must not outweigh, and the features' reuse."""
+"""Benchmarks of the point strategies, the prompt features and tree-likeness."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,18 +16,17 @@ from samscope.measures.prompting_features import PromptFeatures, data_features
 from samscope.measures.registry import DOGD
 from samscope.measures.tree_likeness import sweep_tree_likeness
 from samscope.methods.registry import STRATEGIES
-from samscope.models.devices import resolve_precision
 from samscope.models.predictor import load_encoder
 
 _PROMPTS_PER_IMAGE = 39  # The paper's 234,590 over its 6,000.
 
 
 def compare_prompting(options: Options) -> Iterator[Comparison]:
+    """Time each point strategy beside one encode, and the prompt features with and without reuse."""
     image = np.asarray(Image.fromarray(skimage.data.coffee()).resize((640, 480)))
     rng = np.random.default_rng(0)
     mask = np.pad(blob(400, rng), ((40, 40), (120, 120)))
-    cpu = torch.device("cpu")
-    encode = load_encoder(options.find_weights("vit_b"), cpu, resolve_precision("auto", cpu))
+    encode = load_encoder(options.find_weights("vit_b"), options.device, options.precision)
     samplers = {name: each.sample for name, each in STRATEGIES.items() if each.sample}
     prompts = {}
 
@@ -40,9 +39,7 @@ def compare_prompting(options: Options) -> Iterator[Comparison]:
     for (name, prompt), seconds in zip(prompts.items(), times, strict=True):
         right = (mask[prompt.points[:, 1], prompt.points[:, 0]] == prompt.labels).sum()
         stage = f"{name}, 16 and 5 points, 640x480"
-        yield Comparison(
-            stage, "our ViT-B encode, CPU", encoding, seconds, f"{right} on their side"
-        )
+        yield Comparison(stage, "our ViT-B encode", encoding, seconds, f"{right} on their side")
 
     sets = [
         Prompt.of(draw_points(mask, 8, rng), draw_points(~mask, 2, rng))
@@ -64,6 +61,7 @@ def compare_prompting(options: Options) -> Iterator[Comparison]:
 
 
 def compare_sweep(options: Options) -> Iterator[Comparison]:
+    """Time CPR and DoGD at every setting beside one of the authors' convolutions."""
     # Roads cross the whole frame, so cropping to the object saves nothing.
     mask = roads(1024, np.random.default_rng(0))
     pixels = torch.from_numpy(mask).float()[None, None]

@@ -24,6 +24,7 @@ _SIZES = {"cpu": (128, 20), "cuda": (512, 320)}
 
 
 def compare_style_transfer(options: Options) -> Iterator[Comparison]:
+    """Time style transfer at eight intensities beside the textbook loop."""
     side, evaluations = _SIZES[options.device.type]
     photo, texture = (
         np.array(Image.fromarray(image).convert("RGB").resize((side, side)))
@@ -59,7 +60,7 @@ def compare_style_transfer(options: Options) -> Iterator[Comparison]:
 
 
 def random_vgg() -> nn.Sequential:
-    """torchvision's VGG19 up to its fifth convolution."""
+    """Build torchvision's VGG19 up to its fifth convolution, with random weights."""
     torch.manual_seed(0)
     layers = torchvision.models.vgg.make_layers(torchvision.models.vgg.cfgs["E"][:7])[:11]
     for layer in layers:
@@ -76,7 +77,7 @@ def save_vgg(vgg: nn.Sequential, path: Path) -> Path:
 def textbook_transfer(
     vgg: nn.Sequential, photo: RGB, texture: RGB, alpha: float, evaluations: int
 ) -> tuple[list[float], Tensor]:
-    """The loss at each evaluation, and the last (H, W, 3) image, under PyTorch's own L-BFGS."""
+    """Run PyTorch's own L-BFGS, and return each evaluation's loss and the last (H, W, 3) image."""
     device = next(vgg.parameters()).device
     image, style_image = (
         (torch.tensor(pixels, device=device).permute(2, 0, 1)[None] / 255).contiguous()

@@ -13,6 +13,8 @@ from samscope.models.weights import Weights
 
 @dataclass(frozen=True)
 class Options:
+    """The model, device and precision that every stage runs with."""
+
     model: str
     find_weights: Callable[[str], Weights]
     device: torch.device
@@ -25,8 +27,9 @@ class Options:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`agreement` says how far the two results differ, since speed alone proves nothing.
+    """One row of the table: our time beside a baseline's.
 
+    `agreement` says how far the two results differ, since speed alone proves nothing.
     `rates` are the seconds for one piece of the paper's work, from which its total is projected.
     """
 
@@ -39,7 +42,7 @@ class Comparison:
 
 
 def best_times(*calls: Callable[[], Any], rounds: int = 3) -> list[float]:
-    """Each call's best time. They take turns, so that a noisy spell hits them alike."""
+    """Return each call's best time. They take turns, so that a noisy spell hits them alike."""
     times = [[_time(call) for call in calls] for _ in range(rounds)]
     return [min(of_call) for of_call in zip(*times, strict=True)]
 

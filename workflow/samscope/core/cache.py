@@ -27,7 +27,10 @@ _UNREADABLE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error)
 
 
 class Cache:
-    """A key is a list of JSON values: digests of the inputs, the settings, and a version."""
+    """A folder of results. `made` counts those that weren't found in it.
+
+    A key is a list of JSON values: digests of the inputs, the settings, and a version.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -39,9 +42,11 @@ class Cache:
     def rows(
         self, key: Sequence[Any], make: Callable[[], list[dict[str, Any]]]
     ) -> list[dict[str, Any]]:
+        """Load the rows under `key`, or make and save them if they are missing or damaged."""
         return self._entry(self._path(key, ".json.gz"), make, _read_rows, _write_rows)
 
     def arrays(self, key: Sequence[Any], make: Callable[[], Arrays]) -> Arrays:
+        """Load the arrays under `key`, or make and save them if they are missing or damaged."""
         return self._entry(self._path(key, ".npz"), make, _read_arrays, _write_arrays)
 
     def _entry(
@@ -74,8 +79,11 @@ def _write_rows(path: Path, rows: list[dict[str, Any]]) -> None:
 
 def _read_arrays(path: Path) -> Arrays:
     with np.load(path) as archive:
-        return dict(archive)
+        # Under NumPy 2.0 and 2.1, an earlier release saved this argument as if it were an array.
+        return {name: archive[name] for name in archive if name != "allow_pickle"}
 
 
 def _write_arrays(path: Path, arrays: Arrays) -> None:
-    np.savez_compressed(path, allow_pickle=False, **arrays)
+    if objects := [name for name, array in arrays.items() if array.dtype.hasobject]:
+        raise TypeError(f"{objects[0]} holds Python objects, which couldn't be loaded again.")
+    np.savez_compressed(path, **arrays)  # type: ignore[arg-type]

@@ -1,31 +1,33 @@
-"""The machine's NVIDIA cards, as the driver lists them, without torch."""
+"""The machine's NVIDIA GPUs, as the driver lists them, without torch."""
 
 import os
 import shutil
 import subprocess
+import sysconfig
 from itertools import takewhile
+from pathlib import Path
 
 
 def list_gpus() -> list[str]:
-    """Each card's name with its driver's version."""
+    """Return each GPU's name with its driver's version."""
     if not shutil.which("nvidia-smi"):
         return []
     query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     done = subprocess.run(query, capture_output=True, text=True)
-    return (
-        []
-        if done.returncode
-        else [line.replace(", ", " with driver ") for line in done.stdout.splitlines()]
-    )
+    if done.returncode:
+        return []
+    return [line.replace(", ", " with driver ") for line in done.stdout.splitlines()]
 
 
 def visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES would name them."""
+    """Return the GPUs that this process may use, as CUDA_VISIBLE_DEVICES would name them."""
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
         return [str(index) for index in range(len(list_gpus()))]
-    return list(takewhile(lambda card: card not in ("", "-1"), map(str.strip, visible.split(","))))
+    return list(takewhile(lambda gpu: gpu not in ("", "-1"), map(str.strip, visible.split(","))))
 
 
-def has_c_compiler() -> bool:
-    """Triton needs one, both for `torch.compile` and for a few of torch's own CUDA kernels."""
-    return any(map(shutil.which, filter(None, [os.environ.get("CC"), "gcc", "clang"])))
+def can_build_triton_kernels() -> bool:
+    """Check for what Triton needs to build a kernel's launcher: a C compiler and `Python.h`."""
+    compilers = filter(None, [os.environ.get("CC"), "gcc", "clang"])
+    header = Path(sysconfig.get_path("include", "posix_prefix"), "Python.h")
+    return any(map(shutil.which, compilers)) and header.exists()

@@ -1,4 +1,4 @@
-"""From stored features and prompts to masks: what every family of SAM shares."""
+"""From cached embeddings and prompts to masks: what every family of SAM shares."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -20,7 +20,7 @@ _PIXELS_PER_PROMPT = 2**21
 
 
 class Decoded(NamedTuple):
-    """For the B prompts at `indices`: (B, 4, H, W) masks, (B, 4) predicted IoUs, and logits."""
+    """The (B, 4, H, W) masks, (B, 4) predicted IoUs and logits of the B prompts at `indices`."""
 
     indices: list[int]
     masks: Tensor
@@ -29,7 +29,7 @@ class Decoded(NamedTuple):
 
 
 class Decoder(ABC):
-    """Gives four outputs for a prompt: the single mask, then the three multimask ones.
+    """A prompt encoder and mask decoder. Its outputs are the single mask, then the three others.
 
     It always runs in fp32: with 16 bits here, ViT-B's IoU moves by 0.01 or more on average.
     """
@@ -46,8 +46,9 @@ class Decoder(ABC):
     def decode(
         self, features: Features, prompts: Sequence[Prompt], by_column: bool = False
     ) -> Iterator[Decoded]:
-        """Only prompts of one length share a batch: SAM attends to padding, which alters masks.
+        """Predict the masks of each prompt, in batches whose order may differ from the prompts'.
 
+        Only prompts of one length share a batch: SAM attends to padding, which alters masks.
         With `by_column`, masks lie in memory column by column, as those from run lengths do.
         """
 
@@ -76,7 +77,7 @@ class Decoder(ABC):
             yield from self._batcher.map(decode_batch, indices, at_most=fitting)
 
     def logits(self, features: Features, prompts: Sequence[Prompt]) -> tuple[Tensor, Tensor]:
-        """(B, 4, 256, 256) logits and (B, 4) predicted IoUs, for prompts of one length."""
+        """Compute (B, 4, 256, 256) logits and (B, 4) predicted IoUs, for prompts of one length."""
         shape = features.image_shape
         scale = np.divide(fitted_shape(shape, self.stretches), shape)[::-1]
 
@@ -99,20 +100,20 @@ class Decoder(ABC):
     def weights_changed(self) -> None:  # noqa: B027
         """Forget whatever was worked out from the mask decoder's weights."""
 
-    def _on_device(self, stored: Tensor) -> Tensor:
-        """One of an image's maps, as a batch of one in fp32."""
-        return stored.to(self.device).float()[None]
+    def _on_device(self, cached: Tensor) -> Tensor:
+        """Move one of an image's maps to the device, as a batch of one in fp32."""
+        return cached.to(self.device).float()[None]
 
     @abstractmethod
     def _embed_prompts(
         self, points: tuple[Tensor, Tensor] | None, boxes: Tensor | None, previous: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """Sparse and dense embeddings.
+        """Compute the prompts' sparse and dense embeddings.
 
-        They are of (B, n, 2) points with their labels, (B, 4) boxes, and a lone prompt's
+        The inputs are (B, n, 2) points with their labels, (B, 4) boxes, and a lone prompt's
         (1, 1, 256, 256) previous logits.
         """
 
     @abstractmethod
     def _predict(self, maps: Maps, sparse: Tensor, dense: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits and predicted IoUs, from the stored maps of one image."""
+        """Compute logits and predicted IoUs from the cached maps of one image."""

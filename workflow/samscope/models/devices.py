@@ -11,7 +11,7 @@ from typing import TypeVar
 import torch
 
 from samscope.core.errors import InputError
-from samscope.core.gpus import list_gpus, visible_gpus
+from samscope.core.gpus import can_build_triton_kernels, list_gpus, visible_gpus
 from samscope.core.messages import warn
 
 _FITTING_WHEEL = "Install a torch that fits it, from https://pytorch.org/get-started/locally/"
@@ -23,12 +23,14 @@ _MAX_LOADERS = 6
 
 
 def resolve_device(device: str) -> torch.device:
+    """Turn `auto`, `cpu` or `cuda` into a device that works, or say why there is none."""
     if device not in ("auto", "cpu", "cuda"):
         unsupported = " Apple's GPUs aren't supported." * (device == "mps")
         raise InputError(f"device is {device!r}, but must be auto, cpu or cuda.{unsupported}")
     if device == "cpu":
         return torch.device("cpu")
     if (problem := _cuda_problem()) is None:
+        _avoid_triton_if_unbuildable()
         return torch.device("cuda")
     if device == "cuda":
         raise InputError(f"device is cuda, but {problem}")
@@ -41,17 +43,29 @@ def resolve_device(device: str) -> torch.device:
 
 @contextmanager
 def exact_fp32() -> Iterator[None]:
-    """Unless told not to, cuDNN convolves fp32 with only 10 of its 23 bits."""
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    """Make cuDNN convolve fp32 with all 23 bits, where by default it takes only 10."""
+    # The older `cudnn.flags` raises an error once anyone has used these newer settings.
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
         yield
+    finally:
+        convolutions.fp32_precision = before
+
+
+def _avoid_triton_if_unbuildable() -> None:
+    """Turn off the Triton kernels that newer versions of torch use for some small products."""
+    overrides = getattr(torch.backends, "python_native", None)
+    if overrides and not can_build_triton_kernels():
+        overrides.triton.enabled = False
 
 
 def _cuda_problem() -> str | None:
     target = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU"
     build = f"torch {torch.__version__}, built for {target}"
     if not torch.cuda.is_available():
-        cards = list_gpus() if visible_gpus() else []
-        found = f" It has {cards[0]}, which {build}, can't use. {_FITTING_WHEEL}" if cards else ""
+        gpus = list_gpus() if visible_gpus() else []
+        found = f" It has {gpus[0]}, which {build}, can't use. {_FITTING_WHEEL}" if gpus else ""
         return f"PyTorch finds no CUDA device on this machine.{found}"
     major, minor = torch.cuda.get_device_capability()
     oldest = min(
@@ -63,6 +77,7 @@ def _cuda_problem() -> str | None:
 
 
 def resolve_precision(precision: str, device: torch.device) -> str:
+    """Turn `auto` into bf16 where the device has instructions for it, and otherwise into fp32."""
     if precision == "auto":
         return "bf16" if _has_native_bf16(device) else "fp32"
     if precision not in ("fp32", "bf16"):
@@ -74,11 +89,11 @@ def _has_native_bf16(device: torch.device) -> bool:
     # Emulated bf16 is several times slower than fp32.
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 class Batcher:
-    """Halves its `size` for good whenever the device runs out of memory."""
+    """A splitter of work into batches, whose `size` halves whenever the GPU runs out of memory."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -107,7 +122,7 @@ class Batcher:
 
 
 def prefetch(load: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
-    """`map(load, items)`, with threads that stay no more than `ahead` items in front."""
+    """Load the items in order, with threads that stay no more than `ahead` items in front."""
     remaining = iter(items)
     with ThreadPoolExecutor(min(ahead, _MAX_LOADERS)) as pool:
         loading = deque(pool.submit(load, item) for item in islice(remaining, ahead))

@@ -23,13 +23,15 @@ from samscope.models.weights import Weights
 
 
 class EmbeddingCache:
+    """The embeddings of one model in one precision, each under the digest of its image."""
+
     def __init__(self, root: Path, weights: Weights, device: torch.device, precision: str) -> None:
         self.folder = root / f"{weights.sha256[:16]}-{precision}-v{ENCODER_VERSION}"
         self._weights, self._device, self._precision = weights, device, precision
         self._checked: set[str] = set()
 
     def load(self, digest: str) -> Maps | None:
-        """None if the entry is missing or damaged."""
+        """Load an image's maps, or return None if they are missing or damaged."""
         try:
             with safetensors.safe_open(self._path(digest), "pt") as file:
                 maps = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
@@ -42,7 +44,7 @@ class EmbeddingCache:
         return maps
 
     def encode_missing(self, images: Mapping[str, Callable[[], RGB]], label: str) -> int:
-        """`images` gives the pixels for each digest. Returns how many had to be encoded."""
+        """Encode those of `images`, given by digest, that the cache lacks, and return how many."""
         if not (missing := [digest for digest in images if self.load(digest) is None]):
             return 0
         encoded = self._encoder.encode_all(missing, lambda digest: images[digest]())
@@ -55,6 +57,7 @@ class EmbeddingCache:
         return len(missing)
 
     def require_room(self, count: int, example: Maps) -> None:
+        """Refuse to go on unless the disk has room for `count` entries like `example`."""
         self.folder.mkdir(parents=True, exist_ok=True)
         needed = count * sum(values.nbytes for values in example.values())
         if needed > (free := shutil.disk_usage(self.folder).free):

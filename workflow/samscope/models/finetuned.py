@@ -186,6 +186,7 @@ def _save(path: Path, state: Mapping[str, Tensor], base: Weights, about: dict[st
         "base_source": without_home(base.source),
         "base_revision": base.revision or "",
         "base_sha256": base.sha256,
+        **({"base_commit": base.commit} if base.commit else {}),
     }
     content = safetensors.torch.save(dict(state), about | origin)
     # The library orders the metadata at random, which would give equal models different hashes.

@@ -6,6 +6,7 @@ Here the projection is applied to the few prompt tokens instead, which gives the
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from segment_anything.modeling import MaskDecoder
@@ -13,21 +14,21 @@ from segment_anything.modeling.transformer import Attention
 from torch import Tensor, nn
 from torch.nn import functional
 
-from samscope.models.onednn import linear, product
-
 # Image tokens that go through the last layers together on a CPU, so that they stay in cache.
 _CPU_TILE = 512
 
 
 @dataclass(frozen=True)
 class ImageTokens:
-    """(1 or B, N, C) tokens. While every prompt shares them, their projections are `kept`."""
+    """An image as (1 or B, N, C) tokens. While all prompts share them, projections are `kept`."""
 
     values: Tensor
     kept: dict[nn.Module, Tensor] | None = None
 
 
 class FastMaskHead:
+    """SAM's mask decoder, for many prompts on one image."""
+
     def __init__(self, head: MaskDecoder, positions: Tensor) -> None:
         self._head, self._side = head, positions.shape[-1]
         self._positions = positions.flatten(2).mT
@@ -40,64 +41,57 @@ class FastMaskHead:
         ]
 
     def __call__(self, image: ImageTokens, sparse: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, 4, 256, 256) logits and (B, 4) predicted IoUs."""
+        """Compute (B, 4, 256, 256) logits and (B, 4) predicted IoUs."""
         transformer = self._head.transformer
         tokens = start = torch.cat([self._learnt.expand(len(sparse), -1, -1), sparse], dim=1)
         for layer in transformer.layers:
             if layer.skip_first_layer_pe:
                 tokens = layer.norm1(layer.self_attn(tokens, tokens, tokens))
             else:
-                tokens = layer.norm1(
-                    tokens + layer.self_attn(tokens + start, tokens + start, tokens)
-                )
-            tokens = layer.norm2(
-                tokens + self._read(layer.cross_attn_token_to_image, tokens + start, image)
-            )
+                placed = tokens + start
+                tokens = layer.norm1(tokens + layer.self_attn(placed, placed, tokens))
+            taken = self._token_to_image(layer.cross_attn_token_to_image, tokens + start, image)
+            tokens = layer.norm2(tokens + taken)
             tokens = layer.norm3(tokens + layer.mlp(tokens))
-            image = ImageTokens(
-                layer.norm4(
-                    self._write(layer.cross_attn_image_to_token, tokens + start, tokens, image)
-                )
-            )
-        final = self._read(transformer.final_attn_token_to_image, tokens + start, image)
+            attention = layer.cross_attn_image_to_token
+            updated = self._image_to_token(attention, tokens + start, tokens, image)
+            image = ImageTokens(layer.norm4(updated))
+        final = self._token_to_image(transformer.final_attn_token_to_image, tokens + start, image)
         tokens = transformer.norm_final_attn(tokens + final)
-        readers = enumerate(self._head.output_hypernetworks_mlps, start=1)
-        filters = torch.stack([read(tokens[:, index]) for index, read in readers], dim=1)
+        hypernetworks = enumerate(self._head.output_hypernetworks_mlps, start=1)
+        filters = torch.stack([mlp(tokens[:, index]) for index, mlp in hypernetworks], dim=1)
         return self._masks(image.values, filters), self._head.iou_prediction_head(tokens[:, 0])
 
-    def _read(self, attention: Attention, queries: Tensor, image: ImageTokens) -> Tensor:
-        """What the prompt's tokens take from the image."""
+    def _token_to_image(self, attention: Attention, queries: Tensor, image: ImageTokens) -> Tensor:
+        """Compute the attention from the prompt's tokens to the image."""
         heads, project = attention.num_heads, attention.v_proj
-        weights = self._scores(
-            _split(attention.q_proj(queries), heads), attention.k_proj, image
-        ).softmax(dim=-1)
+        by_head = _split(attention.q_proj(queries), heads)
+        weights = self._scores(by_head, attention.k_proj, image).softmax(dim=-1)
         if _is_cheaper_folded(weights, project, image):
-            pooled = product(weights.flatten(1, 2), image.values).unflatten(1, (heads, -1))
-            taken = pooled @ project.weight.unflatten(0, (heads, -1)).mT + project.bias.view(
-                heads, 1, -1
-            )
+            pooled = _product(weights.flatten(1, 2), image.values).unflatten(1, (heads, -1))
+            bias = project.bias.view(heads, 1, -1)
+            taken = pooled @ project.weight.unflatten(0, (heads, -1)).mT + bias
         else:
             taken = weights @ _projected(project, image, heads)
         return attention.out_proj(taken.transpose(1, 2).flatten(2))
 
-    def _write(
+    def _image_to_token(
         self, attention: Attention, keys: Tensor, tokens: Tensor, image: ImageTokens
     ) -> Tensor:
-        """The image's tokens, plus what they take from the prompt's."""
+        """Compute the attention from the image to the prompt's tokens, and add it to the image."""
         heads, project = attention.num_heads, attention.out_proj
-        weights = self._scores(
-            _split(attention.k_proj(keys), heads), attention.q_proj, image
-        ).softmax(dim=2)
+        by_head = _split(attention.k_proj(keys), heads)
+        weights = self._scores(by_head, attention.q_proj, image).softmax(dim=2)
         values = _split(attention.v_proj(tokens), heads)
         if heads * tokens.shape[1] > project.in_features:
             taken = (weights.mT @ values).transpose(1, 2).flatten(2)
-            return linear(taken, project.weight, project.bias).add_(image.values)
+            return _linear(taken, project.weight, project.bias).add_(image.values)
         # Each head's weights sum to 1, so each can carry its share of the bias.
         outputs = values @ project.weight.T.unflatten(0, (heads, -1)) + project.bias / heads
-        return product(weights.flatten(1, 2).mT, outputs.flatten(1, 2)).add_(image.values)
+        return _product(weights.flatten(1, 2).mT, outputs.flatten(1, 2)).add_(image.values)
 
     def _scores(self, tokens: Tensor, project: nn.Linear, image: ImageTokens) -> Tensor:
-        """(B, heads, T, N) products of the prompt's tokens with the image's and their positions."""
+        """Compute the (B, heads, T, N) scores between the prompt's tokens and the image's."""
         heads, tokens = tokens.shape[1], tokens / math.sqrt(tokens.shape[-1])
         if project not in self._placed:
             self._placed[project] = _split(
@@ -106,7 +100,7 @@ class FastMaskHead:
         if not _is_cheaper_folded(tokens, project, image):
             return tokens @ _projected(project, image, heads, self._placed[project]).mT
         folded = (tokens @ project.weight.unflatten(0, (heads, -1))).flatten(1, 2)
-        scores = product(folded, image.values.mT).unflatten(1, (heads, -1))
+        scores = _product(folded, image.values.mT).unflatten(1, (heads, -1))
         scores += tokens @ self._placed[project].mT
         return scores.add_(tokens @ project.bias.view(heads, -1, 1))
 
@@ -114,12 +108,11 @@ class FastMaskHead:
         first, second = self._upscalers
         norm, batch = self._head.output_upscaling[1], len(image)
         shape, parts = norm.weight.shape, []
-        for tile in image.split(
-            image.shape[1] if image.is_cuda else max(_CPU_TILE // batch, 1), dim=1
-        ):
-            coarse = linear(tile.flatten(0, 1), *first).view(-1, *shape)
+        tile_size = image.shape[1] if image.is_cuda else max(_CPU_TILE // batch, 1)
+        for tile in image.split(tile_size, dim=1):
+            coarse = _linear(tile.flatten(0, 1), *first).view(-1, *shape)
             coarse = functional.layer_norm(coarse, shape, norm.weight, norm.bias, norm.eps)
-            fine = functional.gelu(linear(functional.gelu(coarse), *second))
+            fine = functional.gelu(_linear(functional.gelu(coarse), *second))
             parts.append(filters @ fine.view(batch, -1, filters.shape[-1]).mT)
         # Each token has become 2 x 2 blocks of 2 x 2 pixels.
         blocks = torch.cat(parts, dim=2).view(batch, -1, self._side, self._side, 2, 2, 2, 2)
@@ -137,11 +130,44 @@ def _projected(
 ) -> Tensor:
     kept = {} if image.kept is None else image.kept
     if project not in kept:
-        by_head = _split(linear(image.values, project.weight, project.bias), heads)
+        by_head = _split(_linear(image.values, project.weight, project.bias), heads)
         kept[project] = by_head.contiguous() if placed is None else placed + by_head
     return kept[project]
 
 
 def _split(tokens: Tensor, heads: int) -> Tensor:
-    """From (B, T, heads * width) to (B, heads, T, width)."""
+    """Reshape (B, T, heads * width) to (B, heads, T, width)."""
     return tokens.unflatten(-1, (heads, -1)).transpose(1, 2)
+
+
+def _linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Compute torch's `linear` on whichever kernel is the faster here."""
+    if _suits_onednn(weight):
+        return torch.ops.mkldnn._linear_pointwise(values, weight, bias, "none", [], "")
+    return functional.linear(values, weight, bias)
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """Multiply (B, rows, k) by (1 or B, k, columns) on whichever kernel is the faster here."""
+    if not _suits_onednn(right):
+        return left @ right
+    if len(right) == 1:
+        return _linear(left, right[0].T)
+    return torch.stack([_linear(*pair) for pair in zip(left, right.mT, strict=True)])
+
+
+def _suits_onednn(weight: Tensor) -> bool:
+    # oneDNN's operator gives no gradient.
+    return weight.is_cpu and not torch.is_grad_enabled() and _is_onednn_faster()
+
+
+@cache
+def _is_onednn_faster() -> bool:
+    """Check for an AMD processor, on which torch's usual MKL makes decoding a quarter slower.
+
+    The oneDNN operator is private to torch, so another version may lack it.
+    """
+    has_operator = hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    features = torch.cpu.get_capabilities()
+    # Only AMD's processors have SSE4a.
+    return has_operator and bool(features.get("sse4a") and features.get("avx2"))

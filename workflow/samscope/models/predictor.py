@@ -1,4 +1,4 @@
-"""From weights to the encoder or the decoder of their family."""
+"""`load_model`, and the loading of any family's encoder or decoder from its weights."""
 
 import json
 from collections.abc import Sequence
@@ -35,6 +35,7 @@ _SURE_LOGIT = 8
 
 
 def find_sam_weights(name: str) -> Weights:
+    """Find a SAM's weights by its short name, its hub name or its path."""
     return find_weights(name, HUB_NAMES.get(name, name))
 
 
@@ -56,6 +57,7 @@ def load_encoder(
 
 
 def load_decoder(weights: Weights, device: torch.device) -> Decoder:
+    """Load the prompt encoder and mask decoder, with any fine-tuning that the weights carry."""
     family = _family_of(weights)
     network = family.load(weights)
     state = safetensors.torch.load_file(weights.tuned) if weights.tuned else {}
@@ -69,7 +71,7 @@ def load_decoder(weights: Weights, device: torch.device) -> Decoder:
 
 
 def _family_of(weights: Weights) -> Family:
-    """Weights with no config.json beside them are the first SAM's."""
+    """Read the family from the config.json beside the weights. With none, it is the first SAM."""
     path, model_type = Path(weights.path), None
     if path.name == "model.safetensors" and (config := path.with_name("config.json")).exists():
         model_type = json.loads(config.read_bytes()).get("model_type")
@@ -93,6 +95,8 @@ class Prediction(_Outputs):
 
 
 class Model:
+    """A SAM from `load_model`. Encode an image once with `embed`, and prompt it with `predict`."""
+
     def __init__(self, weights: Weights, device: str, precision: str) -> None:
         hardware = resolve_device(device)
         self.name, self.device = weights.name, hardware.type
@@ -101,7 +105,28 @@ class Model:
         self._decoder = load_decoder(weights, hardware)
 
     def embed(self, image: ArrayLike) -> Features:
-        """Encode a uint8 image: RGB, grey or RGBA. This is the costly call."""
+        """Encode an image, so that `predict` can answer any number of prompts on it.
+
+        This is the costly call. It takes seconds on a CPU, where a prompt takes milliseconds.
+
+        Parameters
+        ----------
+        image : (H, W, 3) array of uint8
+            An RGB image of any size. A grey or an RGBA image is converted.
+
+        Returns
+        -------
+        features : Features
+            The image's embedding, to pass to `predict`.
+
+        Examples
+        --------
+        >>> import samscope, skimage.data
+        >>> model = samscope.load_model("vit_b")
+        >>> features = model.embed(skimage.data.coffee())
+        >>> model.predict(features, points=[[290, 130]], labels=[1]).masks.shape
+        (4, 400, 600)
+        """
         return self._encoder(as_rgb(image))
 
     def predict(
@@ -113,12 +138,39 @@ class Model:
         *,
         previous: ArrayLike | None = None,
     ) -> Prediction:
-        """Give (4, H, W) boolean masks and their (4,) predicted IoUs for one prompt.
+        """Predict the four masks of one prompt.
 
-        Points are (n, 2) as (x, y), with labels of 1 to include and 0 to exclude. The box is
-        (x0, y0, x1, y1) with inclusive pixel indices. `previous` is a mask to refine: one of an
-        earlier prediction's `logits`, or an (H, W) boolean mask. A model that was tuned with no
-        prompt needs none.
+        A prompt needs points, a box or both, unless the model was tuned with no prompt.
+
+        Parameters
+        ----------
+        features : Features
+            The image's embedding, from `embed`.
+        points : (n, 2) array, optional
+            Points as (x, y), in the image's own pixels.
+        labels : (n,) array, optional
+            For each point, 1 to include it in the mask or 0 to exclude it.
+        box : (4,) array, optional
+            The box as (x0, y0, x1, y1), with inclusive pixel indices.
+        previous : array, optional
+            A mask to refine: one of an earlier prediction's `logits`, or an (H, W) boolean mask.
+
+        Returns
+        -------
+        prediction : Prediction
+            The pair `masks, predicted_iou`: (4, H, W) boolean masks, and SAM's estimate of each
+            one's IoU. Mask 0 is SAM's single output, and masks 1 to 3 are its multimask outputs.
+            The attribute `logits` has the (4, 256, 256) logits.
+
+        Examples
+        --------
+        >>> import samscope, skimage.data
+        >>> model = samscope.load_model("vit_b")
+        >>> features = model.embed(skimage.data.coffee())
+        >>> masks, predicted_iou = model.predict(features, box=[170, 15, 415, 310])
+        >>> cup = masks[predicted_iou.argmax()]
+        >>> bool(cup[130, 290]), bool(cup[20, 20])
+        (True, False)
         """
         is_bare = points is None and box is None and not self._decoder.needs_prompt
         prompt = Prompt() if is_bare else Prompt.checked(points, labels, box)
@@ -148,5 +200,36 @@ class Model:
 
 
 def load_model(name: str | Path, device: str = "auto", precision: str = "auto") -> Model:
-    """Load a SAM by a name such as `vit_b` or `sam2_tiny`, by its hub name, or from a file."""
+    """Load a SAM, and download its weights if need be.
+
+    On a CPU, the image encoder of SAM or SAM 2.1 is converted for OpenVINO the first time. The
+    result is kept in `~/.cache/samscope`, or in the folder that `SAMSCOPE_CACHE` names.
+
+    Parameters
+    ----------
+    name : str or Path
+        A short name such as `vit_b`, `vit_l`, `vit_h`, `sam2_tiny` or `hq_vit_b`, a name on the
+        Hugging Face hub, a checkpoint, or a model that `tune` wrote.
+    device : {"auto", "cpu", "cuda"}
+        Where the model runs. `auto` takes a GPU if there is one.
+    precision : {"auto", "fp32", "bf16"}
+        The image encoder's precision. `auto` takes bf16 where the device has instructions for it.
+        The decoder always runs in fp32.
+
+    Returns
+    -------
+    model : Model
+        The model, with the methods `embed` and `predict`.
+
+    References
+    ----------
+    .. [1] A. Kirillov et al., "Segment Anything", ICCV 2023.
+
+    Examples
+    --------
+    >>> import samscope
+    >>> model = samscope.load_model("vit_b", device="cpu")
+    >>> model.name, model.device
+    ('vit_b', 'cpu')
+    """
     return Model(find_sam_weights(str(name)), device, precision)

@@ -8,10 +8,12 @@ from samscope.core.lazy import Lazy
 
 @dataclass(frozen=True)
 class Family:
-    """`load` makes a network from its weights, and `encoder` and `decoder` take that network.
+    """How to load and run one family of SAM.
 
+    `load` makes a network from its weights, and `encoder` and `decoder` take that network.
     `model_types` are the values that mark the family in a config.json beside the weights.
     `names` are the short names of its published weights.
+    A family that `stretches` an image to a square doesn't pad it, as SAM does.
     """
 
     load: Lazy
@@ -36,9 +38,9 @@ FAMILIES = {
         },
     ),
     "sam2": Family(
-        load=Lazy("samscope.models.pretrained:load_pretrained", builder="Sam2Model"),
-        encoder=Lazy("samscope.models.sam2:Sam2ImageEncoder"),
-        decoder=Lazy("samscope.models.sam2:Sam2Decoder"),
+        load=Lazy("samscope.models.sam2_and_hq_sam:load_pretrained", builder="Sam2Model"),
+        encoder=Lazy("samscope.models.sam2_and_hq_sam:Sam2ImageEncoder"),
+        decoder=Lazy("samscope.models.sam2_and_hq_sam:Sam2Decoder"),
         model_types=["sam2", "sam2_video"],
         names={
             "sam2_tiny": "facebook/sam2.1-hiera-tiny",
@@ -49,9 +51,9 @@ FAMILIES = {
         stretches=True,
     ),
     "sam_hq": Family(
-        load=Lazy("samscope.models.pretrained:load_pretrained", builder="SamHQModel"),
-        encoder=Lazy("samscope.models.hq_sam:HqImageEncoder"),
-        decoder=Lazy("samscope.models.hq_sam:HqDecoder"),
+        load=Lazy("samscope.models.sam2_and_hq_sam:load_pretrained", builder="SamHQModel"),
+        encoder=Lazy("samscope.models.sam2_and_hq_sam:HqImageEncoder"),
+        decoder=Lazy("samscope.models.sam2_and_hq_sam:HqDecoder"),
         model_types=["sam_hq"],
         names={
             "hq_vit_b": "syscv-community/sam-hq-vit-base",

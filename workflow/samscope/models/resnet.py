@@ -30,6 +30,7 @@ _INPUT_SIDE = 1024
 
 
 def load_renamed(weights: Weights) -> dict[str, Any]:
+    """Read the tensors, giving those of transformers' ResNet the names that torchvision uses."""
     state = weights.load()
     for pattern, name in _FROM_TRANSFORMERS.items():
         state = {re.sub(pattern, name, key): value for key, value in state.items()}
@@ -37,6 +38,8 @@ def load_renamed(weights: Weights) -> dict[str, Any]:
 
 
 class ResNetStem:
+    """A ResNet's first convolution, whose outputs describe textures."""
+
     def __init__(self, weights: Weights) -> None:
         self.weights, state = weights, load_renamed(weights)
         try:
@@ -48,7 +51,7 @@ class ResNetStem:
 
     @torch.no_grad()
     def __call__(self, image: RGB, rectify: bool = True) -> NDArray[Any]:
-        """(h, w, 64) features, at half the size of the image brought to 1024 px.
+        """Compute (h, w, 64) features, at half the size of the image brought to 1024 px.
 
         With `rectify`, the convolution is followed by normalisation and ReLU. The statistics
         are the image's own, as in the authors' code, which leaves batch norm in training mode.

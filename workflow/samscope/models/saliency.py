@@ -20,7 +20,10 @@ _INPUT_SIDE = 224
 
 
 class SaliencyNetwork:
-    """An exported network takes (1, 3, 224, 224) RGB in [0, 1], and gives a map in [0, 1]."""
+    """A network that gives an image's saliency map, with values from 0 to 1.
+
+    An exported one takes (1, 3, 224, 224) RGB in [0, 1].
+    """
 
     def __init__(self, weights: Weights, device: torch.device) -> None:
         self._name, self._device = weights.name, device

@@ -1,4 +1,4 @@
-"""The first SAM, on segment-anything's modules."""
+"""The first SAM's loader and decoder, on segment-anything's modules. vit.py has its encoder."""
 
 import re
 from functools import partial
@@ -68,7 +68,7 @@ class SamDecoder(Decoder):
         return sparse, dense[:1, :, :1, :1] if previous is None else dense
 
     def _predict(self, maps: Maps, sparse: Tensor, dense: Tensor) -> tuple[Tensor, Tensor]:
-        """The latest image's tokens are remembered, since its next prompt starts from them too."""
+        """Decode, and keep the image's tokens, since its next prompt starts from them too."""
         embedding = maps["embedding"]
         if self._latest and not dense.requires_grad:
             last_embedding, last_dense, image = self._latest
@@ -82,10 +82,10 @@ class SamDecoder(Decoder):
 
 
 def load_sam(weights: Weights) -> Sam:
-    """The sizes are read from the weights, so ViT-B, -L, -H and any other size load alike."""
+    """Load a frozen SAM. Its sizes are read from the weights, so every size loads alike."""
     state = weights.load()
     if "vision_encoder.pos_embed" in state:
-        state = {_rename(key): tensor for key, tensor in state.items()}
+        state = {rename_from_transformers(key): tensor for key, tensor in state.items()}
     try:
         sam = _build_to_fit(state)
         sam.load_state_dict({key: tensor.float() for key, tensor in state.items()}, assign=True)
@@ -98,7 +98,8 @@ def load_sam(weights: Weights) -> Sam:
     return sam.eval().requires_grad_(False)
 
 
-def _rename(key: str) -> str:
+def rename_from_transformers(key: str) -> str:
+    """Return segment-anything's name for a tensor that transformers calls `key`."""
     for pattern, replacement in _RENAMES:
         key = re.sub(pattern, replacement, key)
     return key

@@ -26,7 +26,7 @@ class DiffusionInpainter:
         self._pipeline = pipeline.to(device)
 
     def __call__(self, photo: RGB, hole: Mask, seed: int) -> RGB | None:
-        """None where the safety filter flags the result, which it then paints black."""
+        """Inpaint the hole. Return None if the safety filter flags the result and blacks it out."""
         result = self._pipeline(
             prompt="",
             image=Image.fromarray(photo),

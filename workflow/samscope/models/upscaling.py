@@ -20,16 +20,16 @@ _PIXELS_AT_ONCE = 2**18
 
 
 def to_masks(logits: Tensor, shape: Shape, stretches: bool) -> Tensor:
-    """From (B, n, 256, 256) to (B, n, H, W)."""
+    """Turn (B, n, 256, 256) logits into (B, n, H, W) boolean masks."""
     upscale = upscale_whole if logits.is_cuda else upscale_edges
     return upscale(logits, shape, fitted_shape(shape, stretches), stretches)
 
 
 def upscale_whole(logits: Tensor, shape: Shape, fitted: Shape, stretches: bool) -> Tensor:
+    """Interpolate every pixel, as SAM does."""
     if not stretches:
-        logits = functional.interpolate(logits, INPUT_SIDE, mode="bilinear")[
-            ..., : fitted[0], : fitted[1]
-        ]
+        square = functional.interpolate(logits, INPUT_SIDE, mode="bilinear")
+        logits = square[..., : fitted[0], : fitted[1]]
     # One output at a time: at native size, a large photo's logits take hundreds of MB.
     masks = [
         functional.interpolate(each, shape, mode="bilinear") > 0 for each in logits.split(1, dim=1)
@@ -38,7 +38,7 @@ def upscale_whole(logits: Tensor, shape: Shape, fitted: Shape, stretches: bool) 
 
 
 def upscale_edges(logits: Tensor, shape: Shape, fitted: Shape, stretches: bool) -> Tensor:
-    """The same masks, for a CPU. Only a tile whose logits differ in sign is interpolated."""
+    """Make the same masks on a CPU, interpolating only the tiles whose logits differ in sign."""
     down, across = (_axis(*sizes, stretches) for sizes in zip(shape, fitted, strict=True))
     planes = logits.flatten(0, 1).contiguous()
     bands = planes[:, down.sources]
@@ -50,9 +50,8 @@ def upscale_edges(logits: Tensor, shape: Shape, fitted: Shape, stretches: bool) 
 
     plane, row, column = torch.nonzero(lowest > 0).T.numpy()
     tiles[plane, down.starts[row], across.starts[column]] = True
-    for part in torch.nonzero((lowest <= 0) & (highest > 0)).split(
-        max(_PIXELS_AT_ONCE // math.prod(size), 1)
-    ):
+    on_edges = torch.nonzero((lowest <= 0) & (highest > 0))
+    for part in on_edges.split(max(_PIXELS_AT_ONCE // math.prod(size), 1)):
         plane, row, column = part.T
         windows = planes[
             plane[:, None, None], down.sources[row, :, None], across.sources[column, None]
@@ -65,7 +64,7 @@ def upscale_edges(logits: Tensor, shape: Shape, fitted: Shape, stretches: bool) 
 
 
 class _Axis(NamedTuple):
-    """For each tile: its first pixel, the k logits that reach it, and their (pixels, k) weights."""
+    """Each tile's first pixel, the k logits that reach it, and their (pixels, k) weights."""
 
     starts: NDArray[Any]
     sources: Tensor

@@ -18,7 +18,7 @@ _RESNET_LAYERS = {"conv1": "bn1"} | {
 
 
 class StyleFeatures:
-    """From (B, 3, H, W) images in [0, 1] to the five layers' outputs, before their ReLUs.
+    """A network from (B, 3, H, W) images in [0, 1] to five layers' outputs, before their ReLUs.
 
     The first convolution is always in fp32, since bf16 can't hold a pixel to within a grey level.
     """
@@ -75,7 +75,7 @@ class StyleFeatures:
 
 
 def _fuse(state: dict[str, Tensor], convolution: str, norm: str) -> tuple[Tensor, Tensor]:
-    """A convolution and its batch norm, with the stored statistics, as one convolution."""
+    """Fuse a convolution and its batch norm, with the saved statistics, into one convolution."""
     gain = state[f"{norm}.weight"] / (state[f"{norm}.running_var"] + 1e-5).sqrt()
     bias = state[f"{norm}.bias"] - gain * state[f"{norm}.running_mean"]
     return state[f"{convolution}.weight"] * gain[:, None, None, None], bias

@@ -78,7 +78,7 @@ class _FastBlock(nn.Module):
         return tokens + self.mlp(self.norm2(tokens))
 
     def _attend(self, projected: Tensor) -> Tensor:
-        """Go from (B, side, side, 3 * channels) to (B, side, side, channels)."""
+        """Attend within (B, side, side, 3 * channels) queries, keys and values."""
         batch, side = map(int, projected.shape[:2])
         by_head = projected.view(batch, side * side, 3, self._heads, -1)
         query, key, value = by_head.permute(2, 0, 3, 1, 4).unbind()
@@ -122,7 +122,7 @@ def attend_folded(
 
 
 def _split_windows(grid: Tensor, window: int, padding: Tensor) -> Tensor:
-    """SAM pads with zeros and then projects. A zero projects to the bias, so we pad with that."""
+    """Cut projected tokens into windows, padded with the bias, to which SAM's zeros project."""
     batch, side, _, channels = map(int, grid.shape)
     extra = -side % window
     padded = torch.cat([grid, padding.expand(batch, side, extra, channels)], dim=2)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import huggingface_hub
-import huggingface_hub.errors
 import safetensors
+from huggingface_hub import errors as hub_errors
 
 from samscope.core.errors import InputError
 from samscope.core.file_io import check_version, read_json, write_json
@@ -33,10 +33,12 @@ _PAPER_PIPELINE = "stable-diffusion-v1-5/stable-diffusion-inpainting"
 
 @dataclass(frozen=True)
 class Weights:
-    """`tuned` is a file that changes the model at `path`.
+    """A network's weights on this machine, and where they came from.
 
-    It holds a prompt encoder, or with `tuned_for`, what `samscope tune` made for that prompt
-    from the images whose digests are in `tuned_on`.
+    `revision` is what was asked of the hub, and `commit` is what the hub then gave.
+
+    `tuned` is a file that changes the model at `path`. It holds a prompt encoder or, with
+    `tuned_for`, what `samscope tune` made for that prompt from the images in `tuned_on`.
     """
 
     name: str
@@ -49,14 +51,16 @@ class Weights:
     tuned_sha256: str | None = None
     tuned_for: str | None = None
     tuned_on: str = ""
+    commit: str | None = None
 
     @classmethod
     def from_record(cls, record: Path) -> Self:
-        """From what a `fetch_weights` job wrote."""
+        """Read the record that a `fetch_weights` job wrote."""
         return cls(**read_json(record))
 
     @property
     def stand_in(self) -> str:
+        """Return the label for outputs, which is empty if these are the papers' own weights."""
         if self.tuned:
             part = "tuning" if self.tuned_for else "prompt encoder"
             return f"{self.name} ({part} from {Path(self.tuned).name})"
@@ -67,6 +71,7 @@ class Weights:
         return f"{self.name} (weights from {origin})"
 
     def load(self) -> dict[str, Any]:
+        """Read the tensors, by name."""
         # Finding weights needs no torch, which takes seconds to import.
         import safetensors.torch
         import torch
@@ -105,18 +110,43 @@ def find_weights(
         )
         sha256 = _sha256(path)
     except Exception as error:  # Each hub's client has its own errors for a broken download.
-        cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"{source!r} is neither local weights nor a model that could be downloaded. {cause}"
+            f"{source!r} is neither local weights nor a model that could be downloaded. "
+            + _explain_download(error, revision)
         ) from error
     # Named in full, so that a prompt encoder that is tuned on it can find it from any folder.
-    source = str(local.absolute()) if (local := Path(source).expanduser()).exists() else source
-    found = Weights(name, source, revision, str(path.absolute()), sha256, variant)
-    return _with_base(found)
+    if (local := Path(source).expanduser()).exists():
+        source, commit = str(local.absolute()), None
+    else:
+        commit = _hub_commit(path)
+    return _with_base(
+        Weights(name, source, revision, str(path.absolute()), sha256, variant, commit=commit)
+    )
+
+
+def _explain_download(error: Exception, revision: str | None) -> str:
+    match error:
+        case hub_errors.GatedRepoError():
+            return "It is gated: accept its terms on the Hugging Face hub, and run `hf auth login`."
+        case hub_errors.RepositoryNotFoundError():
+            return "The hub has no such model. If it is a private one, run `hf auth login`."
+        case hub_errors.RevisionNotFoundError():
+            return f"The hub has no revision {revision!r} of it."
+        case hub_errors.RemoteEntryNotFoundError():
+            return f"On the hub, it has no {_HUB_FILE}."
+        case hub_errors.LocalEntryNotFoundError():
+            return "The hub can't be reached, and the cache lacks some of its files."
+    return str(error).strip().partition("\n")[0]
+
+
+def _hub_commit(path: Path) -> str | None:
+    """Return the commit of a download, which the hub's cache keeps in `snapshots/<commit>`."""
+    folder = path if path.is_dir() else path.parent
+    return folder.name if folder.parent.name == "snapshots" else None
 
 
 def _with_base(found: Weights) -> Weights:
-    """For a file of tuned weights, the weights that it was trained on, with itself on top."""
+    """Resolve a file of tuned weights to the weights that it was trained on, with itself on top."""
     if not _is_safetensors(Path(found.path)):
         return found
     try:
@@ -128,7 +158,7 @@ def _with_base(found: Weights) -> Weights:
         return found
     check_version(Path(found.path), int(about["samscope_format"]), TUNED_FORMAT)
     try:
-        base = find_weights(found.name, about["base_source"], about["base_revision"] or None)
+        base = _find_base(found.name, about)
     except InputError as error:
         raise InputError(f"{found.source} needs the model that it was tuned on: {error}") from error
     if base.sha256 != about["base_sha256"]:
@@ -137,8 +167,17 @@ def _with_base(found: Weights) -> Weights:
     return replace(base, tuned=found.path, tuned_sha256=found.sha256, **tuning)
 
 
+def _find_base(name: str, about: dict[str, str]) -> Weights:
+    source, revision = about["base_source"], about["base_revision"] or None
+    # A branch may have moved since. Older files lack the commit, and a hub may have dropped it.
+    if commit := about.get("base_commit"):
+        with suppress(InputError):
+            return replace(find_weights(name, source, commit), revision=revision)
+    return find_weights(name, source, revision)
+
+
 def _is_safetensors(path: Path) -> bool:
-    """`samscope tune` writes under any name. After its length, such a file's header is JSON."""
+    """Recognise the format by its JSON header too, since `samscope tune` writes under any name."""
     if path.suffix == ".safetensors" or path.is_dir():
         return path.is_file()
     with path.open("rb") as file:
@@ -167,10 +206,16 @@ def _locate(source: str, revision: str | None) -> Path:
     if source.startswith(_TORCHVISION):
         return _download_from_torchvision(source.removeprefix(_TORCHVISION))
     file = Path(huggingface_hub.hf_hub_download(source, _HUB_FILE, revision=revision))
-    # transformers reads a model's sizes from this file beside the weights.
-    with suppress(huggingface_hub.errors.EntryNotFoundError):
-        huggingface_hub.hf_hub_download(source, "config.json", revision=revision)
+    _download_config(source, _hub_commit(file) or revision)
     return file
+
+
+def _download_config(source: str, commit: str | None) -> None:
+    """Download the file that gives a model's family and sizes, unless the hub says it has none."""
+    # The cache gives a path, or a mark that the hub has no such file, or None if it doesn't know.
+    if huggingface_hub.try_to_load_from_cache(source, "config.json", revision=commit) is None:
+        with suppress(hub_errors.RemoteEntryNotFoundError):
+            huggingface_hub.hf_hub_download(source, "config.json", revision=commit)
 
 
 def _download_from_torchvision(architecture: str) -> Path:
@@ -183,6 +228,7 @@ def _download_from_torchvision(architecture: str) -> Path:
 
 
 def fetch_weights(out: Path, *, model: str, entry: dict[str, Any]) -> None:
+    """Find or download one of the config's models, and write its record to `out`."""
     try:
         with on_terminal():
             found = find_weights(model, entry.pop("weights"), **entry)
