@@ -22,7 +22,7 @@ _PROMPTS_PER_IMAGE = 39  # The paper's 234,590 over its 6,000.
 
 
 def compare_prompting(options: Options) -> Iterator[Comparison]:
-    """Time each point strategy beside one encode, and the prompt features with and without reuse."""
+    """Time each point strategy beside one encode, and the reuse of the prompt features."""
     image = np.asarray(Image.fromarray(skimage.data.coffee()).resize((640, 480)))
     rng = np.random.default_rng(0)
     mask = np.pad(blob(400, rng), ((40, 40), (120, 120)))

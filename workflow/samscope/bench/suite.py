@@ -90,7 +90,8 @@ def _print_table(stages: Sequence[str], options: Options) -> dict[str, float]:
 def _machine(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name()
-    return f"{cpu_name()} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"
+    instructions = torch.backends.cpu.get_cpu_capability()
+    return f"{cpu_name()} with {instructions}, {torch.get_num_threads()} threads"
 
 
 def _random_sam(name: str, folder: Path) -> Weights:
