@@ -1,17 +1,20 @@
 """`samscope inspect`, and real data sets as they are published."""
 
-import subprocess
-
 import numpy as np
 import pytest
 from PIL import Image
 
 import samscope
+from support.commands import run
 from support.layouts import block, noise, palette, save
-from support.workflow import samscope as command
 
 
-def test_it_says_what_was_read_and_draws_it(tmp_path):
+def test_it_says_what_was_read_and_draws_it(tmp_path, monkeypatch, capsys):
+    def inspect(*flags):
+        assert run("inspect", ".", ".", *flags) is None
+        return capsys.readouterr().out
+
+    monkeypatch.chdir(tmp_path)
     ids = (
         15 * (block(5, 5, 10, 10) | block(40, 5, 10, 10))
         + 3 * block(20, 40, 30, 30)
@@ -20,9 +23,7 @@ def test_it_says_what_was_read_and_draws_it(tmp_path):
     for name in ("a", "lonely"):
         save(tmp_path / f"{name}.jpg", noise() // 8)
     save(tmp_path / "a_gt.png", palette(ids))
-    first, again = (
-        subprocess.check_output(command("inspect", ".", "."), cwd=tmp_path, text=True) for _ in "12"
-    )
+    first, again = inspect(), inspect()
     assert first == again
     for text in (
         "Read 2 objects in 1 image.",
@@ -40,7 +41,7 @@ def test_it_says_what_was_read_and_draws_it(tmp_path):
         axis=2
     ).any()
     flags = ["--split-components", "--categories", "15", "--out", "../sheets"]
-    split = subprocess.check_output(command("inspect", ".", ".", *flags), cwd=tmp_path, text=True)
+    split = inspect(*flags)
     assert (
         "15: 2 objects" in split
         and "pieces" not in split
