@@ -13,6 +13,7 @@ from support.commands import few_steps, write_lines
 from support.workflow import CHECKOUT
 
 PAGE = (CHECKOUT / "docs/python.md").read_text(encoding="utf-8")
+NEED_WEIGHTS = ("separability", "load_model", "Model.embed", "Model.predict")
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +36,16 @@ def test_each_public_function_documents_its_parameters_its_result_and_an_example
 
 
 @pytest.mark.parametrize(
-    "name", ["cpr", "dogd", "sample_points", pytest.param("separability", marks=pytest.mark.slow)]
+    "name",
+    [
+        "cpr",
+        "dogd",
+        "sample_points",
+        *(pytest.param(x, marks=pytest.mark.slow) for x in NEED_WEIGHTS),
+    ],
 )
 def test_the_example_runs(script, name):
+    """test_library.py runs the examples that need a data set."""
     [example] = doctest.DocTestFinder().find(script["PUBLIC"][name], globs={})
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted and not failed
