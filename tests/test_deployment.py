@@ -82,7 +82,7 @@ def test_an_installed_copy_runs_in_any_folder(
     flags = ["--out", "my audit", "--model", small_sam_path, "--prompts", "box"]
     samscope("audit", "my images", "my images", *flags)
     assert "a.png" in (folder / "my audit/report.html").read_text()
-    if origin == "git":
+    if origin == "wheel":  # Fine-tuning takes minutes, so only one of the two does it.
         return
     data, tuned = write_lines(folder / "my lines", range(5)), "my audit/tuned.safetensors"
     samscope("audit", *data, *flags)
