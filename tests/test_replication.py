@@ -25,6 +25,8 @@ def rebuilt(tmp_path_factory):
     return publish["files_from"](folder)
 
 
+@pytest.mark.slow
+@pytest.mark.in_ci
 def test_the_tables_and_the_findings_are_the_bundles(rebuilt):
     committed = {path.relative_to(CHECKOUT) for path in FOLDER.glob("*/*")}
     assert committed == {name for name in rebuilt if name.parts[0] == "results"}
