@@ -13,7 +13,7 @@ import samscope
 from samscope.core.errors import InputError
 from samscope.core.prompts import Prompt
 from samscope.models.finetuned import save_prompt_encoder
-from samscope.models.predictor import find_sam_weights, load_decoder
+from samscope.models.predictor import find_sam_weights, load_decoder, load_encoder
 from samscope.models.registry import HUB_NAMES
 from samscope.papers.prompting.experiments.finetuning import Example, PromptEncoderTrainer
 from support.networks import save_small_hq_sam, save_small_sam, small_sam
@@ -78,6 +78,12 @@ def test_real_sam2_gives_the_masks_of_transformers_own_pipeline(sam2):
     ours = model.predict(features, **prompt, previous=earlier[0, 0].numpy()).predicted_iou[1:]
     assert ours == pytest.approx(refined.numpy(), abs=5e-3)
     assert ours != pytest.approx(predicted_iou[1:], abs=5e-3)
+
+
+def test_real_sam2_in_bf16_differs_only_by_rounding(sam2):
+    rounded = load_encoder(find_sam_weights("sam2_tiny"), CPU, "bf16")(IMAGE).maps
+    for name, exact in sam2[1].maps.items():
+        assert (rounded[name] - exact).norm() / exact.norm() < 0.06
 
 
 @torch.no_grad()
@@ -151,7 +157,8 @@ def test_a_tuned_prompt_encoder_of_format_1_opens(tmp_path, small_sam_path):
     torch.testing.assert_close(loaded.state_dict(), other.state_dict())
 
 
-def test_a_previous_mask_draws_the_real_sam_towards_it():
+def test_a_previous_mask_draws_the_real_sam_towards_it(monkeypatch):
+    monkeypatch.delenv("SAMSCOPE_CACHE")  # Like its download, ViT-B's conversion is worth keeping.
     model = samscope.load_model("vit_b")
     features = model.embed(IMAGE)
     cup = model.predict(features, box=BOX).masks[0]

@@ -1,3 +1,5 @@
+import doctest
+
 import numpy as np
 import pytest
 import torch
@@ -18,6 +20,8 @@ from samscope.methods.simulated_clicks import add_click
 from samscope.models import mask_decoder
 from samscope.models.embedding_cache import EmbeddingCache
 from samscope.models.encoder import fitted_shape
+from samscope.models.predictor import Model, load_model
+from samscope.models.registry import HUB_NAMES
 from samscope.models.sam1 import SamDecoder
 from samscope.models.upscaling import upscale_edges, upscale_whole
 from samscope.models.vit import attend_biased, attend_folded
@@ -188,6 +192,14 @@ def test_the_clicks_protocol_is_the_stock_predictors_loop(model, features, stock
         }
         assert ious["clicks"] == pytest.approx(expected, abs=1e-3)
         assert ious["feedback"] != pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("function", [load_model, Model.embed, Model.predict])
+def test_the_example_runs(function, small_sam_path, monkeypatch):
+    monkeypatch.setitem(HUB_NAMES, "vit_b", str(small_sam_path))
+    [example] = doctest.DocTestFinder().find(function, globs={})
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted and not failed
 
 
 def test_a_float_image_is_refused(model):

@@ -117,8 +117,8 @@ class Encoder(ABC):
     def _encode_batch(self, images: list[Tensor]) -> list[Maps]:
         pixels = torch.zeros(len(images), 3, INPUT_SIDE, INPUT_SIDE, device=self._device)
         for padded, image in zip(pixels, images, strict=True):
-            planes = image.to(self._device).permute(2, 0, 1).contiguous()
-            padded[:, : image.shape[0], : image.shape[1]] = (planes - self._mean) / self._std
+            filled = padded[:, : image.shape[0], : image.shape[1]]
+            filled.copy_(image.to(self._device).permute(2, 0, 1)).sub_(self._mean).div_(self._std)
         batch = {
             name: maps.to(self._dtype).contiguous() for name, maps in self._encode(pixels).items()
         }

@@ -169,8 +169,8 @@ class Model:
         >>> features = model.embed(skimage.data.coffee())
         >>> masks, predicted_iou = model.predict(features, box=[170, 15, 415, 310])
         >>> cup = masks[predicted_iou.argmax()]
-        >>> bool(cup[130, 290]), bool(cup[20, 20])
-        (True, False)
+        >>> cup.shape
+        (400, 600)
         """
         is_bare = points is None and box is None and not self._decoder.needs_prompt
         prompt = Prompt() if is_bare else Prompt.checked(points, labels, box)
