@@ -64,6 +64,7 @@ prompting:
   saliency_network: dinov2
   datasets: [clutter, camouflage]
   objects_per_image: 2
-  feedback_clicks: 5
+  feedback_clicks: 10
+  budgets: {points: [1, 2, 5, 10], exclusion_shares: [0, 0.4]}
   point_counts: {inclusion: [2, 5], exclusion: [1, 2]}
   finetuning: {max_epochs: 1}

@@ -81,6 +81,9 @@ prompting:
   saliency_network: dinov2
   # Add `object_counts: FILE` if you have the authors' counts. Four of Figure 4's features use them.
   quirks: {swapped_axes: true, extra_point: true, seismic_twice: true}
+  # The paper tunes SAM's single mask on Table I's prompts, which were chosen for the first mask.
+  finetuning: {prompts_for: first}
+  budgets: {points: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]}
   datasets:
     - baseball_bat
     - bird

@@ -111,6 +111,12 @@ prompting:
   datasets: [coco_classes, cod10k, kvasir, busi]
   people: pointed
   interactive: davis345
-  feedback_clicks: 7
-  point_counts: {inclusion: [1, 2, 5, 10], exclusion: [1, 2, 4]}
-  finetuning: {max_epochs: 5}
+  # These four keys were revised after a first run, and fixed again before the second. That run
+  # gave the strategies up to 14 points and the clicker 7, and chose every prompt for the first
+  # mask. Now each has at most 10 points, and is optimised for the mask that is scored.
+  feedback_clicks: 10
+  point_counts: {inclusion: [1, 2, 5, 8], exclusion: [1, 2]}
+  # The main comparison is at equal budgets: the mean of the six strategies against the clicker's
+  # last click, at 5 and at 10 points, with each data set counting once.
+  budgets: {points: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10], exclusion_shares: [0, 0.2, 0.4]}
+  finetuning: {max_epochs: 5, prompts_for: single}

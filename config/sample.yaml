@@ -71,6 +71,7 @@ prompting:
   saliency_network: dinov2
   datasets: [coco_classes, kvasir, busi]
   people: pointed
-  feedback_clicks: 7
+  feedback_clicks: 10
+  budgets: {exclusion_shares: [0, 0.34]}
   point_counts: {inclusion: [2, 5], exclusion: [1, 2]}
   finetuning: {max_epochs: 2}

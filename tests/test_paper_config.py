@@ -128,7 +128,7 @@ def test_the_prompting_tables_have_every_published_cell(tmp_path, config, small_
     config["prompting"] |= {
         "feedback_clicks": 1,
         "point_counts": {"inclusion": [], "exclusion": []},
-        "finetuning": {"max_epochs": 1},
+        "finetuning": config["prompting"]["finetuning"] | {"max_epochs": 1},
     }
     output = snakemake(tmp_path, config, *(f"prompting_table{n}" for n in range(1, 5)))
     for name in (f"prompting_table{number}.csv" for number in range(1, 5)):

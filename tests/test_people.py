@@ -80,6 +80,8 @@ def test_a_miss_is_kept_and_each_strategy_gets_as_many_points(tmp_path, monkeypa
     assert set(table["n"]) == {2}
     assert value["human", "first", "miou"] == pytest.approx(2 / 3)
     assert value["kmedoids", "single", "miou_change"] == pytest.approx(1 / 3)
+    assert value["human", "first", "miou_on_hits"] == 1
+    assert value["kmedoids", "single", "miou_change_on_hits"] == 0
     assert value["human", "oracle", "ious_apart"] == 1
     assert value["human", "", "clicks_apart"] == pytest.approx(np.hypot(33, 50) / 800**0.5)
 

@@ -11,6 +11,8 @@ TARGETS = Targets(
         "composites": rules.compose_images.output,
         "transfers": rules.transfer_style.output.transfers,
         "trials": TRIALS,
+        "clicks": rules.score_clicks.output,
+        "budgets": rules.score_budgets.output,
         "searches": rules.search_points.output.search,
         "quirks": rules.measure_quirks.output,
         "tuned": rules.finetune_prompt_encoder.output.out,

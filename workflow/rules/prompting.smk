@@ -34,7 +34,7 @@ rule import_clicks:
 
 
 rule score_clicks:
-    """Score the simulated clicker, and people's clicks where there are logs."""
+    """Score the simulated clicker under each mask, and people's clicks where there are logs."""
     input:
         **EMBEDDINGS,
         logs=branch(PROMPTING.subset, then=rules.import_clicks.output.out, otherwise=[]),
@@ -62,7 +62,7 @@ rule score_clicks:
 
 
 rule search_points:
-    """Find each strategy's best counts, and score it alone and with the clicks' points swapped in."""
+    """Find each strategy's best counts for each mask, and score the swaps with the clicks."""
     input:
         **EMBEDDINGS,
         saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
@@ -87,6 +87,33 @@ rule search_points:
             candidates=PROMPTING.setting("point_counts"),
             quirks=PROMPTING.setting("quirks"),
             reference=PROMPTING.reference,
+        ),
+        files=named_files,
+    shell:
+        DEVICE_STEP
+
+
+rule score_budgets:
+    """Score each strategy at each split of each budget into inclusion and exclusion points."""
+    input:
+        **EMBEDDINGS,
+        saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
+    output:
+        out=RESULTS / "prompting/{dataset}/budgets.parquet",
+    log:
+        RESULTS / "logs/score_budgets/{dataset}.log",
+    conda:
+        conda_env("models")
+    threads: 1
+    resources:
+        mem_mb=growing(6000),
+        runtime=growing(240),
+        gpu=CONFIG["gpus_per_job"],
+    params:
+        call=call(
+            "papers.prompting.experiments.point_search:score_budgets",
+            sampling=PROMPTING.sampling,
+            splits=PROMPTING.splits,
         ),
         files=named_files,
     shell:
@@ -149,6 +176,7 @@ rule finetune_prompt_encoder:
             source=lambda wildcards: wildcards.source,
             sampling=PROMPTING.sampling,
             finetuning=PROMPTING.setting("finetuning"),
+            reported_step=PROMPTING.setting("reported_step"),
         ),
         files=named_files,
     shell:

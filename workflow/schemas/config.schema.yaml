@@ -208,6 +208,23 @@ properties:
             type: array
             items: {type: integer, minimum: 0, maximum: 50}
             default: [1, 2, 3, 4, 5]
+      budgets:
+        description: The equal numbers of points at which prompting_budgets compares all methods.
+        type: object
+        additionalProperties: false
+        default: {}
+        properties:
+          points:
+            description: Without it, every number from 1 to 10, or to feedback_clicks if fewer.
+            type: array
+            minItems: 1
+            items: {type: integer, minimum: 1, maximum: 50}
+          exclusion_shares:
+            description: The shares of a budget, rounded down, that are tried as exclusion points.
+            type: array
+            minItems: 1
+            items: {type: number, minimum: 0, exclusiveMaximum: 1}
+            default: [0, 0.25, 0.5]
       quirks:
         description: Where the authors' code departs from their paper.
         type: object
@@ -224,6 +241,10 @@ properties:
         properties:
           loss: {enum: [dice, dice_and_cross_entropy], default: dice_and_cross_entropy}
           max_epochs: {type: integer, minimum: 1, default: 50}
+          prompts_for:
+            description: The mask for which the prompts are chosen. The single mask is scored.
+            enum: [single, first]
+            default: single
           test_images:
             description: For any data set, the images to test on instead of a random quarter.
             type: object

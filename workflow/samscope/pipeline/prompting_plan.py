@@ -6,7 +6,7 @@ from typing import Any
 
 from samscope.methods.registry import STRATEGIES
 from samscope.papers.artifacts import PUBLISHED
-from samscope.papers.prompting.inputs import HUMAN, prompt_sources, references
+from samscope.papers.prompting.inputs import HUMAN, budget_splits, prompt_sources, references
 from samscope.pipeline.plan import Plan
 
 _USUAL_START = [5, 2]
@@ -64,6 +64,10 @@ class PromptingPlan:
         with (PUBLISHED / "prompting_point_counts.csv").open() as file:
             pairs = {name: counts for name, *counts in csv.reader(file)}
         return [int(count) for count in pairs.get(self.subset(wildcards) or "", _USUAL_START)]
+
+    def splits(self, wildcards: Any) -> list[tuple[int, int]]:
+        """Return the counts of inclusion and exclusion points that the budgets try."""
+        return budget_splits(self._plan.config)
 
     def object_counts(self, wildcards: Any) -> list[str]:
         """Return the authors' file of object counts, if the job's data set uses one.

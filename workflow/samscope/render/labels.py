@@ -86,6 +86,7 @@ _LABELS = {
     "p_value": "p",
     "pearson_r": "r",
     "plittersdorf": "Plittersdorf",
+    "points": "Points",
     "precision": "Precision",
     "prompt": "Prompt",
     "random": "Random",

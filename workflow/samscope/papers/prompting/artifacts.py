@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from samscope.core.lazy import Lazy
-from samscope.papers.artifacts import Artifact, Gallery, Plot, Table
-from samscope.papers.prompting.inputs import ExtraDataset, Inputs
+from samscope.papers.artifacts import Artifact, Chart, Gallery, Plot, Table
+from samscope.papers.prompting.inputs import EqualBudgets, ExtraDataset, Inputs
 from samscope.render.layout import Layout, Panel
 
 
@@ -20,6 +20,13 @@ def _by_strategy(caption: str, *panels: Panel, rows: Sequence[str] = ("dataset",
 _MASK = "The first of SAM's three masks is scored."
 _MEANS = Panel("Mean IoU.", ["miou"])
 _CHANGES = Panel("Change from Table I, in percent.", ["pct_change_vs_table1"])
+_MATCHED = (
+    Panel(
+        "Mean IoU before the swap, with as many points as the clicks.", ["miou_unswapped_matched"]
+    ),
+    Panel("Mean IoU after the swap, at those matched counts.", ["miou_matched"]),
+    Panel("Change at matched counts, in percent.", ["pct_change_matched"]),
+)
 
 PROMPTING: dict[str, Artifact] = {
     "table1": Table(
@@ -42,6 +49,7 @@ PROMPTING: dict[str, Artifact] = {
             f"Each strategy's inclusion points, with the first column's exclusion points. {_MASK}",
             _MEANS,
             _CHANGES,
+            *_MATCHED,
         ),
         claims=_here("claims:mean_changes", name="table2"),
     ),
@@ -53,6 +61,7 @@ PROMPTING: dict[str, Artifact] = {
             f"Each strategy's exclusion points, with the first column's inclusion points. {_MASK}",
             _MEANS,
             _CHANGES,
+            *_MATCHED,
         ),
         claims=_here("claims:mean_changes", name="table3"),
     ),
@@ -78,11 +87,31 @@ PROMPTING: dict[str, Artifact] = {
         Inputs("trials"),
         _here("tables.comparisons:by_mask"),
         _by_strategy(
-            "Table I's prompts, by the way one of SAM's masks is chosen. The clicks and the counts "
-            "of points were tuned to the first.",
+            "Table I under each way to choose one of SAM's masks. The clicks and the counts of "
+            "points are optimised for the mask that is scored.",
             _MEANS,
             Panel("Change from the clicks, in percent.", ["pct_change_vs_clicks"]),
             rows=("dataset", "selection"),
+        ),
+    ),
+    "budgets": Chart(
+        "IoU against the number of points, equal for the clicker and each strategy.",
+        EqualBudgets("budgets clicks"),
+        _here("tables.budgets:compare_on_budgets"),
+        _here("tables.budgets:draw_budgets"),
+        Layout(
+            "Each column is a number of points. The clicker corrects the mask that is scored, and "
+            "a strategy's split into inclusion and exclusion points is chosen on other images.",
+            ["dataset", "selection", "strategy"],
+            ["points"],
+            [
+                _MEANS,
+                Panel("Mean IoU at the clicker's best step so far.", ["miou_best_step"]),
+                Panel("Each strategy's IoU less the clicker's.", ["miou_change"]),
+                Panel("The same, against the best step.", ["miou_change_vs_best_step"]),
+                Panel("Mean number of exclusion points.", ["exclusion_points"]),
+                Panel("Mean number of points that could be placed.", ["points_placed"]),
+            ],
         ),
     ),
     "people": Table(
@@ -96,6 +125,8 @@ PROMPTING: dict[str, Artifact] = {
             [
                 _MEANS,
                 Panel("Each strategy's IoU less the people's.", ["miou_change"]),
+                Panel("Mean IoU where all of a worker's clicks hit the object.", ["miou_on_hits"]),
+                Panel("Each strategy's IoU less the people's, on those.", ["miou_change_on_hits"]),
                 Panel("How far two people's IoUs lie apart, with one click each.", ["ious_apart"]),
                 Panel(
                     "Where points lie. Depth is a share of the object's greatest, and distances "

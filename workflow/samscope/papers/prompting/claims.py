@@ -21,7 +21,7 @@ from samscope.papers.claims import (
     read_published,
     stand_ins_of,
 )
-from samscope.papers.prompting.inputs import GUESSED_COUNTS, HUMAN, PAPER_STRATEGIES
+from samscope.papers.prompting.inputs import AVERAGES, GUESSED_COUNTS, HUMAN
 from samscope.papers.prompting.tables.comparisons import published_changes, published_table
 from samscope.papers.prompting.tables.ious import (
     CLICKS,
@@ -36,10 +36,6 @@ from samscope.papers.prompting.trials import Results
 from samscope.render.labels import label
 from samscope.stats.estimates import Bootstrap, Estimate, restricted_to
 
-_AVERAGES = {
-    "automated": PAPER_STRATEGIES,
-    "without_saliency": tuple(name for name in PAPER_STRATEGIES if name != "saliency"),
-}
 # Our reading of "exclusion points matter little", in percent.
 _LITTLE = -10, 10
 # For each table: the claim, what it measures, where that should lie, and the paper's text.
@@ -79,8 +75,8 @@ def mean_changes(
     averages = ours[ours["dataset"] == "average"].set_index(["statistic", "strategy"]).sort_index()
     statistic = "pct_change_vs_clicks" if name == "table1" else "pct_change_vs_table1"
     ious = IouTable(results, "oracle" if name in ("table1", "table3") else "first")
-    for strategy in dict.fromkeys([*_AVERAGES, *stated]):
-        members, fair = _AVERAGES.get(strategy, [strategy]), None
+    for strategy in dict.fromkeys([*AVERAGES, *stated]):
+        members, fair = AVERAGES.get(strategy, [strategy]), None
         if name == "table4":
             fair = _estimate(averages.loc[[("pct_change_vs_untrained", strategy)]])
             control = _untrained(ious, members, fair, bootstrap)
@@ -164,7 +160,7 @@ def _kmedoids_wins(ious: IouTable, ours: pd.DataFrame, bootstrap: Bootstrap, ave
 
     The paper's figure needs a tie at three decimals to count. The fair one counts no tie.
     """
-    others = [name for name in _AVERAGES[average] if name != "kmedoids"]
+    others = [name for name in AVERAGES[average] if name != "kmedoids"]
     sources = ["kmedoids", *others, CLICKS]
 
     def wins(means: np.ndarray, ties: bool = False) -> float:

@@ -10,6 +10,14 @@ from samscope.papers.artifacts import Config, Selection
 HUMAN = "human"
 # In the order of the paper's columns. Only these are averaged and set beside its numbers.
 PAPER_STRATEGIES = ("random", "saliency", "kmedoids", "entropy", "max_distance", "shi_tomasi")
+# Saliency has a stand-in even in the paper's config, so one average leaves it out.
+AVERAGES = {
+    "automated": PAPER_STRATEGIES,
+    "without_saliency": tuple(name for name in PAPER_STRATEGIES if name != "saliency"),
+}
+# The ways to choose one of SAM's masks, starting with the one that the paper scores.
+MASKS = ("first", "confident", "single", "oracle")
+_LARGEST_DEFAULT_BUDGET = 10
 # The click benchmark counts the clicks to each of these IoUs, and gives the IoU after five clicks.
 GOALS = {"clicks_85": 0.85, "clicks_90": 0.9, "clicks_95": 0.95}
 SCORED_AFTER = 5
@@ -28,6 +36,18 @@ def references(config: Config) -> dict[str, str]:
 def prompt_sources(config: Config) -> list[str]:
     """Return every source of prompts that the config has: its clicks, and the strategies."""
     return [*sorted(set(references(config).values())), *STRATEGIES] if "prompting" in config else []
+
+
+def budget_splits(config: Config) -> list[tuple[int, int]]:
+    """Return each (inclusion, exclusion) pair of counts that a strategy tries for its budgets."""
+    settings = config["prompting"]["budgets"]
+    most = min(config["prompting"]["feedback_clicks"], _LARGEST_DEFAULT_BUDGET)
+    exclusions = {
+        (points, int(share * points))
+        for points in settings.get("points", range(1, most + 1))
+        for share in settings["exclusion_shares"]
+    }
+    return [(points - exclusion, exclusion) for points, exclusion in sorted(exclusions)]
 
 
 @dataclass(frozen=True)
@@ -59,7 +79,22 @@ class Inputs:
         return {}
 
     def settings(self, config: Config) -> dict[str, Any]:
-        return {"references": {name: references(config)[name] for name in self.datasets(config)}}
+        return {
+            "references": {name: references(config)[name] for name in self.datasets(config)},
+            "reported_step": config["prompting"]["reported_step"],
+        }
+
+
+@dataclass(frozen=True)
+class EqualBudgets(Inputs):
+    """The tables of a comparison in which the clicker must reach the strategies' largest budget."""
+
+    def missing(self, config: Config) -> list[str]:
+        if missing := super().missing(config):
+            return missing
+        most = max(map(sum, budget_splits(config)))
+        is_short = config["prompting"]["feedback_clicks"] < most
+        return [f"prompting.feedback_clicks of at least {most}"] if is_short else []
 
 
 @dataclass(frozen=True)

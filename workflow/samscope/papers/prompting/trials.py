@@ -1,7 +1,8 @@
 """The benchmark's objects, its table of trials, and the results that an artifact reads.
 
 A trial is a row of scores in which `inclusion` and `exclusion` name the sources of the two kinds
-of point. Of an annotator's steps, one is `reported` in the tables.
+of point. `chosen_for` names the mask that its prompt was optimised for. Of an annotator's steps,
+one is `reported` in the tables. In a `matched` trial, a strategy has as many points as the clicks.
 """
 
 from collections import defaultdict
@@ -15,7 +16,7 @@ import pandas as pd
 from samscope.core.errors import InputError
 from samscope.core.seeds import stable_hash
 from samscope.core.stand_ins import merge_stand_ins
-from samscope.core.table_files import read_shards
+from samscope.core.table_files import join_shards, read_table
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord, read_object_set
 from samscope.datasets.pointprompt import CONVERTED_TWICE
 from samscope.methods.registry import FEEDBACK
@@ -24,6 +25,8 @@ from samscope.papers.prompting.inputs import HUMAN, PAPER_STRATEGIES
 
 TRIAL_KEY = [*OBJECT_KEY, "inclusion", "exclusion", "annotator", "step"]
 
+# Bundles of earlier releases lack these columns, and chose every prompt for the first mask.
+_DEFAULTS = {"chosen_for": "first", "matched": False}
 _TEST_SHARE = 0.25
 _VALIDATION_SHARE = 0.1
 
@@ -59,6 +62,48 @@ def key_of(record: ImageRecord) -> tuple[str, str, str]:
 def first_iou(scores: pd.DataFrame) -> pd.Series:
     """Return the IoU of SAM's first mask, which is the one that the paper scores."""
     return select(scores, "first")["iou"]
+
+
+def with_point_counts(scores: pd.DataFrame) -> pd.DataFrame:
+    """Add how many points of each kind a prompt has, since a bundle may drop the points."""
+    inclusion = scores["labels"].map(sum).astype(int)
+    exclusion = scores["labels"].map(len).astype(int) - inclusion
+    return scores.assign(inclusion_points=inclusion, exclusion_points=exclusion)
+
+
+def read_trials(paths: Sequence[Path]) -> pd.DataFrame:
+    """Read files of trials, from this release or an earlier one, as one table."""
+    tables = [
+        table.assign(**{name: value for name, value in _DEFAULTS.items() if name not in table})
+        for table in map(read_table, paths)
+    ]
+    return join_shards(tables, TRIAL_KEY)
+
+
+def unmixed_trials(trials: pd.DataFrame) -> pd.DataFrame:
+    """Return the trials behind Table I, with every step of the clicks."""
+    return trials.query("chosen_for == 'first' and inclusion == exclusion and not matched")
+
+
+def is_reported(steps: pd.DataFrame, ious: pd.Series, reported_step: str) -> pd.Series:
+    """Mark each annotator's first step on an object, their last, or their best by `ious`."""
+    preferences = {"first": -steps["step"], "last": steps["step"], "best": ious.fillna(-1)}
+    keys = [steps[key] for key in (*OBJECT_KEY, "inclusion", "annotator")]
+    chosen = preferences[reported_step].groupby(keys).idxmax()
+    return pd.Series(steps.index.isin(chosen), steps.index)
+
+
+def reported_for(trials: pd.DataFrame, selection: str, reported_step: str) -> pd.DataFrame:
+    """Return the reported trials that were chosen for a mask, with that mask's `iou`.
+
+    People only ever saw the first mask, as did every source in an earlier release's bundle. Such
+    a source keeps its points and its `chosen_for`, but its best step is chosen for this mask.
+    """
+    own = select(trials.query("reported and chosen_for == @selection"), selection)
+    first, source = unmixed_trials(trials), ["dataset", "inclusion"]
+    is_covered = first.set_index(source).index.isin(own.set_index(source).index)
+    rest = select(first[~is_covered], selection)
+    return pd.concat([own, rest[is_reported(rest, rest["iou"], reported_step)]])
 
 
 def split_groups(
@@ -97,7 +142,10 @@ class Results:
     """
 
     references: Mapping[str, str]
+    reported_step: str = "best"
     trials: Sequence[Path] = ()
+    clicks: Sequence[Path] = ()
+    budgets: Sequence[Path] = ()
     tuned: Sequence[Path] = ()
     searches: Sequence[Path] = ()
     quirks: Sequence[Path] = ()
@@ -108,7 +156,7 @@ class Results:
 
     @cached_property
     def all_trials(self) -> pd.DataFrame:
-        return read_shards(self.trials, TRIAL_KEY)
+        return read_trials(self.trials)
 
     @cached_property
     def strategies(self) -> list[str]:

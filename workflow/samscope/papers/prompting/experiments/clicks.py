@@ -1,7 +1,7 @@
 """The steps that score clicks: the simulated clicker's, PointPrompt's and crowd workers'."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,18 +15,32 @@ from samscope.core.masks import Mask
 from samscope.core.messages import track, warn
 from samscope.core.prompts import PROMPT_COLUMNS, Points, Prompt
 from samscope.core.table_files import read_table, write_table
-from samscope.datasets.object_set import OBJECT_KEY, read_object_set
+from samscope.datasets.object_set import OBJECT_KEY, ImageRecord, read_object_set
 from samscope.datasets.public_datasets import ONCE, read_clicks
 from samscope.measures.prompting_features import diameter
 from samscope.methods.boundary_metrics import distance_to
 from samscope.methods.cached_sam import CachedSam
-from samscope.methods.evaluation import Counts, Options, Target, evaluate, replay, side_by_side
+from samscope.methods.evaluation import (
+    Counts,
+    Options,
+    Segmenter,
+    Target,
+    evaluate,
+    replay,
+    side_by_side,
+)
 from samscope.methods.registry import CLICKS, FEEDBACK, METHODS, STRATEGIES, Method
-from samscope.methods.scores import Row
+from samscope.methods.scores import Row, select
 from samscope.models.saliency import SaliencyNetwork
 from samscope.models.weights import Weights
-from samscope.papers.prompting.inputs import GOALS, HUMAN, SCORED_AFTER
-from samscope.papers.prompting.trials import first_iou, key_of, read_objects
+from samscope.papers.prompting.inputs import GOALS, HUMAN, MASKS, SCORED_AFTER
+from samscope.papers.prompting.trials import (
+    first_iou,
+    is_reported,
+    key_of,
+    read_objects,
+    with_point_counts,
+)
 
 _IOU_TOLERANCE = 0.02
 
@@ -46,9 +60,7 @@ def score_clicks(
     """Score each step of the simulated clicker, and of people where there are logs."""
     model = CachedSam.load(weights, embedded, device)
     records = read_objects(object_sets, **sampling)
-    options = Options(Counts(feedback_clicks, 0))
-    simulated = evaluate(track(records, "clicks"), METHODS[FEEDBACK], model, options, keep="first")
-    trials, misses = [_as_trials(simulated, first_iou(simulated), reported_step)], []
+    trials, misses = [simulate_clicks(records, model, feedback_clicks, reported_step)], []
     objects = pd.DataFrame(map(key_of, records), columns=OBJECT_KEY)
     for path in logs:
         for annotator, log in objects.merge(read_table(path)).groupby("annotator"):
@@ -56,11 +68,12 @@ def score_clicks(
                 track(records, f"clicks of {annotator}"),
                 replay(HUMAN, log),
                 model,
-                options,
+                Options(Counts(0, 0)),
                 keep="first",
             )
             # Their own scores pick their best step.
-            trials.append(_as_trials(steps, logged := steps.pop("logged_iou"), reported_step))
+            logged = steps.pop("logged_iou")
+            trials.append(_as_trials(steps, logged, reported_step).assign(chosen_for="first"))
             if (gap := (logged - first_iou(steps)).abs().median()) > _IOU_TOLERANCE:
                 misses.append(f"{annotator} by {gap:.2f}")
     if misses:
@@ -72,19 +85,24 @@ def score_clicks(
     write_table(out, pd.concat(trials))
 
 
+def simulate_clicks(
+    records: Sequence[ImageRecord], model: Segmenter, clicks: int, reported_step: str
+) -> pd.DataFrame:
+    """Run the clicker once for each mask, which it corrects and by which its best step is kept."""
+    runs, options = [], Options(Counts(clicks, 0))
+    for selection in MASKS:
+        tracked = track(records, f"clicks on the {selection} mask")
+        steps = evaluate(tracked, METHODS[FEEDBACK], model, options, keep=selection)
+        trials = _as_trials(steps, select(steps, selection)["iou"], reported_step)
+        runs.append(trials.assign(chosen_for=selection))
+    return pd.concat(runs, ignore_index=True)
+
+
 def _as_trials(steps: pd.DataFrame, ious: pd.Series, reported_step: str) -> pd.DataFrame:
     """Mark each object's reported step, which alone keeps its mask."""
-    preference = {"first": -steps["step"], "last": steps["step"], "best": ious.fillna(-1)}[
-        reported_step
-    ]
-    reported = steps.index.isin(preference.groupby([steps[key] for key in OBJECT_KEY]).idxmax())
-    source = steps["prompt"]
-    return steps.assign(
-        inclusion=source,
-        exclusion=source,
-        reported=reported,
-        mask=steps["mask"].where(reported, ""),
-    )
+    trials = with_point_counts(steps).assign(inclusion=steps["prompt"], exclusion=steps["prompt"])
+    reported = is_reported(trials, ious, reported_step)
+    return trials.assign(reported=reported, mask=trials["mask"].where(reported, ""))
 
 
 def score_click_benchmark(

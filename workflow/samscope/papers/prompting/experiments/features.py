@@ -7,14 +7,14 @@ import pandas as pd
 from samscope.core.messages import track
 from samscope.core.prompts import Prompt
 from samscope.core.stand_ins import merge_stand_ins
-from samscope.core.table_files import read_shards, write_table
+from samscope.core.table_files import write_table
 from samscope.datasets.object_set import read_object_set
 from samscope.datasets.pointprompt import SEISMIC, read_object_counts
 from samscope.measures.prompting_features import PromptDescriber, data_features
 from samscope.methods.controls import convex_hull
 from samscope.methods.scores import count_pixels, iou_of, select
 from samscope.papers.prompting.inputs import GUESSED_COUNTS, PAPER_STRATEGIES
-from samscope.papers.prompting.trials import TRIAL_KEY
+from samscope.papers.prompting.trials import TRIAL_KEY, read_trials, unmixed_trials
 
 
 def compute_prompt_features(
@@ -31,11 +31,8 @@ def compute_prompt_features(
     counts = read_object_counts(object_counts[0], subset) if object_counts and subset else {}
     if subset in SEISMIC:
         counts = dict.fromkeys(records, 1)  # The authors count none, and take each as one body.
-    rows = select(read_shards(trials, TRIAL_KEY), "first")
-    rows = rows[
-        (rows["inclusion"] == rows["exclusion"])
-        & rows["inclusion"].isin([reference, *PAPER_STRATEGIES])
-    ]
+    rows = select(unmixed_trials(read_trials(trials)), "first")
+    rows = rows[rows["inclusion"].isin([reference, *PAPER_STRATEGIES])]
 
     described = []
     for (image, name), prompts in track(rows.groupby(["image", "object"]), "features"):

@@ -19,15 +19,23 @@ from samscope.core.messages import track
 from samscope.core.prompts import PROMPT_COLUMNS, Prompt
 from samscope.core.seeds import stable_hash
 from samscope.core.stand_ins import departure, merge_stand_ins
-from samscope.core.table_files import read_shards, write_csv, write_table
+from samscope.core.table_files import write_csv, write_table
 from samscope.datasets.object_set import ImageRecord
 from samscope.methods.cached_sam import CachedSam
 from samscope.methods.evaluation import Counts, Options, evaluate, replay
+from samscope.methods.scores import COUNTS
 from samscope.models.decoder import Decoder
 from samscope.models.devices import prefetch
 from samscope.models.encoder import Features, fitted_shape
 from samscope.models.finetuned import save_prompt_encoder
-from samscope.papers.prompting.trials import TRIAL_KEY, key_of, read_objects, split_groups
+from samscope.papers.prompting.trials import (
+    TRIAL_KEY,
+    key_of,
+    read_objects,
+    read_trials,
+    reported_for,
+    split_groups,
+)
 
 # Point prompts reach no other parameter, under segment-anything's names or transformers'.
 _TRAINED = ("point_embed", "not_a_point_embed", "no_mask_embed")
@@ -142,6 +150,7 @@ def finetune_prompt_encoder(
     source: str,
     sampling: dict[str, Any],
     finetuning: dict[str, Any],
+    reported_step: str,
     code: str,
     device: str,
 ) -> None:
@@ -149,7 +158,7 @@ def finetune_prompt_encoder(
     model, seed = CachedSam.load(weights, embedded, device), sampling["seed"]
     records = {key_of(each): each for each in read_objects(object_sets, **sampling)}
     splits = split_groups(records.values(), finetuning["test_images"], seed)
-    rows = read_shards(trials, TRIAL_KEY).query("reported and inclusion == exclusion == @source")
+    rows = training_prompts(read_trials(trials), source, finetuning["prompts_for"], reported_step)
     sides = np.array([splits[key] for key in zip(rows["dataset"], rows["group"], strict=True)])
     training, validation = (
         list(_examples(rows[sides == side], records, model)) for side in ("train", "validation")
@@ -184,6 +193,17 @@ def finetune_prompt_encoder(
     write_csv(history, by_epoch.reset_index())
     write_table(out, pd.concat([before, after]))
     checkpoint.unlink()
+
+
+def training_prompts(
+    trials: pd.DataFrame, source: str, selection: str, reported_step: str
+) -> pd.DataFrame:
+    """Return one source's prompts as chosen for a mask. The paper's were chosen for the first."""
+    rows = reported_for(trials, selection, reported_step)
+    rows = rows.query("inclusion == exclusion == @source and not matched")
+    label = "" if selection == "first" else f"prompts chosen for the {selection} mask"
+    labels = [merge_stand_ins([each, label]) for each in rows["stand_ins"]]
+    return rows.drop(columns=[*COUNTS, "iou"]).assign(stand_ins=labels)
 
 
 def _examples(

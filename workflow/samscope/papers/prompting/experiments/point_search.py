@@ -1,8 +1,9 @@
-"""The steps that score the automated strategies: the search for point counts, and the quirks."""
+"""The steps that score the automated strategies: at searched counts, on budgets, with quirks."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
-from itertools import chain, starmap
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from itertools import chain, product, starmap
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,19 +11,27 @@ import numpy as np
 import pandas as pd
 
 from samscope.core.messages import track
-from samscope.core.prompts import Prompt
+from samscope.core.prompts import PROMPT_COLUMNS, Prompt
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import read_table, write_table
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
 from samscope.methods.cached_sam import CachedSam
-from samscope.methods.evaluation import Counts, Options, Quirks, evaluate, replay, side_by_side
+from samscope.methods.evaluation import (
+    Counts,
+    Options,
+    Quirks,
+    Segmenter,
+    Target,
+    evaluate,
+    side_by_side,
+)
 from samscope.methods.point_strategies import find_corners
-from samscope.methods.registry import METHODS, SEEDED, STRATEGIES
-from samscope.methods.scores import Row
+from samscope.methods.registry import METHODS, SEEDED, STRATEGIES, Method
+from samscope.methods.scores import Row, select
 from samscope.models.saliency import SaliencyNetwork
 from samscope.models.weights import Weights
-from samscope.papers.prompting.inputs import PAPER_STRATEGIES
-from samscope.papers.prompting.trials import first_iou, read_objects
+from samscope.papers.prompting.inputs import MASKS, PAPER_STRATEGIES
+from samscope.papers.prompting.trials import first_iou, read_objects, with_point_counts
 
 _MAX_ROUNDS = 3
 
@@ -46,47 +55,79 @@ def search_points(
     reference: str,
     device: str,
 ) -> None:
-    """Find each strategy's best counts, and score it alone and with the clicks' points."""
+    """Find each strategy's best counts for each mask, and score the swaps with the clicks."""
     model = CachedSam.load(weights, embedded, device)
     network = SaliencyNetwork(Weights.from_record(saliency), model.decoder.device)
     options = Options(Counts(*start), sampling["seed"], Quirks(**quirks), network)
     records = read_objects(object_sets, **sampling, seismic_twice=options.quirks.seismic_twice)
-    reported = read_table(clicks).query("reported and inclusion == @reference")
-    scores: dict[Attempt, pd.DataFrame] = {}
-
-    def mean_ious(attempts: Sequence[Attempt]) -> dict[Attempt, float]:
-        if new := [each for each in dict.fromkeys(attempts) if each not in scores]:
-            method = side_by_side(
-                [(STRATEGIES[name], replace(options, counts=counts)) for name, counts in new]
-            )
-            rows = evaluate(
-                track(records, f"{len(new)} ways to place points"),
-                method,
-                model,
-                options,
-                keep="first",
-            )
-            for index, part in rows.groupby(rows.pop("attempt")):
-                scores[new[index]] = part.reset_index(drop=True)
-        return {each: first_iou(scores[each]).mean() for each in attempts}
-
-    best = search_counts(mean_ious, list(STRATEGIES), options.counts, **candidates)
-    alone = pd.concat(scores[each] for each in best.items())
-    prompts = replay(
-        "crossed", pd.DataFrame(_swapped_prompts(alone, reported)) if len(reported) else reported
+    reported = read_table(clicks).query(
+        "reported and inclusion == @reference and chosen_for == 'first'"
     )
-    crossed = evaluate(track(records, "strategies with clicks"), prompts, model, options)
-    alone = alone.assign(inclusion=alone["prompt"], exclusion=alone["prompt"])
-    write_table(out, pd.concat([alone, crossed]).assign(reported=True))
+
+    counts_search = CountSearch(records, model, options, candidates)
+    best = {selection: counts_search.best_counts(selection) for selection in MASKS}
+    trials = [
+        counts_search.scores[name, counts].assign(
+            inclusion=name, exclusion=name, chosen_for=selection, matched=False
+        )
+        for selection in MASKS
+        for name, counts in best[selection].items()
+    ]
+    if len(reported):
+        swaps = swap_with_clicks(best["first"], reported)
+        trials.append(evaluate(track(records, "strategies with clicks"), swaps, model, options))
+    write_table(out, with_point_counts(pd.concat(trials, ignore_index=True)).assign(reported=True))
+
+    scores = counts_search.scores
     outcomes = [
         _outcome(records, scores[name, options.counts], scores[name, counts]).assign(
             strategy=name,
             **{f"start_{side}": count for side, count in asdict(options.counts).items()},
             **{f"best_{side}": count for side, count in asdict(counts).items()},
         )
-        for name, counts in best.items()
+        for name, counts in best["first"].items()
     ]
     write_table(search, pd.concat(outcomes))
+
+
+@dataclass
+class CountSearch:
+    """The search for point counts on one data set, whose `scores` serve every mask."""
+
+    records: Sequence[ImageRecord]
+    model: Segmenter
+    options: Options
+    candidates: Mapping[str, Sequence[int]]
+    scores: dict[Attempt, pd.DataFrame] = field(default_factory=dict)
+
+    def best_counts(self, selection: str) -> dict[str, Counts]:
+        """Find the counts at which each strategy has its highest mean IoU under one mask."""
+        score = partial(self._mean_ious, selection)
+        return search_counts(score, list(STRATEGIES), self.options.counts, **self.candidates)
+
+    def _mean_ious(self, selection: str, attempts: Sequence[Attempt]) -> dict[Attempt, float]:
+        if new := [each for each in dict.fromkeys(attempts) if each not in self.scores]:
+            self.scores |= score_attempts(self.records, self.model, self.options, new, "first")
+        return {each: select(self.scores[each], selection)["iou"].mean() for each in attempts}
+
+
+def score_attempts(
+    records: Sequence[ImageRecord],
+    model: Segmenter,
+    options: Options,
+    attempts: Sequence[Attempt],
+    keep: str | None = None,
+) -> dict[Attempt, pd.DataFrame]:
+    """Score each strategy at its counts on every object, in one pass over the images."""
+    method = side_by_side(
+        [(STRATEGIES[name], replace(options, counts=counts)) for name, counts in attempts]
+    )
+    tracked = track(records, f"{len(attempts)} ways to place points")
+    rows = evaluate(tracked, method, model, options, keep)
+    return {
+        attempts[index]: part.reset_index(drop=True)
+        for index, part in rows.groupby(rows.pop("attempt"))
+    }
 
 
 def search_counts(
@@ -126,20 +167,46 @@ def _outcome(
     )
 
 
-def _swapped_prompts(automated: pd.DataFrame, clicks: pd.DataFrame) -> Iterator[Row]:
-    """Yield each half of a strategy's prompt with the other half of each annotator's."""
+def swap_with_clicks(best: Mapping[str, Counts], clicks: pd.DataFrame) -> Method:
+    """Make the method of Tables II and III, which gives a strategy half of an annotator's prompt.
+
+    The paper swaps at the strategy's `best` counts, which changes the number of points as well
+    as their source. So each swap is also `matched`, with the strategy at the annotator's counts.
+    """
     clicks_of = dict(iter(clicks.groupby(OBJECT_KEY)))
-    for own in automated.itertuples():
-        key = own.dataset, own.image, own.object
-        for theirs in clicks_of.get(key, clicks[:0]).itertuples():
-            for first, second in ((own, theirs), (theirs, own)):
-                prompt = Prompt.of(
-                    Prompt.from_row(first).inclusion, Prompt.from_row(second).exclusion
+
+    def run(target: Target, options: Options) -> Iterator[Row]:
+        for theirs, name in product(clicks_of.get(target.key, clicks[:0]).itertuples(), best):
+            strategy, clicked = STRATEGIES[name], Prompt.from_row(theirs)
+            as_many = replace(
+                options,
+                counts=Counts(len(clicked.inclusion), len(clicked.exclusion)),
+                quirks=replace(options.quirks, extra_point=False),
+            )
+            [searched] = strategy.run(target, replace(options, counts=best[name]))
+            [matched] = strategy.run(target, as_many)
+            prompts = {
+                (name, theirs.prompt, False): Prompt.of(searched.inclusion, clicked.exclusion),
+                (theirs.prompt, name, False): Prompt.of(clicked.inclusion, searched.exclusion),
+                (name, name, True): matched,
+                (name, theirs.prompt, True): Prompt.of(matched.inclusion, clicked.exclusion),
+                (theirs.prompt, name, True): Prompt.of(clicked.inclusion, matched.exclusion),
+            }
+            network = options.saliency.stand_in if strategy.needs_saliency else ""
+            about = {
+                "prompt": name,
+                "annotator": theirs.annotator,
+                "chosen_for": theirs.chosen_for,
+                "stand_ins": merge_stand_ins([network, theirs.stand_ins]),
+            }
+            for keys, row in zip(prompts, target.ask(*prompts.values()), strict=True):
+                yield (
+                    row
+                    | about
+                    | dict(zip(("inclusion", "exclusion", "matched"), keys, strict=True))
                 )
-                sources = {"inclusion": first.prompt, "exclusion": second.prompt}
-                labels = merge_stand_ins([own.stand_ins, theirs.stand_ins])
-                about = {"prompt": own.prompt, "annotator": theirs.annotator, "stand_ins": labels}
-                yield dict(zip(OBJECT_KEY, key, strict=True)) | prompt.to_row() | sources | about
+
+    return Method("swapped", run)
 
 
 def _wrong_side_share(record: ImageRecord, prompt: Prompt) -> float:
@@ -152,6 +219,40 @@ def _filled_share(record: ImageRecord, prompt: Prompt) -> float:
     """Return the share of Shi-Tomasi's inclusion points that are medoids, for want of corners."""
     count = len(prompt.inclusion)
     return 1 - len(find_corners(record.pixels(), record.mask(record.objects[0]), count)) / count
+
+
+def score_budgets(
+    object_sets: list[Path],
+    embedded: list[Path],
+    weights: Path,
+    saliency: Path,
+    out: Path,
+    *,
+    sampling: dict[str, Any],
+    splits: list[list[int]],
+    device: str,
+) -> None:
+    """Score each strategy at each split of each budget, with no quirk, as one adds a point."""
+    model = CachedSam.load(weights, embedded, device)
+    network = SaliencyNetwork(Weights.from_record(saliency), model.decoder.device)
+    options = Options(Counts(0, 0), sampling["seed"], saliency=network)
+    rows = score_splits(read_objects(object_sets, **sampling), model, options, splits)
+    write_table(out, rows.drop(columns=PROMPT_COLUMNS))
+
+
+def score_splits(
+    records: Sequence[ImageRecord],
+    model: Segmenter,
+    options: Options,
+    splits: Sequence[Sequence[int]],
+) -> pd.DataFrame:
+    """Return rows whose `points` is the budget, and `split` the part of it meant for exclusion."""
+    attempts = list(product(STRATEGIES, starmap(Counts, splits)))
+    parts = [
+        rows.assign(points=counts.total, split=counts.exclusion)
+        for (_, counts), rows in score_attempts(records, model, options, attempts).items()
+    ]
+    return with_point_counts(pd.concat(parts, ignore_index=True))
 
 
 def measure_quirks(

@@ -45,11 +45,12 @@ def compare_with_crowd(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]
     strategies = scores["prompt"].unique()
     for selection in SELECTIONS:
         chosen = select(scores, selection)
-        ious = chosen.pivot_table("iou", _OBJECT, "prompt")
-        for name in strategies:
-            yield mean(ious[name], name, selection, "miou")
-            if name != HUMAN:
-                yield mean(ious[name] - ious[HUMAN], name, selection, "miou_change")
+        for suffix, rows in {"": chosen, "_on_hits": _where_clicks_hit(chosen)}.items():
+            ious = rows.pivot_table("iou", _OBJECT, "prompt").reindex(columns=strategies)
+            for name in strategies:
+                yield mean(ious[name], name, selection, f"miou{suffix}")
+                if name != HUMAN:
+                    yield mean(ious[name] - ious[HUMAN], name, selection, f"miou_change{suffix}")
         workers = chosen[chosen["prompt"] == HUMAN].pivot_table("iou", _OBJECT, "annotator")
         first, second = (each for _, each in workers.reindex(columns=ONCE).items())
         yield mean((first - second).abs(), HUMAN, selection, "ious_apart")
@@ -62,6 +63,12 @@ def compare_with_crowd(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]
             *["clicks_apart"] * (name == HUMAN),
         ):
             yield mean(by_object[column].mean(), name, "", column)
+
+
+def _where_clicks_hit(scores: pd.DataFrame) -> pd.DataFrame:
+    """Keep the workers whose every click is on the object, and the strategies set beside them."""
+    hits = scores[(scores["prompt"] == HUMAN) & (scores["on_object_share"] == 1)]
+    return scores.merge(hits[[*OBJECT_KEY, "annotator"]])
 
 
 def count_clicks(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:

@@ -10,9 +10,10 @@ from samscope.datasets.object_set import OBJECT_KEY
 from samscope.methods.registry import FEEDBACK
 from samscope.methods.scores import select
 from samscope.papers.claims import read_published
-from samscope.papers.prompting.inputs import HUMAN
+from samscope.papers.prompting.inputs import HUMAN, MASKS
 from samscope.papers.prompting.tables.ious import (
     CLICKS,
+    MATCHED,
     Condition,
     IouTable,
     Statistic,
@@ -20,7 +21,7 @@ from samscope.papers.prompting.tables.ious import (
     swap_change,
     unmixed,
 )
-from samscope.papers.prompting.trials import Results
+from samscope.papers.prompting.trials import Results, unmixed_trials
 from samscope.stats.cells import Cell, cell
 from samscope.stats.estimates import Bootstrap, Estimate
 
@@ -41,10 +42,10 @@ def same_strategy(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
 
 
 def by_mask(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Yield Table I and its gap to the clicks, under each way to choose among SAM's masks."""
+    """Yield Table I and its gap to the clicks under each mask, with every source run for it."""
     statistics = [Statistic("miou", unmixed(source)) for source in (CLICKS, *results.strategies)]
     statistics += map(change_from_clicks, results.strategies)
-    for selection in ("first", "confident", "single", "oracle"):
+    for selection in MASKS:
         for row in IouTable(results, selection).cells(statistics, bootstrap):
             yield {"dataset": row["dataset"], "selection": selection} | row
 
@@ -53,9 +54,14 @@ def swapped_points(results: Results, bootstrap: Bootstrap, automated: str) -> It
     """Yield Table II or III: a strategy gives the `automated` points, and the clicks the rest."""
     statistics = _level(unmixed(CLICKS))
     for name in results.strategies:
-        change = swap_change(name, automated)
+        change, matched = swap_change(name, automated), swap_change(name, automated, MATCHED)
         statistics += [Statistic("miou", change.condition), change]
-    return IouTable(results).cells(statistics, bootstrap)
+        statistics.append(Statistic("miou_unswapped_matched", unmixed(name, MATCHED)))
+        statistics += [Statistic("miou_matched", matched.condition), matched]
+    has_matched = results.all_trials["matched"].any()
+    for row in IouTable(results).cells(statistics, bootstrap):
+        is_absent = row["statistic"].endswith(MATCHED) and not has_matched
+        yield row | {"note": "these results hold no matched counts"} if is_absent else row
 
 
 def after_finetuning(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
@@ -83,10 +89,10 @@ def _level(condition: Condition) -> list[Statistic]:
 
 
 def point_counts(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Yield the counts that the search started from and found, with the mean IoU at each."""
+    """Yield the counts that the search started from and found, and the clicks' mean counts."""
     searches, trials = read_shards(results.searches, OBJECT_KEY), results.all_trials
-    alone = select(trials[trials["inclusion"] == trials["exclusion"]], "first")
-    joined = searches.merge(alone.rename(columns={"inclusion": "strategy", "iou": "best_miou"}))
+    own = select(unmixed_trials(trials).query("reported"), "first")
+    joined = searches.merge(own.rename(columns={"inclusion": "strategy", "iou": "best_miou"}))
     for dataset, strategy in product(results.references, results.strategies):
         rows = joined[(joined["dataset"] == dataset) & (joined["strategy"] == strategy)]
         estimates = {name: Estimate(rows[name].iloc[0], n=len(rows)) for name in _COUNTS}
@@ -96,6 +102,14 @@ def point_counts(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
         keys = {"dataset": dataset, "model": rows["model"].iloc[0], "strategy": strategy}
         for name, estimate in estimates.items():
             yield cell(estimate, rows, **keys, statistic=name)
+    if "inclusion_points" not in own:  # An earlier release's bundle.
+        return
+    for (dataset, clicks), side in product(results.references.items(), ("inclusion", "exclusion")):
+        rows = own[(own["dataset"] == dataset) & (own["inclusion"] == clicks)]
+        keys = {"dataset": dataset, "model": own["model"].iloc[0], "strategy": clicks}
+        yield cell(
+            bootstrap.mean(rows[f"{side}_points"], rows), rows, **keys, statistic=f"best_{side}"
+        )
 
 
 def corrections(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:

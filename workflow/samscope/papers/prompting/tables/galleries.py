@@ -12,7 +12,7 @@ from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
 from samscope.measures.prompting_features import PromptDescriber
 from samscope.methods.scores import select
 from samscope.papers.prompting.inputs import HUMAN, PAPER_STRATEGIES
-from samscope.papers.prompting.trials import Results
+from samscope.papers.prompting.trials import Results, unmixed_trials
 from samscope.render.figures import Drawing
 from samscope.render.galleries import ERROR_KEY, Tile, error_tile, gallery, photo_tile, with_points
 from samscope.render.labels import label
@@ -66,7 +66,7 @@ def _on_their_sides(prompt: Prompt, ground_truth: Mask) -> bool:
 
 
 def _of_median_object(trials: pd.DataFrame, clicks: str) -> pd.DataFrame:
-    rows = select(trials.query("reported and inclusion == exclusion"), "first")
+    rows = select(unmixed_trials(trials).query("reported"), "first")
     rows = rows[rows["inclusion"].isin([clicks, *PAPER_STRATEGIES])]
     objects = [group for _, group in rows.groupby(OBJECT_KEY) if clicks in set(group["inclusion"])]
     return objects[np.argsort([group["iou"].mean() for group in objects])[len(objects) // 2]]

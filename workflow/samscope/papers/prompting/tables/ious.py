@@ -3,23 +3,25 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from samscope.core.table_files import read_shards
 from samscope.datasets.object_set import OBJECT_KEY
 from samscope.methods.scores import select
 from samscope.papers.prompting.inputs import PAPER_STRATEGIES
-from samscope.papers.prompting.trials import TRIAL_KEY, Results
+from samscope.papers.prompting.trials import Results, read_trials, reported_for
 from samscope.stats.cells import Cell, cell
 from samscope.stats.estimates import Bootstrap, Estimate, Rows, mean_of_enough, restricted_to
 
+_OTHER_MASK = "with points that were placed for the first mask"
 # Stands for each data set's own clicks: human where it has logs, and else simulated.
 CLICKS = "clicks"
-Condition: TypeAlias = tuple[str, str, str]  # Inclusion, exclusion, and SAM's training.
+MATCHED = "matched"
+# The sources of inclusion and exclusion points, and a variant: tuned, untrained, matched or none.
+Condition: TypeAlias = tuple[str, str, str]
 Columns: TypeAlias = Callable[[Condition], np.ndarray]
 
 
@@ -59,16 +61,18 @@ class IouTable:
 
     def __init__(self, results: Results, selection: str = "first") -> None:
         self._references = references = results.references
-        rows = select(results.all_trials.query("reported"), selection).assign(training="")
+        rows = reported_for(results.all_trials, selection, results.reported_step)
+        rows = rows.assign(variant=np.where(rows["matched"], MATCHED, ""), scored_by=selection)
         if results.tuned:
-            tuned = read_shards(results.tuned, TRIAL_KEY)
-            training = np.where(tuned["finetuned"], "tuned", "untrained")
-            rows = pd.concat([rows, select(tuned, "single").assign(training=training)])
+            tuned = select(read_trials(results.tuned), "single")
+            variant = np.where(tuned["finetuned"], "tuned", "untrained")
+            rows = pd.concat([rows, tuned.assign(variant=variant, scored_by="single")])
+        rows["is_fair"] = rows["chosen_for"] == rows["scored_by"]
         for side in ("inclusion", "exclusion"):
             rows[side] = rows[side].mask(rows[side] == rows["dataset"].map(references), CLICKS)
         self._model = rows["model"].iloc[0]
-        conditions = ["inclusion", "exclusion", "training"]
-        self._labels = rows[["dataset", *conditions, "stand_ins"]].drop_duplicates()
+        conditions = ["inclusion", "exclusion", "variant"]
+        self._labels = rows[["dataset", *conditions, "stand_ins", "is_fair"]].drop_duplicates()
         self._ious = rows.pivot_table("iou", [*OBJECT_KEY, "group"], conditions)
 
     def cells(self, statistics: list[Statistic], bootstrap: Bootstrap) -> Iterator[Cell]:
@@ -133,12 +137,13 @@ class IouTable:
         estimates = self.estimate(statistics, means, bootstrap, datasets)
         for part, estimate in zip(parts, estimates, strict=True):
             used, keys = self.objects_with(part[0].condition, datasets), self._keys(part, clicks)
-            yield cell(
-                restricted_to(estimate, used), self._rows(datasets, part), dataset=name, **keys
-            )
+            rows, estimate = self._rows(datasets, part), restricted_to(estimate, used)
+            if not rows["is_fair"].all():
+                estimate = with_note(estimate, _OTHER_MASK)
+            yield cell(estimate, rows, dataset=name, **keys)
 
     def _keys(self, part: list[Statistic], clicks: str) -> dict[str, str]:
-        inclusion, exclusion, training = part[0].condition
+        inclusion, exclusion, variant = part[0].condition
         names = {CLICKS: clicks}
         if len(part) > 1:
             is_whole = len(part) == len(PAPER_STRATEGIES)
@@ -152,23 +157,28 @@ class IouTable:
         }
         return {
             "model": self._model,
-            "finetuned": str(training == "tuned").lower(),
+            "finetuned": str(variant == "tuned").lower(),
             **{key: names.get(source, source) for key, source in sources.items()},
             "statistic": part[0].name,
         }
 
     def _rows(self, datasets: list[str], part: list[Statistic]) -> pd.DataFrame:
         labels = self._labels[self._labels["dataset"].isin(datasets)]
-        conditions = pd.MultiIndex.from_frame(labels[["inclusion", "exclusion", "training"]])
+        conditions = pd.MultiIndex.from_frame(labels[["inclusion", "exclusion", "variant"]])
         used = [
             each for statistic in part for each in (statistic.condition, statistic.base) if each
         ]
         return labels[conditions.isin(used)]
 
 
-def unmixed(source: str) -> Condition:
+def with_note(estimate: Estimate, note: str) -> Estimate:
+    """Add a note to any that the estimate has."""
+    return replace(estimate, note="; ".join(filter(None, [estimate.note, note])))
+
+
+def unmixed(source: str, variant: str = "") -> Condition:
     """Return the condition in which one source places both kinds of point."""
-    return source, source, ""
+    return source, source, variant
 
 
 def _strategy(condition: Condition) -> str:
@@ -180,7 +190,7 @@ def change_from_clicks(name: str) -> Statistic:
     return Statistic("pct_change_vs_clicks", unmixed(name), unmixed(CLICKS))
 
 
-def swap_change(name: str, automated: str) -> Statistic:
+def swap_change(name: str, automated: str, variant: str = "") -> Statistic:
     """Return the change when a strategy keeps its `automated` points, and clicks give the rest."""
-    condition = (name, CLICKS, "") if automated == "inclusion" else (CLICKS, name, "")
-    return Statistic("pct_change_vs_table1", condition, unmixed(name))
+    condition = (name, CLICKS, variant) if automated == "inclusion" else (CLICKS, name, variant)
+    return Statistic(f"pct_change_{variant or 'vs_table1'}", condition, unmixed(name, variant))
