@@ -24,6 +24,7 @@ datasets:
     masks: [retina, deepglobe]
     textures: brodatz
     texture_pairs: 7
+    draw: uniformly
     min_component: 0
   branching: {kind: branching_shapes, textures: brodatz, draws: 40}
 

@@ -5,7 +5,7 @@ results_dir: results/replication_run
 keep_in: results/replication/bundle.zip
 seed: 0
 shards: 2
-precision: fp32
+precision: bf16
 
 models:
   vit_b: {weights: facebook/sam-vit-base}
@@ -18,11 +18,17 @@ models:
 datasets:
   massachusetts: {kind: massachusetts, path: massachusetts_roads, limit: 20}
   brodatz: {kind: brodatz, path: colored_brodatz}
-  synthetic:
+  # The paper's design, with Massachusetts Roads in the place of DeepGlobe.
+  retina: {kind: retina, path: retina_blood_vessel}
+  massachusetts_80: {kind: massachusetts, path: massachusetts_roads}
+  synthetic: &synthetic
     kind: synthetic_trees
-    masks: [drive, massachusetts]
+    masks: [retina, massachusetts_80]
     textures: brodatz
-    texture_pairs: 3
+    texture_pairs: 7
+    draw: uniformly
+    min_component: 0
+    shards: 4
   branching: {kind: branching_shapes, textures: brodatz}
 
   # Each set takes the points that the paper gives to the set in whose role it stands.
