@@ -78,16 +78,24 @@ datasets:
     mask_names: "{id}/masks/*.png"
     box_points: [0, 2]
 
+  # VOC's void band parts the instances of a class, so a class's components stand for instances.
+  voc_photos:
+    kind: folder
+    path: whats_the_point/VOC2012
+    images: JPEGImages
+    masks: SegmentationClass
+    masks_are: instances
+    void: 255
+    split_components: true
+  # The paper's eight intensities, three composites and 320 evaluations are the defaults.
   styled:
     kind: styled_objects
-    objects: [voc, coco]
+    objects: [voc_photos]
     textures: brodatz
-    count: 6
-    side: 128
+    count: 24
+    side: 224
     inpainting: biharmonic
     style_network: vgg19
-    extra_alpha: 1000000
-    evaluations: 160
     box_points: [0, 2]
 
   coco_classes:
