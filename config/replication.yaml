@@ -1,6 +1,7 @@
-# Our own test of both papers, on real photos: about four hours on 2 cores, in the parts that
-# docs/reproduce.md lists. Pass `--config data_dir=FOLDER`, laid out as docs/data.md shows.
-# Sets, sizes and the seed were fixed before any result was seen. Don't move them for a verdict.
+# Our own test of both papers: about six hours on 2 cores and a few minutes on a GPU, in the parts
+# that docs/reproduce.md lists. Pass `--config data_dir=FOLDER`, laid out as docs/data.md shows.
+# Each experiment was written here before it ran. docs/findings.md lists the choices that were
+# revised after a first result. Don't move a set, a size or the seed for a verdict.
 results_dir: results/replication_run
 keep_in: results/replication/bundle.zip
 seed: 0
@@ -16,7 +17,6 @@ models:
   dinov2: {weights: facebook/dinov2-small}
 
 datasets:
-  massachusetts: {kind: massachusetts, path: massachusetts_roads, limit: 20}
   brodatz: {kind: brodatz, path: colored_brodatz}
   # The paper's design, with Massachusetts Roads in the place of DeepGlobe.
   retina: {kind: retina, path: retina_blood_vessel}
@@ -29,6 +29,17 @@ datasets:
     draw: uniformly
     min_component: 0
     shards: 4
+  # What ViT-H can afford: 28 of those shapes, each in its first three pairs of textures.
+  synthetic_subset: {<<: *synthetic, images_per_source: 14, texture_pairs: 3, shards: 2}
+  # A draw by area gives whole vessel trees and road networks, all with a CPR near 1.
+  massachusetts: {kind: massachusetts, path: massachusetts_roads, limit: 20}
+  synthetic_by_area:
+    kind: synthetic_trees
+    masks: [drive, massachusetts]
+    textures: brodatz
+    texture_pairs: 3
+    draw: by_area
+    min_component: 50
   branching: {kind: branching_shapes, textures: brodatz}
 
   # Each set takes the points that the paper gives to the set in whose role it stands.
@@ -40,6 +51,15 @@ datasets:
     mask_names: "{id}_manual1.gif"
     box_points: [5, 10]
   cracks: {kind: crackforest, path: crackforest, box_points: [5, 10]}
+  aerial_roads:
+    kind: folder
+    path: aerial_roads/training
+    images: images
+    masks: groundtruth
+    masks_are: binary
+    threshold: 127
+    box_points: [5, 10]
+  # Its labels lie a few pixels off the cables, so no claim rests on it.
   cables:
     kind: folder
     path: cables/cable_dataset_simple
@@ -109,11 +129,16 @@ datasets:
 
 limits:
   models: [vit_b, sam2_tiny, vit_h]
-  only_on: {vit_h: [drive, coco, cod10k]}
+  only_on:
+    vit_h: [synthetic_subset, drive, coco, cod10k]
+    sam2_tiny:
+      [synthetic_subset, synthetic_by_area, branching, drive, cracks, aerial_roads, cables, dis5k,
+       voc, davis, coco, cod10k, kvasir, busi, nuclei]
   texture_network: resnet18
   synthetic: synthetic
+  sensitivity: [synthetic_subset, synthetic_by_area, cables]
   branching: branching
-  detailed: [drive, cracks, cables, dis5k, voc, davis]
+  detailed: [drive, cracks, aerial_roads, dis5k, voc, davis]
   instances: [coco]
   low_contrast: [cod10k, kvasir, busi, nuclei]
   styled: styled

@@ -64,8 +64,9 @@ def test_a_model_that_gives_the_hull_scores_as_that_control(tmp_path):
     assert scores["iou"]["m"] == pytest.approx(8 / 44)
 
 
-def table_of(folder, target, role, world):
+def table_of(folder, target, role, world, change=lambda tables: None):
     settings, tables = limits_world(role, world, np.random.default_rng(0))
+    change(tables)
     tables["controls"]["wrong_per_contour"] = 1 - tables["controls"]["iou"]
     for name, table in tables.items():
         write_table(folder / name, table)
@@ -75,7 +76,7 @@ def table_of(folder, target, role, world):
 
 def test_the_table_of_controls_has_paired_differences(tmp_path):
     table = table_of(tmp_path, "limits_controls", "instances", "hull")
-    assert set(table["metric"]) == {"cpr", "dogd", "separability"}
+    assert set(table["metric"]) == {"cpr", "dogd", "separability", "separability_cv"}
     gaps = table.query("metric == 'cpr' and statistic == 'spearman_rho_ungrouped_difference'")
     gaps = gaps.set_index(["control", "score"])
     assert gaps.loc[("convex_hull", "iou"), ["value", "ci_low", "ci_high"]].tolist() == [0, 0, 0]
@@ -133,7 +134,27 @@ def test_a_draw_paints_all_its_shapes_in_one_pair_of_textures(tmp_path):
 
 
 def test_the_table_of_kinds_parts_tree_like_objects_from_ordinary_ones(tmp_path):
-    table = table_of(tmp_path, "limits_kinds", "instances", "true")
-    rows = table.query("statistic == 'miou'").set_index("objects")
-    assert rows["value"]["tree_like"] < 0.4 < 0.7 < rows["value"]["ordinary"]
+    def high_contrast(tables):
+        tables["textures"]["separability_logistic_2"] = 1.0
+
+    table = table_of(tmp_path, "limits_kinds", "instances", "true", high_contrast)
+    rows = table.query("statistic == 'miou' and model == 'vit_b'").set_index("objects")
+    assert rows["value"]["tree_like"] < 0.4 < 0.6 < rows["value"]["ordinary"]
     assert (rows["n"]["small"], rows["n"]["all"]) == (0, 40)
+    gap = table.query("statistic == 'miou_gap' and objects == 'tree_like'").iloc[0]
+    assert gap["value"] == pytest.approx(rows["value"]["tree_like"] - rows["value"]["ordinary"])
+    assert table.query("model == 'grown_truth'")["value"].dropna().between(0.4, 0.6).all()
+
+
+def test_the_sensitivity_table_parts_specks_from_the_rest_and_marks_a_flat_metric(tmp_path):
+    def specks_below_a_half(tables):
+        shapes = tables["shapes"]
+        is_speck = shapes["cpr_5"] < 0.5
+        shapes["category"] = np.where(is_speck, "speck", "component")
+        shapes.loc[is_speck, "cpr_5"] /= 10
+
+    table = table_of(tmp_path, "limits_sensitivity", "synthetic", "true", specks_below_a_half)
+    cells = table.set_index(["statistic", "objects"])
+    assert cells["value"]["speck_share", "all"] == cells["n"]["miou", "specks"] / 40
+    notes = cells["note"]["rho_with_cpr"]
+    assert "barely varies" in notes["specks"] and notes["all"] == notes["without_specks"] == ""

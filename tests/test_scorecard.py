@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from measure_verdicts import correlations, shares_called_different
-from samscope.papers.claims import NEGATIVE, POSITIVE, Claim
+from samscope.papers.claims import NEGATIVE, POSITIVE, Claim, Control
 from samscope.papers.prompting.tables.comparisons import misprints
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap, Estimate
@@ -15,8 +15,12 @@ from support.workflow import CHECKOUT
 from support.worlds import claims_of, features_world, limits_world, prompting_world
 
 WITH_CLAIMS = [target for target, artifact in ARTIFACTS.items() if artifact.claims]
-# These two are about the data alone.
-NOT_ABOUT_SAM = {"cpr_dogd_pearson_r", "style_separability_change"}
+
+
+def has_control(claim):
+    """No model could beat a control on tree-likeness, and none moves while the mask stays put."""
+    rivalled = ("real_separability", "style_altered_over_mixed")
+    return claim.paper != "Limits" or claim.claim.startswith(rivalled)
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +32,8 @@ def claims(tmp_path_factory):
             settings, tables = limits_world(needs.names.split()[0], world, rng)
             if target == "limits_table11" and world == "false":
                 tables["shapes"]["dogd_127_3"] *= -1
+            if target == "limits_oversegmentation":
+                tables["shapes"]["cpr_5"] = 1.0
         elif needs.names == "features":
             settings, tables = features_world(world, rng)
         else:
@@ -44,7 +50,11 @@ def test_every_claim_can_hold_and_can_fail(claims, target):
     assert true and true.keys() == false.keys()
     for key in true:
         assert (key, true[key].holds, false[key].holds) == (key, "holds", "fails")
-        if key not in NOT_ABOUT_SAM:
+        assert (true[key].replication, false[key].replication) == (
+            "replicates",
+            "doesn't replicate",
+        )
+        if has_control(true[key]):
             assert (key, true[key].beyond_control, false[key].beyond_control) == (
                 key,
                 "holds",
@@ -55,22 +65,84 @@ def test_every_claim_can_hold_and_can_fail(claims, target):
 @pytest.mark.parametrize("target", WITH_CLAIMS)
 def test_with_the_hull_as_the_model_no_claim_holds_beyond_its_control(claims, target):
     for key, claim in claims(target, "hull").items():
-        assert (key, claim.beyond_control) == (key, "" if key in NOT_ABOUT_SAM else "fails")
+        assert (key, claim.beyond_control) == (key, "fails" if has_control(claim) else "")
 
 
-def test_the_hull_passes_table_1_and_is_named_as_its_control(claims):
-    hull = claims("limits_table1", "hull").values()
+def test_the_hull_passes_table_3_and_is_named_as_its_control(claims):
+    hull = claims("limits_table3", "hull").values()
     assert {(claim.holds, claim.control.name) for claim in hull} == {("holds", "convex_hull")}
 
 
+def joined(*worlds):
+    """One world from the tables of several, each as a data set of its own."""
+    named = {f"set{number}": tables for number, tables in enumerate(worlds)}
+    tables = {
+        name: pd.concat(each[name].assign(dataset=dataset) for dataset, each in named.items())
+        for name in worlds[0]
+    }
+    return {"roles": {"instances": list(named)}, "models": ["vit_b"]}, tables
+
+
+def real_set(world="true", count=40):
+    return limits_world("instances", world, np.random.default_rng(0), count)[1]
+
+
 def test_a_control_that_is_constant_on_one_data_set_still_counts_on_the_others(tmp_path):
-    settings, tables = limits_world("detailed", "hull", np.random.default_rng(0))
-    convex = {name: table.assign(dataset="e") for name, table in tables.items()}
+    convex = real_set("hull")
     convex["controls"]["iou"] = 1.0
-    tables = {name: pd.concat([tables[name], convex[name]]) for name in tables}
-    settings["roles"]["detailed"].append("e")
-    claim, *_ = claims_of(tmp_path, "limits_table2", settings, tables, Bootstrap(20))
+    world = joined(real_set("hull"), convex)
+    claim, *_ = claims_of(tmp_path, "limits_table3", *world, Bootstrap(20))
     assert claim.control.value == pytest.approx(claim.estimate.value / 2)
+
+
+@pytest.mark.parametrize("world", ["true", "false"])
+def test_a_measure_that_barely_varies_makes_its_test_inconclusive(tmp_path, world):
+    settings, tables = limits_world("synthetic", world, np.random.default_rng(0))
+    tables["shapes"]["cpr_5"] = 0.98 + 0.02 * tables["shapes"]["cpr_5"]
+    _, cpr, _, dogd = claims_of(tmp_path, "limits_table1", settings, tables, Bootstrap(20))
+    assert abs(cpr.estimate.value) > 0.8  # The ranks are untouched, so only the rule can tell.
+    assert (cpr.replication, cpr.reason) == ("inconclusive", "CPR barely varies")
+    assert (cpr.holds, cpr.verdict) == ("undecided", "not comparable")
+    assert dogd.replication == ("replicates" if world == "true" else "doesn't replicate")
+
+
+def test_a_mean_leaves_out_a_flat_or_tiny_data_set_but_not_one_of_20_objects(tmp_path):
+    flat = real_set("false")
+    flat["shapes"] = flat["shapes"].assign(cpr_5=lambda it: it["cpr_5"] / 20, stand_ins="ours")
+    world = joined(real_set(), flat, real_set("false", 19), real_set(count=20))
+    claim, *_ = claims_of(tmp_path, "limits_table2", *world, Bootstrap(20))
+    assert (claim.estimate.n, claim.replication) == (60, "replicates")
+    assert claim.estimate.note.endswith("set1 (too little range), set2 (too few objects)")
+
+
+def test_a_data_set_counts_once_however_many_models_it_has():
+    outcomes = _Outcomes([("a", "vit_b"), ("a", "vit_h"), ("b_wire", "vit_b")])
+    claim, *_ = ARTIFACTS["limits_table2"].claims(outcomes, None, Bootstrap(20))
+    assert claim.estimate.value == pytest.approx(0)  # Two cells of -1, and one of 1.
+
+
+@pytest.mark.parametrize(
+    ("estimate", "about", "verdict"),
+    [
+        (Estimate(0.2, 0.1, 0.3), {"published": 0.9}, "replicates"),
+        (Estimate(-0.2, -0.3, -0.1), {}, "doesn't replicate"),
+        (Estimate(0.1, -0.1, 0.3), {"published": 0.9}, "doesn't replicate"),
+        (Estimate(0.1, -0.1, 0.3), {"published": 0.35}, "inconclusive"),
+        (Estimate(0.1, -0.1, 0.3), {}, "inconclusive"),
+        (Estimate(0.1), {"published": 0.9}, "inconclusive"),
+        (Estimate(0.9, 0.8, 1), {"published": 0.2, "fair": Estimate(0, -1, 1)}, "inconclusive"),
+    ],
+)
+def test_the_one_verdict(estimate, about, verdict):
+    assert Claim("", "", "", "", estimate, "ours", POSITIVE, **about).replication == verdict
+
+
+@pytest.mark.parametrize("estimate", [Estimate(0.2, 0.1, 0.3), Estimate(-0.2, -0.3, -0.1)])
+def test_a_claim_that_is_not_tested_gets_no_verdict_either_way(estimate):
+    control = Control("other", 0, estimate)
+    claim = Claim("", "", "", "", estimate, "", POSITIVE, control=control, not_tested="no people")
+    assert (claim.replication, claim.reason) == ("not tested", "no people")
+    assert (claim.verdict, claim.holds, claim.beyond_control) == ("undecided", "not tested", "")
 
 
 def test_a_memorised_r_squared_fails(claims):
@@ -148,7 +220,7 @@ def test_table_2_is_averaged_as_the_paper_does_on_both_sides():
     assert list(claims_of(more, None, Bootstrap(20))) == claims
 
     fewer = _Outcomes(cells[2:])
-    fewer.outcomes = pd.concat([fewer.outcomes, _Outcomes(cells[:2], count=20).outcomes])
+    fewer.outcomes = pd.concat([fewer.outcomes, _Outcomes(cells[:2], count=19).outcomes])
     for claim in claims_of(fewer, None, Bootstrap(20)):
         assert (claim.verdict, claim.holds) == ("not comparable", "holds")
         assert "leaves out dis" in claim.estimate.note

@@ -26,9 +26,9 @@ def claims_of(folder, target, settings, tables, bootstrap):
     return list(artifact.claims(results, read_cells(folder / "table.csv"), bootstrap))
 
 
-def as_outputs(iou):
+def as_outputs(iou, error="fn"):
     """The same IoU for all four masks."""
-    counts = {"tp": iou, "fp": 0, "fn": 1 - iou, "pr": 0}
+    counts = {"tp": iou, "fp": 0, "fn": 0, "pr": 0} | {error: 1 - iou}
     return {name: counts[name[:2]] for name in OUTPUT_COLUMNS}
 
 
@@ -63,6 +63,7 @@ def limits_world(role, world, rng, count=40):
         "shapes": keys.assign(
             group=rows["group"],
             origin="",
+            category="",
             area=9,
             height=9,
             width=9,
@@ -70,9 +71,11 @@ def limits_world(role, world, rng, count=40):
             dogd_127_3=ease,
         ),
         "textures": keys.assign(
-            separability_logistic_2=separability, separability_cv=0.5, separability_samples=50
+            separability_logistic_2=separability,
+            separability_cv=separability,
+            separability_samples=50,
         ),
-        "scores": keys.assign(model="vit_b", **as_outputs(iou)),
+        "scores": keys.assign(model="vit_b", **as_outputs(iou, "fp" if sign > 0 else "fn")),
         "controls": pd.concat(keys.assign(model=n, iou=v, contour_f=v) for n, v in ious.items()),
     }
     if role == "styled":

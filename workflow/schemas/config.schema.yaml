@@ -143,6 +143,9 @@ properties:
       low_contrast:
         description: In the place of Plittersdorf.
         $ref: "#/$defs/dataset_names"
+      sensitivity:
+        description: Data sets for `limits_sensitivity` alone, which no claim rests on.
+        $ref: "#/$defs/dataset_names"
       search:
         description: The training split on which R, a and b are searched.
         $ref: "#/$defs/dataset_name"
@@ -374,11 +377,15 @@ $defs:
               description: The area, in pixels, of the smallest component that may be drawn.
               type: integer
               minimum: 0
-              default: 50
+              default: 0
             draw:
               description: Whether a component's chance is in proportion to its area.
               enum: [by_area, uniformly]
-              default: by_area
+              default: uniformly
+            images_per_source:
+              description: Keep the shapes of only this many random images of each set in `masks`.
+              type: integer
+              minimum: 1
       - if: {required: [kind], properties: {kind: {const: branching_shapes}}}
         then:
           additionalProperties: false

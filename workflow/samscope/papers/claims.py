@@ -22,7 +22,7 @@ _VERDICTS = ("fails", "undecided", "holds")
 # On the paper's own data, its figure has as much sampling error as ours. Their variances add.
 _BOTH_ERRORS = math.sqrt(2)
 _TITLES = [
-    *("Its text", "Its tables", "Ours", "n", "Against the paper"),
+    *("Verdict", "Its text", "Its tables", "Ours", "n", "Against the paper"),
     *("Measured fairly", "On this data", "Control", "Beyond the control"),
 ]
 _FIRST_COLUMNS = ["paper", "claim", *VALUE_COLUMNS, "verdict", "stated", "description"]
@@ -44,6 +44,10 @@ class Claim:
     `stated` is what the paper's text says, and `published` what its own tables give. The claim is
     true if the `estimate` lies within `bounds`. Where the paper's way to measure it is flawed, a
     `fair` estimate is judged in its place.
+
+    Two reasons overrule the estimate, whichever way it points. `not_tested` says why the data can't
+    speak to the claim, as a simulator can't to one about people. `inconclusive` says why the test
+    had no power.
     """
 
     paper: str
@@ -56,19 +60,53 @@ class Claim:
     published: float = math.nan
     fair: Estimate | None = None
     control: Control | None = None
+    not_tested: str = ""
+    inconclusive: str = ""
+
+    @property
+    def replication(self) -> str:
+        """Give the one verdict for a reader: does the claim replicate on this data?"""
+        return self._conclusion()[0]
+
+    @property
+    def reason(self) -> str:
+        """Say what `replication` rests on."""
+        return self._conclusion()[1]
+
+    def _conclusion(self) -> tuple[str, str]:
+        if self.not_tested:
+            return "not tested", self.not_tested
+        if self.inconclusive:
+            return "inconclusive", self.inconclusive
+        if self.holds == "holds":
+            return "replicates", "all of the interval agrees with the claim"
+        if self.holds == "fails":
+            return "doesn't replicate", "none of the interval agrees with the claim"
+        if math.isnan(self.judged.ci_low):
+            return "inconclusive", "there is too little data for an interval"
+        if self.fair is None and self._excludes_published():
+            return (
+                "doesn't replicate",
+                "the effect isn't clear, and the paper's figure is ruled out",
+            )
+        return "inconclusive", "the interval lies on both sides of the claim"
+
+    def _excludes_published(self) -> bool:
+        value, low, high = self.estimate.value, self.estimate.ci_low, self.estimate.ci_high
+        gap = (self.published - value) / _BOTH_ERRORS
+        return gap < low - value or gap > high - value  # False if either is NaN.
 
     @property
     def verdict(self) -> str:
         """Say whether we get the paper's own figure."""
         if self.stand_ins:
             return "not comparable"
+        if self.not_tested or self.inconclusive:
+            return "undecided"
         if math.isnan(self.published):
             verdict = judge(self.estimate, self.bounds)
             return {"holds": "reproduced", "fails": "differs"}.get(verdict, verdict)
-        value, low, high = self.estimate.value, self.estimate.ci_low, self.estimate.ci_high
-        if math.isnan(low):
-            return "undecided"
-        if not low - value <= (self.published - value) / _BOTH_ERRORS <= high - value:
+        if self._excludes_published():
             return "differs"
         return "reproduced" if judge(self.estimate, self.bounds) == "holds" else "undecided"
 
@@ -79,12 +117,14 @@ class Claim:
     @property
     def holds(self) -> str:
         """Say whether the claim is true of this data, the paper's or not."""
-        return judge(self.judged, self.bounds)
+        if self.not_tested:
+            return "not tested"
+        return "undecided" if self.inconclusive else judge(self.judged, self.bounds)
 
     @property
     def beyond_control(self) -> str:
         """Say whether the claim holds and the control's explanation is ruled out."""
-        if self.control is None:
+        if self.control is None or self.not_tested:
             return ""
         return min(self.holds, judge(self.control.margin, POSITIVE), key=_VERDICTS.index)
 
@@ -126,6 +166,8 @@ def _record(claim: Claim) -> dict[str, Any]:
         "control_value": control.value,
         **_with_bounds("margin", control.margin),
         "beyond_control": claim.beyond_control,
+        "replication": claim.replication,
+        "reason": claim.reason,
     }
 
 
@@ -137,8 +179,10 @@ def _grid(paper: str, claims: Sequence[Claim]) -> Grid:
     notes = ["95% intervals are in brackets."]
     reasons = {each.note for claim in claims for each in (claim.estimate, claim.judged)}
     notes += [f"Note: {reason}." for reason in sorted(reasons) if reason]
+    overruled = {(c.replication, c.reason) for c in claims if c.not_tested or c.inconclusive}
+    notes += [f"{verdict.capitalize()}: {reason}." for verdict, reason in sorted(overruled)]
     if not all(claim.control for claim in claims):
-        notes.append("A claim has no control if it isn't about SAM, or if the results hold none.")
+        notes.append("A claim has no control where none would be a fair rival.")
     if stand_ins := merge_stand_ins(claim.stand_ins for claim in claims):
         notes.append(f"Stand-ins, not the paper's: {stand_ins}.")
     caption = f"The headline claims of the {paper} paper."
@@ -149,6 +193,7 @@ def _row(claim: Claim) -> list[str]:
     control = claim.control
     return [
         claim.description,
+        claim.replication,
         claim.stated,
         "" if math.isnan(claim.published) else number(claim.published),
         _with_interval(claim.estimate),

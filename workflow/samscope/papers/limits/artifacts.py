@@ -185,6 +185,25 @@ LIMITS: dict[str, Artifact] = {
             ["dataset", "model", "objects"],
             ["statistic"],
         ),
+        claims=_here("claims:oversegmentation"),
+    ),
+    "sensitivity": Table(
+        "Table 1 for parts of the synthetic set, and for sets that no claim rests on.",
+        Roles("synthetic sensitivity"),
+        _here("tables.correlations:sensitivity"),
+        Layout(
+            "How far the correlation of IoU with tree-likeness depends on the objects.",
+            ["dataset", "objects", "model"],
+            ["statistic"],
+            [
+                Panel("Spearman's ρ, object by object.", ["rho_with_cpr", "rho_with_dogd"]),
+                Panel(
+                    "CPR's span is from its 10th percentile to its 90th. A speck is a shape that "
+                    "was magnified from a small component.",
+                    ["miou", "cpr_span", "speck_share"],
+                ),
+            ],
+        ),
     ),
     "mask_choice": Table(
         "Mean IoU for the oracle's mask, and for SAM's own choice.",
@@ -219,12 +238,13 @@ LIMITS: dict[str, Artifact] = {
         Rescored("detailed instances low_contrast"),
         _here("tables.mean_iou:by_kind"),
         Layout(
-            "The oracle's mask on real objects.",
+            "The oracle's mask on real objects, beside a ground truth that is 3 px too wide.",
             ["dataset", "objects"],
             ["model"],
             [
                 Panel("Mean IoU.", ["miou"]),
                 Panel("Each model's IoU less the first's.", ["miou_change"]),
+                Panel("A kind's IoU less that of its data set's ordinary objects.", ["miou_gap"]),
                 Panel("Mean F-score of the contours, within 3 px.", ["contour_f"]),
                 Panel(f"The share with an IoU under {FAILURE_IOU}.", ["failure_share"]),
             ],
@@ -250,7 +270,6 @@ LIMITS: dict[str, Artifact] = {
                 Panel("Mean F-score of the contours, within 3 px.", ["contour_f"]),
             ],
         ),
-        claims=_here("claims:branching_claim"),
     ),
     "remedies": Table(
         "Untuned, tuned and no-SAM IoU, with 5, 10 and 20 labelled images.",

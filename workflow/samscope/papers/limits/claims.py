@@ -1,4 +1,9 @@
-"""The Limits paper's headline claims, each beside the control that comes closest to it."""
+"""The Limits paper's headline claims, with a control wherever one is a fair rival.
+
+The controls are made from the ground truth alone. Their IoU is a function of shape, as CPR and DoGD
+are, so no model could follow those metrics better. Nor can their IoU move while the ground truth
+stays the same. Such claims have no control.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +14,7 @@ import pandas as pd
 
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import OBJECT_KEY
-from samscope.measures.registry import CPR, DOGD, SEPARABILITY, Setting
+from samscope.measures.registry import CPR, DOGD, FAILURE_IOU, SEPARABILITY, TREE_LIKE_CPR, Setting
 from samscope.methods.controls import CONTROLS
 from samscope.papers.claims import (
     NEGATIVE,
@@ -22,7 +27,7 @@ from samscope.papers.claims import (
 )
 from samscope.papers.limits.experiments.composites import STRONGEST_ALPHA
 from samscope.papers.limits.results import Results
-from samscope.papers.limits.tables.branching import with_conditions
+from samscope.papers.limits.tables.correlations import MIN_OBJECTS, SEPARABILITY_CV, barely_varies
 from samscope.render.labels import label
 from samscope.stats.correlation import GROUP_SIZE, RANK_STATISTICS, Ranker, kendall, spearman
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows, mean_of_enough
@@ -31,7 +36,13 @@ from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows, mean_of_e
 _STATED: dict[str, tuple[str, dict[Setting, Sequence[str]]]] = {
     "table1": ("synthetic", {CPR: ("−0.76", "−0.93"), DOGD: ("0.64", "0.82")}),
     "table2": ("real", {CPR: ("−0.56", "−0.74"), DOGD: ("0.44", "0.62")}),
-    "table3": ("real", {SEPARABILITY: ("0.49", "0.66")}),
+    "table3": ("real", dict.fromkeys([SEPARABILITY, SEPARABILITY_CV], ("0.49", "0.66"))),
+}
+_TITLES = {
+    CPR: "CPR",
+    DOGD: "DoGD",
+    SEPARABILITY: "separability",
+    SEPARABILITY_CV: "cross-validated separability",
 }
 # The paper leaves these out of Table 2's average.
 _OUTLIERS = {"table2": ["ishape_antenna", "ishape_wire"]}
@@ -47,26 +58,41 @@ def mean_correlations(
         rows[~rows["dataset"].isin(_OUTLIERS.get(name, []))]
         for rows in (_papers_models(results, results.outcomes), read_published(f"limits_{name}"))
     )
+    is_real = kind == "real"
     for setting, texts in stated.items():
-        rows, note = _large_enough(outcomes.dropna(subset=setting.column), kind == "real")
+        rows, note = _testable(outcomes.dropna(subset=setting.column), setting)
+        is_flat = all(barely_varies(part, setting) for _, part in rows.groupby("dataset"))
         labels = stand_ins_of(outcomes["stand_ins"], _cells(rows), _cells(paper))
-        theirs = paper[paper["metric"] == setting.metric].groupby("statistic")["value"].mean()
+        theirs = paper[paper["metric"] == setting.metric.removesuffix("_cv")]
         bounds = NEGATIVE if setting == CPR else POSITIVE
+        rivals = [] if setting in (CPR, DOGD) else list(CONTROLS)
+        title = _TITLES[setting]
         for statistic, rank, text in zip(RANK_STATISTICS, (kendall, spearman), texts, strict=True):
-            mean = _mean_over_cells(rows, setting.column, Ranker(rank, kind == "real"))
-            estimate, control = _beside_controls(mean, rows, bounds, bootstrap, kind == "real")
-            objects = rows.groupby(OBJECT_KEY).ngroups
+            mean = _mean_over_datasets(rows, setting.column, Ranker(rank, is_real))
+            estimate, control = _beside_controls(mean, rows, rivals, bounds, bootstrap, is_real)
             yield Claim(
                 "Limits",
                 f"{kind}_{setting.metric}_{statistic}",
-                f"Mean {label(statistic)} of IoU with {label(setting.metric)}, {kind} objects",
+                f"Mean {label(statistic)} of IoU with {title}, {kind} objects",
                 text,
-                replace(estimate, n=objects, note=estimate.note or note),
+                replace(estimate, n=rows.groupby(OBJECT_KEY).ngroups, note=estimate.note or note),
                 labels,
                 bounds,
-                theirs[statistic],
+                theirs[theirs["statistic"] == statistic]["value"].mean(),
                 control=control,
+                inconclusive=f"{title} barely varies" if is_flat else "",
             )
+
+
+def oversegmentation(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Claim]:
+    """Yield the Discussion's claim, that failures on tree-like objects mostly add pixels."""
+    rows = _papers_models(results, results.outcomes)
+    failures = rows[(rows[CPR.column] >= TREE_LIKE_CPR) & (rows["iou"] < FAILURE_IOU)]
+    adds = (failures["fp"] > failures["fn"]).rename("adds")
+    objects = adds.groupby([failures[key] for key in (*OBJECT_KEY, "group")]).mean().reset_index()
+    estimate, labels = bootstrap.mean(objects["adds"], objects), merge_stand_ins(rows["stand_ins"])
+    about = "Share of failures on tree-like objects that are over-segmented"
+    yield Claim("Limits", "oversegmentation", about, "most", estimate, labels, (0.5, math.inf))
 
 
 def agreement(results: Results, cells: pd.DataFrame, _: Bootstrap) -> Iterator[Claim]:
@@ -92,17 +118,10 @@ def style_claims(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Ite
     for name, scores in (("IoU", rows), ("separability", images)):
         about = f"Change in {name} from the weakest style transfer to the strongest"
         yield _paired(f"style_{name.lower()}_change", about, scores, ends, NEGATIVE, bootstrap)
-    for pair in (("altered", "mixed"), ("mixed", "controlled")):
+    # Only the altered object has a ground truth of its own, so only there can a control move.
+    for pair, rivals in {("altered", "mixed"): list(CONTROLS), ("mixed", "controlled"): []}.items():
         key, about = "style_{}_over_{}".format(*pair), "IoU of {} less {} objects".format(*pair)
-        yield _paired(key, about, rows, ("composite", *pair), POSITIVE, bootstrap)
-
-
-def branching_claim(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Claim]:
-    scores = results.rescored[results.rescored["model"].isin(results.models)]
-    rows = with_conditions(_papers_models(results, scores))
-    about = "IoU of trees less that of winding lines of equal width and area"
-    contrast = "shape", "tree", "winding"
-    yield _paired("branching", about, rows.assign(object=""), contrast, NEGATIVE, bootstrap)
+        yield _paired(key, about, rows, ("composite", *pair), POSITIVE, bootstrap, rivals)
 
 
 def _paired(
@@ -112,10 +131,11 @@ def _paired(
     contrast: tuple[str, object, object],
     bounds: Bounds,
     bootstrap: Bootstrap,
+    rivals: Sequence[str] = (),
 ) -> Claim:
     """Estimate each object's change between two values of a column, which `contrast` names."""
     column, *levels = contrast
-    scores = [name for name in ("iou", *CONTROLS) if name in rows]
+    scores = [name for name in ("iou", *rivals) if name in rows]
     first, second = (
         rows[rows[column] == level].groupby(["dataset", "group", "object"])[scores].mean()
         for level in levels
@@ -124,6 +144,7 @@ def _paired(
     estimate, control = _beside_controls(
         lambda score, drawn: mean_of_enough(changes[score].to_numpy()[drawn]),
         changes,
+        rivals,
         bounds,
         bootstrap,
     )
@@ -136,12 +157,13 @@ def _paired(
 def _beside_controls(
     statistic: Callable[[str, Rows], float],
     rows: pd.DataFrame,
+    rivals: Sequence[str],
     bounds: Bounds,
     bootstrap: Bootstrap,
     is_biased: bool = False,
 ) -> tuple[Estimate, Control | None]:
     """Estimate the statistic of the model's IoU, and its margin over the strongest control's."""
-    names, sign = [name for name in CONTROLS if name in rows], 1 if bounds == POSITIVE else -1
+    names, sign = [name for name in rivals if name in rows], 1 if bounds == POSITIVE else -1
 
     def strengths(drawn: Rows) -> np.ndarray:
         return sign * np.array([statistic(name, drawn) for name in names])
@@ -163,31 +185,48 @@ def _papers_models(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
     return results.with_controls(theirs if len(theirs) else rows)
 
 
-def _large_enough(rows: pd.DataFrame, grouped: bool) -> tuple[pd.DataFrame, str]:
-    """Without the data sets that are too small for a correlation, unless all are."""
-    sizes = rows.groupby(["dataset", "model"])["iou"].transform("size")
-    is_small = np.ceil(sizes / (GROUP_SIZE if grouped else 1)) < MIN_N
-    if is_small.all() or not is_small.any():
+def _testable(rows: pd.DataFrame, setting: Setting) -> tuple[pd.DataFrame, str]:
+    """Leave out the data sets that can't test a metric, unless that is all, and say which."""
+    left_out = {}
+    for dataset, part in rows.groupby("dataset"):
+        if part.groupby(OBJECT_KEY).ngroups < MIN_OBJECTS:
+            left_out[dataset] = f"{dataset} (too few objects)"
+        # The paper's own data sets are averaged as the paper averages them.
+        elif barely_varies(part, setting) and part["stand_ins"].ne("").any():
+            left_out[dataset] = f"{dataset} (too little range)"
+    kept = rows[~rows["dataset"].isin(left_out)]
+    if kept.empty or not left_out:
         return rows, ""
-    small = ", ".join(rows[is_small]["dataset"].unique())
-    return rows[~is_small], f"the mean leaves out {small}, for too few objects"
+    return kept, f"the mean for {_TITLES[setting]} leaves out {', '.join(left_out.values())}"
 
 
 def _cells(rows: pd.DataFrame) -> set[object]:
     return set(zip(rows["dataset"], rows["model"], strict=True))
 
 
-def _mean_over_cells(rows: pd.DataFrame, column: str, rank: Ranker) -> Callable[[str, Rows], float]:
-    """A score's correlation, averaged over data sets and models, which are resampled together."""
+def _mean_over_datasets(
+    rows: pd.DataFrame, column: str, rank: Ranker
+) -> Callable[[str, Rows], float]:
+    """Make a function that averages a score's correlation over models, and then over data sets.
+
+    A data set that is too small for groups of five is correlated object by object.
+    """
     metric = rows[column].to_numpy(float)
-    cell = rows.groupby(["dataset", "model"]).ngroup().to_numpy()
-    cells = np.unique(cell)
+    cells = rows.groupby(["dataset", "model"])
+    cell, sizes = cells.ngroup().to_numpy(), cells.size()
+    weights = 1 / sizes.groupby(level="dataset").transform("size").to_numpy()
+    rankers = [
+        rank if math.ceil(size / GROUP_SIZE) >= MIN_N else replace(rank, grouped=False)
+        for size in sizes
+    ]
 
     def mean(score: str, drawn: Rows) -> float:
-        values, parts = rows[score].to_numpy(float), (drawn[cell[drawn] == n] for n in cells)
-        ranks = [rank(metric[part], values[part]) for part in parts]
+        values, ranks = rows[score].to_numpy(float), []
+        for number, ranker in enumerate(rankers):
+            part = drawn[cell[drawn] == number]
+            ranks.append(ranker(metric[part], values[part]))
         if score in CONTROLS:  # One that is constant has no correlation, and explains nothing.
             ranks = np.nan_to_num(ranks).tolist()
-        return float(np.mean(ranks)) if ranks else math.nan
+        return float(np.average(ranks, weights=weights)) if ranks else math.nan
 
     return mean

@@ -59,7 +59,8 @@ class Roles:
     def inputs(self, config: Config) -> dict[str, Selection]:
         datasets = self.datasets(config)
         scored = {"models": self._models(config), "unscored": self._unscored(config)}
-        voted = self._cast(config).get("synthetic", []) if self.votes else []
+        synthetic = [*self._cast(config).get("synthetic", []), *self._also_synthetic(config)]
+        voted = synthetic if self.votes else []
         return {
             **{name: {"datasets": datasets} for name in ("shapes", *self.also.split())},
             "scores": {
@@ -82,7 +83,10 @@ class Roles:
         ]
         scored = {"models": self._models(config), "unscored": self._unscored(config)}
         styled = config["datasets"][roles["styled"][0]] if "styled" in roles else {}
-        extra = {"extra_alpha": styled.get("extra_alpha")}
+        extra = {
+            "extra_alpha": styled.get("extra_alpha"),
+            "also_synthetic": self._also_synthetic(config),
+        }
         return {"roles": roles, "miscast": sorted(miscast), **scored, **extra}
 
     def _cast(self, config: Config) -> dict[str, list[str]]:
@@ -94,6 +98,10 @@ class Roles:
             role: [value] if isinstance(value, str) else list(value)
             for role, value in named.items()
         }
+
+    def _also_synthetic(self, config: Config) -> list[str]:
+        checks = self._cast(config).get("sensitivity", [])
+        return [name for name in checks if config["datasets"][name]["kind"] == "synthetic_trees"]
 
     def _models(self, config: Config) -> list[str]:
         used = {model for name in self.datasets(config) for model in models_on(config, name)}

@@ -23,13 +23,15 @@ class Results:
 
     `roles` lists the data sets that play each part in the paper, such as `synthetic`. `miscast`
     names the data sets that are of another kind than the paper's in their role. `unscored` has
-    "model/dataset" for each model that is kept off a data set.
+    "model/dataset" for each model that is kept off a data set. `also_synthetic` names the synthetic
+    sets among the sensitivity checks.
     """
 
     roles: Mapping[str, Sequence[str]]
     models: Sequence[str] = ()
     miscast: Sequence[str] = ()
     unscored: Sequence[str] = ()
+    also_synthetic: Sequence[str] = ()
     extra_alpha: float | None = None
     shapes: Sequence[Path] = ()
     textures: Sequence[Path] = ()
@@ -63,7 +65,7 @@ class Results:
         return [(name, model) for name in self.datasets for model in self.models_on(name)]
 
     def is_synthetic(self, dataset: str) -> bool:
-        return dataset in self.roles.get("synthetic", ())
+        return dataset in (*self.roles.get("synthetic", ()), *self.also_synthetic)
 
     @cached_property
     def objects(self) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from samscope.core.masks import (
     resize_mask,
 )
 from samscope.core.messages import track
-from samscope.core.seeds import derive_rng
+from samscope.core.seeds import derive_rng, stable_hash
 from samscope.core.stand_ins import departure, merge_stand_ins
 from samscope.core.table_files import read_table, write_table
 from samscope.datasets.object_set import (
@@ -35,14 +35,16 @@ from samscope.methods.scores import COUNTS, count_pixels, iou_of
 
 CANVAS_SIDE = 1024
 OBJECT_SIDE = 512
+# The category of a shape that was magnified from fewer pixels than this.
+SPECK, _SPECK_AREA = "speck", 50
 _PAPER_TEXTURE_PAIRS = 7
 _KEPT = [*OBJECT_KEY, "prompt", "model", "stand_ins"]
 
 
-def place_component(
+def draw_component(
     mask: Mask, min_area: int, by_area: bool, rng: np.random.Generator
 ) -> Mask | None:
-    """Stretch one random component to 512 px square, somewhere on the canvas.
+    """Draw one connected component at random, cropped to its box, or None if all are too small.
 
     Most components of a vessel mask are specks, so only a draw `by_area` usually gives its tree.
     """
@@ -51,13 +53,26 @@ def place_component(
     if not len(candidates):
         return None
     odds = areas[candidates - 1] / areas[candidates - 1].sum() if by_area else None
-    component = crop_to_object(labels == rng.choice(candidates, p=odds))
+    return crop_to_object(labels == rng.choice(candidates, p=odds))
+
+
+def place_component(component: Mask, rng: np.random.Generator) -> Mask:
+    """Stretch a component to 512 px square, and place it at random on the canvas."""
     top, left = rng.integers(CANVAS_SIDE - OBJECT_SIDE + 1, size=2)
     canvas = np.zeros((CANVAS_SIDE, CANVAS_SIDE), bool)
     canvas[top : top + OBJECT_SIDE, left : left + OBJECT_SIDE] = resize_mask(
         component, (OBJECT_SIDE, OBJECT_SIDE)
     )
     return canvas
+
+
+def _first_of_each_set(sources: Sequence[ImageRecord], count: int, seed: int) -> list[ImageRecord]:
+    """Keep `count` random images of each data set, so that their shapes are a subset of all."""
+    shuffled = sorted(
+        sources, key=lambda each: stable_hash(seed, each.dataset, each.image, "subset")
+    )
+    names = dict.fromkeys(each.dataset for each in sources)
+    return [each for name in names for each in [s for s in shuffled if s.dataset == name][:count]]
 
 
 def paint_trees(
@@ -70,6 +85,7 @@ def paint_trees(
     texture_pairs: int,
     min_component: int,
     draw: str,
+    images_per_source: int | None = None,
 ) -> None:
     """Draw a shape from each source mask of the shard, and paint it in each pair of textures."""
     if len(textures) * (len(textures) - 1) < texture_pairs:
@@ -80,16 +96,22 @@ def paint_trees(
     texture = texture_loader(textures)
     labels = [record.stand_ins for record in textures]
     labels.append(departure("texture pairs", texture_pairs, _PAPER_TEXTURE_PAIRS))
+    if images_per_source:
+        subset = _first_of_each_set(sources, images_per_source, seed)
+        labels.append(f"shapes from {len(subset)} of {len(sources)} masks")
+        sources = subset
 
     held = [source for source in sources if shard.holds(f"{source.dataset}/{source.group}")]
     for source in track(held, f"compose {shard.dataset}"):
         for source_name, source_mask in source.masks():
             name = f"{source.dataset}/{source.image}:{source_name}"
             rng = derive_rng(seed, source.dataset, source.image, source_name, "tree")
-            mask = place_component(source_mask, min_component, draw == "by_area", rng)
-            if mask is None:
+            component = draw_component(source_mask, min_component, draw == "by_area", rng)
+            if component is None:
                 writer.skip(name, f"no component has {min_component} pixels")
                 continue
+            mask = place_component(component, rng)
+            category = {name: SPECK if component.sum() < _SPECK_AREA else "component"}
             tree = ImageRecord(
                 shard.dataset,
                 name,
@@ -102,7 +124,9 @@ def paint_trees(
             pairs = _distinct_pairs(len(textures), texture_pairs, rng)
             for variant, (inside, outside) in enumerate(pairs):
                 pixels = np.where(mask[..., None], texture(inside), texture(outside))
-                writer.add(tree.derive(str(variant)), pixels, [(name, mask)])
+                writer.add(
+                    tree.derive(str(variant)), pixels, [(name, mask)], None, category.__getitem__
+                )
 
 
 def _distinct_pairs(choices: int, count: int, rng: np.random.Generator) -> list[list[int]]:
@@ -146,6 +170,7 @@ def compose_trees(
             texture_pairs=dataset["texture_pairs"],
             min_component=dataset["min_component"],
             draw=dataset["draw"],
+            images_per_source=dataset.get("images_per_source"),
         )
 
 

@@ -14,6 +14,7 @@ from samscope.core.stand_ins import merge_stand_ins
 from samscope.measures.registry import CPR, CPR_SWEEP, DOGD, DOGD_SWEEP, SEPARABILITY, Setting
 from samscope.methods.controls import CONTROLS
 from samscope.papers.limits.experiments.controls import SCORES
+from samscope.papers.limits.experiments.synthetic_trees import SPECK
 from samscope.papers.limits.results import Results
 from samscope.render.figures import Drawing, scatter_grid
 from samscope.render.labels import label
@@ -38,6 +39,13 @@ SEPARABILITY_MEANS = {
 }
 _AGREEMENTS = {"pearson_r": pearson, "spearman_rho": spearman, "kendall_tau": kendall}
 
+SEPARABILITY_CV = Setting("separability_cv")
+# A smaller data set is in every table, but too noisy to count in an average over data sets.
+MIN_OBJECTS = 20
+# A tenth of each metric's scale. A deviation of Gini impurity is at most a quarter, and
+# separability starts at a half.
+_LEAST_SPAN = {"cpr": 0.1, "dogd": 0.025, "separability": 0.05, "separability_cv": 0.05}
+
 _POOLED = "all_real"
 _TREE_ROLES, _TEXTURE_ROLES = ("synthetic", "detailed", "instances"), ("instances", "low_contrast")
 
@@ -61,6 +69,47 @@ def correlations(
             yield cell(
                 estimate, rows, dataset=dataset, model=model, **asdict(setting), statistic=name
             )
+
+
+def span(values: pd.Series) -> float:
+    """Return the distance from the 10th percentile to the 90th."""
+    return float(values.quantile(0.9) - values.quantile(0.1))
+
+
+def barely_varies(objects: pd.DataFrame, setting: Setting) -> bool:
+    """Say whether a metric spans too little of its scale for a correlation to test it."""
+    return span(objects[setting.column]) < _LEAST_SPAN[setting.metric]
+
+
+def sensitivity(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    """Yield Table 1's ρ for parts of the synthetic set, and for sets that no claim rests on."""
+    for dataset, model in results.pairs:
+        whole = results.outcomes_of(dataset, model)
+        parts = {"all": whole}
+        if dataset in results.playing("synthetic"):
+            parts |= {str(origin): rows for origin, rows in whole.groupby("origin")}
+            if (is_speck := whole["category"] == SPECK).any() and not is_speck.all():
+                parts |= {"specks": whole[is_speck], "without_specks": whole[~is_speck]}
+        for name, rows in parts.items():
+            estimates = {
+                "rho_with_cpr": _rho_with_note(rows, CPR, bootstrap),
+                "rho_with_dogd": _rho_with_note(rows, DOGD, bootstrap),
+                "miou": bootstrap.mean(rows["iou"], rows),
+                "cpr_span": Estimate(span(rows[CPR.column]), n=len(rows)),
+            }
+            if results.is_synthetic(dataset) and rows["category"].ne("").all():
+                estimates["speck_share"] = bootstrap.mean(rows["category"] == SPECK, rows)
+            for key, estimate in estimates.items():
+                yield cell(
+                    estimate, rows, dataset=dataset, objects=name, model=model, statistic=key
+                )
+
+
+def _rho_with_note(rows: pd.DataFrame, setting: Setting, bootstrap: Bootstrap) -> Estimate:
+    estimate = correlate_with_iou(rows, setting.column, False, bootstrap)["spearman_rho"]
+    if barely_varies(rows, setting):
+        return replace(estimate, note=f"inconclusive where {label(setting.metric)} barely varies")
+    return estimate
 
 
 def _by_model(results: Results) -> list[tuple[str, str]]:
@@ -91,7 +140,10 @@ def metric_agreement(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
 
     # As in the paper, the average takes the pooled column as well as its parts.
     parts = {name: [members] for name, members in columns.items()}
-    for name, members in (parts | {"average": list(columns.values())}).items():
+    large = [
+        each for each in columns.values() if objects["dataset"].isin(each).sum() >= MIN_OBJECTS
+    ]
+    for name, members in (parts | {"average": large or list(columns.values())}).items():
         rows = objects[objects["dataset"].isin([each for part in members for each in part])]
         estimates = _mean_agreement(rows, members, bootstrap)
         keys = asdict(Setting("cpr_vs_dogd", R=CPR.R, a=DOGD.a, b=DOGD.b))
@@ -147,7 +199,8 @@ def beside_controls(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     shapes = replace(results, textures=())
     work = [(shapes, *each) for each in product(_columns(results, _TREE_ROLES), (CPR, DOGD))]
     if results.textures:
-        work += [(results, each, SEPARABILITY) for each in _columns(results, _TEXTURE_ROLES)]
+        scores = SEPARABILITY, SEPARABILITY_CV
+        work += [(results, *each) for each in product(_columns(results, _TEXTURE_ROLES), scores)]
     for source, members, setting in track(work, "correlations"):
         yield from _cells(source, members, setting, bootstrap)
 

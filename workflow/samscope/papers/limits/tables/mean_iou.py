@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,16 @@ from samscope.measures.objects import kinds_of, size_as_seen
 from samscope.measures.registry import CPR, FAILURE_IOU, SEPARABILITY
 from samscope.papers.limits.results import Results
 from samscope.stats.cells import Cell, cell
-from samscope.stats.estimates import Bootstrap
+from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows, mean_of_enough
+
+_BASELINE = "grown_truth"
 
 
 def by_kind(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     """Yield the mean scores of each kind of object and of each data set.
 
-    Where texture isn't measured, no object counts as one of low contrast.
+    The pooled kinds come from different data sets, so `miou_gap` compares kinds within one. Where
+    texture isn't measured, no object counts as one of low contrast.
     """
     scores = replace(results, textures=()).rescored.assign(**{SEPARABILITY.column: np.nan})
     if results.textures:
@@ -36,6 +40,27 @@ def by_kind(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
                 if statistic != "miou_change" or model != models[0]:
                     keys = {"dataset": dataset, "objects": kind, "model": model}
                     yield cell(bootstrap.mean(values, rows), rows, **keys, statistic=statistic)
+        # What an error of a few pixels costs these objects, as a baseline for a model's loss.
+        rows = scores[among & (scores["model"] == _BASELINE)]
+        keys = {"dataset": dataset, "objects": kind, "model": _BASELINE}
+        yield cell(bootstrap.mean(rows["iou"], rows), rows, **keys, statistic="miou")
+    for (dataset, model), kind in product(results.pairs, ("tree_like", "low_contrast")):
+        among = (scores["dataset"] == dataset) & (scores["model"] == model)
+        if min((among & kinds[name]).sum() for name in (kind, "ordinary")) >= MIN_N:
+            rows = scores[among & (kinds[kind] | kinds["ordinary"])]
+            gap = iou_difference(rows, kinds[kind][rows.index], bootstrap)
+            yield cell(gap, rows, dataset=dataset, objects=kind, model=model, statistic="miou_gap")
+
+
+def iou_difference(rows: pd.DataFrame, is_first: pd.Series, bootstrap: Bootstrap) -> Estimate:
+    """Estimate the mean IoU of the rows where `is_first` holds, less that of the others."""
+    iou, first = rows["iou"].to_numpy(), is_first.to_numpy()
+
+    def statistics(drawn: Rows) -> list[float]:
+        values, mine = iou[drawn], first[drawn]
+        return [mean_of_enough(values[mine]) - mean_of_enough(values[~mine])]
+
+    return bootstrap.estimate(statistics, rows)[0]
 
 
 def _scores(rows: pd.DataFrame, of_first_model: pd.DataFrame) -> dict[str, pd.Series]:

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
-import pandas as pd
-
 from samscope.measures.registry import CPR, FAILURE_IOU, TREE_LIKE_CPR
 from samscope.methods.scores import SELECTIONS
 from samscope.papers.limits.results import Results
+from samscope.papers.limits.tables.mean_iou import iou_difference
 from samscope.stats.cells import Cell, cell
-from samscope.stats.estimates import Bootstrap, Estimate, Rows, mean_of_enough
+from samscope.stats.estimates import Bootstrap
 
 
 def iou_by_source(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
@@ -26,20 +25,10 @@ def iou_by_source(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
             yield cell(estimate, rows, dataset=source, model=model, statistic="miou")
         for first, second in combinations(sources, 2):
             rows = outcomes[outcomes["origin"].isin([first, second])]
-            estimate = _difference(rows, first, bootstrap)
+            estimate = iou_difference(rows, rows["origin"] == first, bootstrap)
             yield cell(
                 estimate, rows, dataset=f"{first} minus {second}", model=model, statistic="miou"
             )
-
-
-def _difference(outcomes: pd.DataFrame, first: str, bootstrap: Bootstrap) -> Estimate:
-    iou, is_first = outcomes["iou"].to_numpy(), (outcomes["origin"] == first).to_numpy()
-
-    def statistics(rows: Rows) -> list[float]:
-        values, mine = iou[rows], is_first[rows]
-        return [mean_of_enough(values[mine]) - mean_of_enough(values[~mine])]
-
-    return bootstrap.estimate(statistics, outcomes)[0]
 
 
 def oversegmentation(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
