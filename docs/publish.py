@@ -19,7 +19,8 @@ PUBLISHED = Path("results/replication")
 TARGETS = """limits_table1 limits_table2 limits_table3 limits_controls limits_branching limits_kinds
     limits_retina_roads limits_mask_choice limits_remedies limits_figure4 limits_figure8
     prompting_table1 prompting_table2 prompting_table3 prompting_table4 prompting_mask_choice
-    prompting_people prompting_clicks prompting_corrections scorecard"""
+    prompting_budgets prompting_counts prompting_people prompting_clicks
+    prompting_corrections scorecard"""
 _HEADLINES = re.compile(r"(?<=<!-- findings -->\n).*(?=<!-- end -->)", re.DOTALL)
 
 

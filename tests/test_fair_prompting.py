@@ -23,6 +23,7 @@ from samscope.papers.prompting.trials import Results, read_trials, reported_for
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap
 from support.layouts import noise, save
+from support.worlds import claims_of, prompting_world
 
 OBJECT = np.pad(np.ones((20, 40), bool), ((20, 20), (25, 25)))
 # The number of points at which the single mask and each of the other three is at its best.
@@ -226,3 +227,26 @@ def test_budgets_beyond_the_clickers_reach_name_the_setting():
     needs = ARTIFACTS["prompting_budgets"].needs
     assert budget_splits(config()) == [(1, 0), (2, 0), (1, 1)] and not needs.missing(config())
     assert needs.missing(config(points=[5])) == ["prompting.feedback_clicks of at least 5"]
+
+
+@pytest.mark.parametrize("world", ["true", "false"])
+def test_a_simulator_earns_no_verdict_on_a_claim_about_people(tmp_path, world):
+    _, tables = prompting_world(world, np.random.default_rng(0), ["a"], count=8)
+    tables = {name: table.replace("human", "feedback") for name, table in tables.items()}
+    settings = {"references": {"a": "feedback"}}
+    for number in range(1, 5):
+        target = f"prompting_table{number}"
+        for claim in claims_of(tmp_path, target, settings, tables, Bootstrap(10)):
+            is_about_people = not claim.claim.startswith("finetuning_")
+            assert (claim.replication == "not tested") == is_about_people, claim.claim
+
+
+def test_a_gain_that_only_more_points_gave_is_judged_at_matched_counts(tmp_path):
+    settings, tables = prompting_world("true", np.random.default_rng(0), ["a"], count=8)
+    trials = tables["trials"].assign(matched=False)
+    unswapped = trials.query("inclusion == exclusion != 'human'").assign(matched=True)
+    swapped = [unswapped.assign(**{side: "human"}) for side in ("inclusion", "exclusion")]
+    tables["trials"] = pd.concat([trials, unswapped, *swapped])
+    claim, _ = claims_of(tmp_path, "prompting_table3", settings, tables, Bootstrap(10))
+    assert claim.estimate.ci_low > 20 and claim.fair.value == 0
+    assert claim.replication == "doesn't replicate"

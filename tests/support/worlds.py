@@ -107,7 +107,7 @@ def prompting_world(world, rng, datasets=("a", "b", "c"), count=40, noise=0.02):
         # Untrained, people lead.
         tuned.append(scored(name, name, 0.05 * (name == "human")).assign(finetuned=False))
         tuned.append(scored(name, name, 0.2 if name == "kmedoids" else 0.1).assign(finetuned=True))
-    tables = {"trials": pd.concat(trials), "tuned": pd.concat(tuned)}
+    tables = {"trials": pd.concat(trials), "tuned": pd.concat(tuned).assign(chosen_for="single")}
     return {"references": dict.fromkeys(datasets, "human")}, tables
 
 

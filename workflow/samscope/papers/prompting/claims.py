@@ -25,6 +25,7 @@ from samscope.papers.prompting.inputs import AVERAGES, GUESSED_COUNTS, HUMAN
 from samscope.papers.prompting.tables.comparisons import published_changes, published_table
 from samscope.papers.prompting.tables.ious import (
     CLICKS,
+    MATCHED,
     IouTable,
     Statistic,
     change_from_clicks,
@@ -74,16 +75,18 @@ def mean_changes(
     key, about, bounds, stated = _CHANGES[name]
     averages = ours[ours["dataset"] == "average"].set_index(["statistic", "strategy"]).sort_index()
     statistic = "pct_change_vs_clicks" if name == "table1" else "pct_change_vs_table1"
-    ious = IouTable(results, "oracle" if name in ("table1", "table3") else "first")
+    ious = IouTable(results, "oracle" if name == "table1" else "first")
+    variant = MATCHED if results.all_trials["matched"].any() else ""
     for strategy in dict.fromkeys([*AVERAGES, *stated]):
         members, fair = AVERAGES.get(strategy, [strategy]), None
-        if name == "table4":
+        if name == "table1":
+            control = _oracles_mask(ious, members, bootstrap)
+        elif name == "table4":
             fair = _estimate(averages.loc[[("pct_change_vs_untrained", strategy)]])
             control = _untrained(ious, members, fair, bootstrap)
-        elif name == "table2":
-            control = _inclusion_points(ious, members, bootstrap)
         else:
-            control = _oracles_mask(ious, members, name, bootstrap)
+            fair = _estimate(averages.loc[[("pct_change_matched", strategy)]]) if variant else None
+            control = _other_swap(ious, members, name, variant, bootstrap)
         row = averages.loc[[(statistic, strategy)]]
         yield Claim(
             "Prompting",
@@ -96,6 +99,7 @@ def mean_changes(
             published_changes(name)[list(members)].mean(axis=None),
             fair,
             control,
+            not_tested="" if name == "table4" else _without_people(results),
         )
 
 
@@ -105,8 +109,15 @@ def finetuning_claims(
     """Yield the claims of Table IV."""
     yield from mean_changes(results, ours, bootstrap, "table4")
     ious = IouTable(results)
-    yield _kmedoids_wins(ious, ours, bootstrap, "automated")
-    yield _kmedoids_wins(ious, ours, bootstrap, "without_saliency")
+    for average in AVERAGES:
+        wins = _kmedoids_wins(ious, ours, bootstrap, average)
+        yield replace(wins, not_tested=_without_people(results))
+
+
+def _without_people(results: Results) -> str:
+    """Say why a claim about people isn't tested, unless every data set has their clicks."""
+    has_people = set(results.references.values()) == {HUMAN}
+    return "" if has_people else "the claim is about people, and these clicks are simulated"
 
 
 def labels_of(labels: pd.Series, ours: pd.DataFrame) -> str:
@@ -118,30 +129,26 @@ def labels_of(labels: pd.Series, ours: pd.DataFrame) -> str:
     return stand_ins_of(labels.tolist(), *cells)
 
 
-def _oracles_mask(
-    ious: IouTable, members: Sequence[str], table: str, bootstrap: Bootstrap
-) -> Control:
+def _oracles_mask(ious: IouTable, members: Sequence[str], bootstrap: Bootstrap) -> Control:
     """Test whether the gap comes from scoring SAM's first mask, and not from the points."""
-    sign = -1 if table == "table1" else 1
-    statistics = [
-        change_from_clicks(n) if sign < 0 else swap_change(n, "exclusion") for n in members
-    ]
-    [margin] = ious.estimate(statistics, lambda values: [sign * values.mean()], bootstrap)
-    return Control("Under the oracle's mask", sign * margin.value, margin)
+    gaps = list(map(change_from_clicks, members))
+    [margin] = ious.estimate(gaps, lambda values: [-values.mean()], bootstrap)
+    return Control("Under the oracle's mask", -margin.value, margin)
 
 
-def _inclusion_points(ious: IouTable, members: Sequence[str], bootstrap: Bootstrap) -> Control:
-    """Test whether inclusion points matter more, as a model might ignore all its points."""
+def _other_swap(
+    ious: IouTable, members: Sequence[str], table: str, variant: str, bootstrap: Bootstrap
+) -> Control:
+    """Test whether the clicks' inclusion points gain more than their exclusion points change."""
+    other = "inclusion" if table == "table2" else "exclusion"
 
     def compare(values: np.ndarray) -> list[float]:
         exclusion, inclusion = (half.mean() for half in np.hsplit(values, 2))
-        return [inclusion, inclusion - abs(exclusion)]
+        return [inclusion if other == "inclusion" else exclusion, inclusion - abs(exclusion)]
 
-    statistics = [
-        swap_change(name, kept) for kept in ("inclusion", "exclusion") for name in members
-    ]
-    inclusion, margin = ious.estimate(statistics, compare, bootstrap)
-    return Control("With their inclusion points", inclusion.value, margin)
+    swaps = [swap_change(n, kept, variant) for kept in ("inclusion", "exclusion") for n in members]
+    change, margin = ious.estimate(swaps, compare, bootstrap)
+    return Control(f"With their {other} points", change.value, margin)
 
 
 def _untrained(
