@@ -22,8 +22,8 @@ from samscope.methods.evaluation import (
     Quirks,
     Segmenter,
     Target,
+    combine_methods,
     evaluate,
-    side_by_side,
 )
 from samscope.methods.point_strategies import find_corners
 from samscope.methods.registry import METHODS, SEEDED, STRATEGIES, Method
@@ -119,7 +119,7 @@ def score_attempts(
     keep: str | None = None,
 ) -> dict[Attempt, pd.DataFrame]:
     """Score each strategy at its counts on every object, in one pass over the images."""
-    method = side_by_side(
+    method = combine_methods(
         [(STRATEGIES[name], replace(options, counts=counts)) for name, counts in attempts]
     )
     tracked = track(records, f"{len(attempts)} ways to place points")
@@ -284,7 +284,7 @@ def measure_quirks(
             for order, each in enumerate(conditions)
             if each[2].seismic_twice == is_twice
         ]:
-            method = side_by_side(
+            method = combine_methods(
                 [
                     (METHODS[strategy], replace(options, quirks=quirks))
                     for _, strategy, _, quirks in chosen

@@ -15,8 +15,7 @@ from samscope.papers.prompting.inputs import AVERAGES, MASKS, PAPER_STRATEGIES
 from samscope.papers.prompting.trials import Results, read_trials
 from samscope.render.figures import COLOURS, MARKERS, Drawing, new_figure
 from samscope.render.labels import label
-from samscope.stats.cells import Cell, cell, to_table
-from samscope.stats.estimates import Bootstrap, Estimate, Rows
+from samscope.stats.estimates import Bootstrap, Cell, Estimate, Rows, cell, to_table
 
 # The statistics that each data set gets. The average over data sets gets all of them.
 _OF_EACH_DATASET = ("miou", "miou_best_step", "exclusion_points")
