@@ -1,8 +1,9 @@
-"""Where the workflow's own files are, in a checkout or in an installed wheel."""
+"""Paths and file names: where the project's files are, and which of a user's files are read."""
 
 import os
 import re
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
@@ -18,6 +19,19 @@ WORK_FOLDER = ".samscope"
 SEGMENT_RECORD = f"{WORK_FOLDER}/segment.json"
 CONTACT_SHEET = "contact_sheet.png"
 AUDIT_OUTPUTS = ("objects.csv", "scores.csv", "skipped.csv", "answer.json", "report.html")
+
+
+def walk_files(folder: Path) -> Iterator[Path]:
+    """Yield each file below a folder but our own outputs, following links that don't loop."""
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent).resolve()
+        ours = (WORK_FOLDER, *AUDIT_OUTPUTS) if WORK_FOLDER in folders else ()
+        folders[:] = [
+            name
+            for name in folders
+            if name not in ours and not here.is_relative_to((here / name).resolve())
+        ]
+        yield from (Path(parent, name) for name in names if name not in (*ours, CONTACT_SHEET))
 
 
 def is_hidden(relative: Path) -> bool:
@@ -38,12 +52,12 @@ def normalised_stem(name: str) -> str:
 
 
 def printable(text: str) -> str:
-    """A file's name, with any bytes that aren't UTF-8 written as escapes."""
+    """Return a file's name with any bytes that aren't UTF-8 written as escapes."""
     return os.fsencode(text).decode(errors="backslashreplace")
 
 
 def without_home(text: str) -> str:
-    """With ~ for the user's home folder, whose name is no part of results that are shared."""
+    """Replace the user's home folder with ~, so that shared results don't reveal its name."""
     for home in {str(Path.home()), str(Path.home().resolve())} - {"/"}:
         text = re.sub(rf"(?<![\w.~/-]){re.escape(home)}(?![\w.-])", "~", text)
     return text

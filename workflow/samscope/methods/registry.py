@@ -1,4 +1,4 @@
-"""The methods. A new one is one entry here."""
+"""The registry of prompting methods. A new one is one entry here."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -12,9 +12,10 @@ SIMULATED_CLICKS = "simulated clicks"
 
 @dataclass(frozen=True)
 class Method:
-    """`run(target, options)` yields prompts for one object, or rows that it has had scored.
+    """A way to prompt a model for an object.
 
-    A control never asks the model, and yields `target.answer(mask)`.
+    `run(target, options)` yields prompts, or rows that it has had scored. A control never asks the
+    model, and yields `target.answer(mask)`.
     """
 
     name: str
@@ -36,14 +37,15 @@ class Strategy(Method):
 
 
 def strategy(name: str, sample: Callable[..., Any]) -> Strategy:
-    run = Lazy("samscope.methods.point_prompts:place_points", name=name, sample=sample)
+    """Make a strategy from a function `sample(image, region, n, rng)` that returns points."""
+    run = Lazy("samscope.methods.prompts:place_points", name=name, sample=sample)
     return Strategy(name, run, sample=sample)
 
 
 # The strategies are in the order of the Prompting paper's columns.
 _METHODS = [
-    Method("box", Lazy("samscope.methods.box_prompts:box_alone"), places_points=False),
-    Method("box_points", Lazy("samscope.methods.box_prompts:box_and_points")),
+    Method("box", Lazy("samscope.methods.prompts:box_alone"), places_points=False),
+    Method("box_points", Lazy("samscope.methods.prompts:box_and_points")),
     Method(
         FEEDBACK,
         Lazy("samscope.methods.simulated_clicks:click_on_errors"),
@@ -58,7 +60,7 @@ _METHODS = [
     ),
     strategy("random", Lazy("samscope.methods.point_strategies:random_points")),
     Strategy(
-        "saliency", Lazy("samscope.methods.point_prompts:place_salient_points"), needs_saliency=True
+        "saliency", Lazy("samscope.methods.prompts:place_salient_points"), needs_saliency=True
     ),
     strategy("kmedoids", Lazy("samscope.methods.point_strategies:kmedoids")),
     strategy("entropy", Lazy("samscope.methods.point_strategies:entropy")),

@@ -21,8 +21,8 @@ _MARGIN_SHARE, _LEAST_MARGIN = 0.15, 12
 _LEAST_COVER = 0.25
 
 
-def fill_page(template: Path, **values: Any) -> str:
-    """A template may include the files beside it, and the shared `page.css`."""
+def render_template(template: Path, **values: Any) -> str:
+    """Render a Jinja template, which may include the files beside it and the shared `page.css`."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]),
         autoescape=True,
@@ -36,6 +36,8 @@ def fill_page(template: Path, **values: Any) -> str:
 
 
 class CloseUp:
+    """A crop around a region, small enough to embed in a page, for a photo and its masks alike."""
+
     def __init__(self, region: Mask, longest: int = 640) -> None:
         x0, y0, x1, y1 = box = bounding_box(region)
         margin = max(int(_MARGIN_SHARE * max(x1 - x0, y1 - y0)), _LEAST_MARGIN)
@@ -48,25 +50,27 @@ class CloseUp:
         return np.asarray(Image.fromarray(image[self._crop]).resize(self._size))
 
     def photo(self, image: RGB) -> str:
-        return jpeg_address(self.pixels(image))
+        """Return the cropped photo as a JPEG data URL."""
+        return jpeg_data_url(self.pixels(image))
 
     def mask(self, whole: Mask) -> Mask:
         part = whole[self._crop].astype(np.float32)
         return cv2.resize(part, self._size, interpolation=cv2.INTER_AREA) >= _LEAST_COVER
 
     def runs(self, whole: Mask) -> str:
+        """Return the cropped mask as run lengths."""
         return encode_rle(self.mask(whole))
 
     def place(self, points: NDArray[Any]) -> list[list[float]]:
-        """Where the centres of these (x, y) pixels lie in it."""
+        """Convert (x, y) pixels of the whole image to where their centres lie in the crop."""
         corner = self._crop[1].start, self._crop[0].start
         return list(((points + 0.5 - corner) * self._scale).round(1).tolist())
 
 
-def jpeg_address(pixels: RGB) -> str:
+def jpeg_data_url(pixels: RGB) -> str:
     Image.fromarray(pixels).save(buffer := io.BytesIO(), "jpeg", quality=80)
-    return data_address(buffer, "jpeg")
+    return data_url(buffer, "jpeg")
 
 
-def data_address(buffer: io.BytesIO, kind: str) -> str:
+def data_url(buffer: io.BytesIO, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

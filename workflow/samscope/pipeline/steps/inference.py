@@ -5,13 +5,13 @@ from pathlib import Path
 
 import torch
 
-from samscope.core.json_files import write_json
+from samscope.core.file_io import write_json
 from samscope.core.messages import track
 from samscope.core.table_files import write_table
 from samscope.datasets.object_set import read_object_set
-from samscope.methods.box_prompts import box_and_points
 from samscope.methods.cached_sam import CachedSam
 from samscope.methods.evaluation import Counts, Options, evaluate
+from samscope.methods.prompts import box_and_points
 from samscope.methods.registry import Method
 from samscope.models.devices import resolve_device, resolve_precision
 from samscope.models.embedding_cache import EmbeddingCache
@@ -19,11 +19,11 @@ from samscope.models.weights import Weights
 
 
 def embed_images(
-    object_set: Path, weights: Path, out: Path, *, store: str, device: str, precision: str
+    object_set: Path, weights: Path, out: Path, *, cache_dir: str, device: str, precision: str
 ) -> None:
     model, hardware = Weights.from_record(weights), resolve_device(device)
     precision = resolve_precision(precision, hardware)
-    features = EmbeddingCache(Path(store), model, hardware, precision)
+    features = EmbeddingCache(Path(cache_dir), model, hardware, precision)
     records = read_object_set(object_set)
     label = f"encode {object_set.parent.name} with {model.name}"
     count = features.encode_missing({each.digest: each.pixels for each in records}, label)

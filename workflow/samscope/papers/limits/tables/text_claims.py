@@ -8,8 +8,7 @@ from samscope.measures.registry import CPR, FAILURE_IOU, TREE_LIKE_CPR
 from samscope.methods.scores import SELECTIONS
 from samscope.papers.limits.results import Results
 from samscope.papers.limits.tables.mean_iou import iou_difference
-from samscope.stats.cells import Cell, cell
-from samscope.stats.estimates import Bootstrap
+from samscope.stats.estimates import Bootstrap, Cell, cell
 
 
 def iou_by_source(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from samscope.core.atomic import atomic
 from samscope.core.errors import InputError
+from samscope.core.file_io import atomic
+from samscope.core.hashing import stable_hash
 from samscope.core.masks import Mask, resize_mask
 from samscope.core.messages import track
 from samscope.core.prompts import PROMPT_COLUMNS, Prompt
-from samscope.core.seeds import stable_hash
 from samscope.core.stand_ins import departure, merge_stand_ins
 from samscope.core.table_files import read_shards, write_csv, write_table
 from samscope.datasets.object_set import ImageRecord
@@ -167,7 +167,7 @@ def finetune_prompt_encoder(
     # Snakemake deletes a failed job's outputs, so the checkpoint isn't declared as one. Its name
     # covers all that training depends on, so that only the same training resumes from it.
     contents = [record.content for record in records.values()]
-    stores = [store.folder.name for store in model.stores]
+    stores = [store.folder.name for store in model.caches]
     recipe = [code, stores, model.weights.tuned_sha256, finetuning, seed, contents]
     digest = stable_hash(str(recipe), rows[[*TRIAL_KEY, *PROMPT_COLUMNS]].to_json())
     checkpoint = tuned.with_name(f".{source}.{digest:x}.checkpoint")
