@@ -143,6 +143,9 @@ properties:
       low_contrast:
         description: In the place of Plittersdorf.
         $ref: "#/$defs/dataset_names"
+      sensitivity:
+        description: Data sets for `limits_sensitivity` alone, which no claim rests on.
+        $ref: "#/$defs/dataset_names"
       search:
         description: The training split on which R, a and b are searched.
         $ref: "#/$defs/dataset_name"
@@ -208,6 +211,23 @@ properties:
             type: array
             items: {type: integer, minimum: 0, maximum: 50}
             default: [1, 2, 3, 4, 5]
+      budgets:
+        description: The equal numbers of points at which prompting_budgets compares all methods.
+        type: object
+        additionalProperties: false
+        default: {}
+        properties:
+          points:
+            description: Without it, every number from 1 to 10, or to feedback_clicks if fewer.
+            type: array
+            minItems: 1
+            items: {type: integer, minimum: 1, maximum: 50}
+          exclusion_shares:
+            description: The shares of a budget, rounded down, that are tried as exclusion points.
+            type: array
+            minItems: 1
+            items: {type: number, minimum: 0, exclusiveMaximum: 1}
+            default: [0, 0.25, 0.5]
       quirks:
         description: Where the authors' code departs from their paper.
         type: object
@@ -224,6 +244,10 @@ properties:
         properties:
           loss: {enum: [dice, dice_and_cross_entropy], default: dice_and_cross_entropy}
           max_epochs: {type: integer, minimum: 1, default: 50}
+          prompts_for:
+            description: The mask for which the prompts are chosen. The single mask is scored.
+            enum: [single, first]
+            default: single
           test_images:
             description: For any data set, the images to test on instead of a random quarter.
             type: object
@@ -374,11 +398,15 @@ $defs:
               description: The area, in pixels, of the smallest component that may be drawn.
               type: integer
               minimum: 0
-              default: 50
+              default: 0
             draw:
               description: Whether a component's chance is in proportion to its area.
               enum: [by_area, uniformly]
-              default: by_area
+              default: uniformly
+            images_per_source:
+              description: Keep the shapes of only this many random images of each set in `masks`.
+              type: integer
+              minimum: 1
       - if: {required: [kind], properties: {kind: {const: branching_shapes}}}
         then:
           additionalProperties: false
