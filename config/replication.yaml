@@ -113,7 +113,7 @@ datasets:
     objects: [voc_photos]
     textures: brodatz
     count: 24
-    side: 224
+    side: 192
     inpainting: biharmonic
     style_network: vgg19
     box_points: [0, 2]
