@@ -14,7 +14,7 @@ from support.commands import line_scene, write_lines
 from support.layouts import block, grey, save
 from support.workflow import CHECKOUT
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.in_ci]
 
 RELEASE = "16bd2d1"
 MODELS = ["untuned-none", "single-box", "decoder-box", "head-box", "head-none"]

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from samscope.auditing.answer import answer
-from samscope.auditing.audit import AuditRequest
 from samscope.auditing.causes import Causes
 from samscope.auditing.findings import Findings
 from samscope.auditing.next_steps import next_steps
 from samscope.auditing.report import render_page
+from samscope.auditing.request import AuditRequest
 from samscope.core.masks import encode_rle
 from samscope.datasets.data_files import DataFiles
 from samscope.datasets.object_set import ImageRecord

@@ -6,18 +6,17 @@ An audit whose answer is already in its folder imports neither torch nor pandas,
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from samscope.auditing.request import AuditRequest, checked_request
 from samscope.core.errors import InputError
 from samscope.core.file_io import read_json, write_json
-from samscope.core.hashing import digest_file, fingerprint
-from samscope.core.paths import AUDIT_OUTPUTS, SEGMENT_RECORD
+from samscope.core.hashing import digest_file
+from samscope.core.paths import AUDIT_OUTPUTS
 from samscope.datasets.data_files import DataFiles, files_of
 from samscope.methods.registry import CLICKS, METHODS
-from samscope.workspace import Workspace, find_model, package_hash
+from samscope.workspace import Workspace, find_model
 
 if TYPE_CHECKING:
     from samscope.datasets.user_data import Dataset
@@ -26,25 +25,6 @@ if TYPE_CHECKING:
 DEFAULT_PROMPTS = tuple(
     name for name, method in METHODS.items() if not method.needs_saliency and name != CLICKS
 )
-
-
-@dataclass(frozen=True)
-class AuditRequest:
-    """All that an audit was asked for."""
-
-    files: DataFiles
-    out: Path
-    models: list[str]
-    prompts: list[str]
-    points: list[int]
-    device: str
-    precision: str
-
-    def state(self) -> str:
-        """Return a text that changes with anything that could change the answer."""
-        weights = fingerprint(*(Path(name).expanduser() for name in self.models))
-        asked = [self.models, self.prompts, self.points, self.device, self.precision]
-        return repr([self.files.state(), self.out.resolve(), asked, weights, package_hash()])
 
 
 def audit(
@@ -95,14 +75,7 @@ def audit(
     ('box', 6)
     """
     files, out = files_of(data), Path(out).expanduser()
-    _check_destination(out, files)
-    models, prompts = _distinct(model, "model"), _distinct(prompts, "prompts")
-    for name in (each for each in prompts if each not in METHODS):
-        raise InputError(
-            f"prompts has {name!r}, which isn't one of {', '.join(METHODS)}. "
-            "To score a function of your own, use samscope.evaluate."
-        )
-    request = AuditRequest(files, out, models, prompts, checked_points(points), device, precision)
+    request = checked_request(files, out, model, prompts, points, device, precision)
     workspace = Workspace(out, device, precision)
     # Taken before the run, so that a file that changes during it is noticed next time.
     state = request.state()
@@ -112,16 +85,6 @@ def audit(
     if not answer["objects"]:
         raise InputError(f"No object could be audited. {out / 'skipped.csv'} says why.")
     return answer
-
-
-def checked_points(points: Any) -> list[int]:
-    """Check the numbers of inclusion and exclusion points that a user gave."""
-    with suppress(TypeError, ValueError):
-        inside, outside = points
-        are_whole = isinstance(inside, Integral) and isinstance(outside, Integral)
-        if are_whole and 1 <= int(inside) <= 50 and 0 <= int(outside) <= 50:
-            return [int(inside), int(outside)]
-    raise InputError(f"points is {points!r}, but must be 1 to 50 inside and 0 to 50 outside.")
 
 
 def _run(request: AuditRequest, workspace: Workspace, state: str) -> None:
@@ -163,18 +126,3 @@ def _is_finished(workspace: Workspace, out: Path, state: str) -> bool:
 
 def _digests(out: Path) -> dict[str, str]:
     return {name: digest_file(out / name) for name in AUDIT_OUTPUTS}
-
-
-def _check_destination(out: Path, files: DataFiles) -> None:
-    if out.resolve() in (files.images.resolve(), files.masks.resolve()) or out.is_file():
-        raise InputError(f"--out: {out} must be a folder of its own.")
-    if (out / SEGMENT_RECORD).exists():
-        raise InputError(f"--out: {out} holds what `samscope segment` made. Name another folder.")
-
-
-def _distinct(names: Any, argument: str) -> list[str]:
-    """Turn one name, or a list of names, into a list with no repeats."""
-    given = [names] if isinstance(names, str | Path) else names
-    if not (isinstance(given, Sequence) and given):
-        raise InputError(f"{argument} is {names!r}, but must be a name or a list of names.")
-    return list(dict.fromkeys(map(str, given)))

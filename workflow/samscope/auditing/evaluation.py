@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from samscope.auditing.audit import checked_points
+from samscope.auditing.request import checked_points
 from samscope.core.cache import Cache
 from samscope.core.errors import InputError
 from samscope.core.masks import decode_rle

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from samscope.auditing.audit import AuditRequest
 from samscope.auditing.findings import GOOD_IOU, POOR_IOU, Findings
 from samscope.auditing.recommendation import Setting
+from samscope.auditing.request import AuditRequest
 from samscope.methods.registry import CLICKS, STRATEGIES
 from samscope.stats.estimates import MIN_N
 

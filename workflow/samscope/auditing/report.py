@@ -10,7 +10,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from samscope.auditing.answer import MEASURES, answer, left_out, prompt_explained, trained_on
-from samscope.auditing.audit import AuditRequest
 from samscope.auditing.causes import (
     MIN_IMAGES_TO_PREDICT,
     MIN_OBJECTS_TO_PREDICT,
@@ -21,6 +20,7 @@ from samscope.auditing.evaluation import OBJECT_COLUMNS, SCORE_COLUMNS, SEED, sc
 from samscope.auditing.findings import FAIR_IOU, GOOD_IOU, Findings
 from samscope.auditing.gallery import gallery
 from samscope.auditing.next_steps import next_steps
+from samscope.auditing.request import AuditRequest
 from samscope.core.file_io import write_json, write_text
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import write_csv

@@ -1,0 +1,73 @@
+"""What an audit is asked for, and the checks on it that come before any work."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from samscope.core.errors import InputError
+from samscope.core.hashing import fingerprint
+from samscope.core.paths import SEGMENT_RECORD
+from samscope.datasets.data_files import DataFiles
+from samscope.methods.registry import METHODS
+from samscope.workspace import package_hash
+
+
+@dataclass(frozen=True)
+class AuditRequest:
+    """All that an audit was asked for."""
+
+    files: DataFiles
+    out: Path
+    models: list[str]
+    prompts: list[str]
+    points: list[int]
+    device: str
+    precision: str
+
+    def state(self) -> str:
+        """Return a text that changes with anything that could change the answer."""
+        weights = fingerprint(*(Path(name).expanduser() for name in self.models))
+        asked = [self.models, self.prompts, self.points, self.device, self.precision]
+        return repr([self.files.state(), self.out.resolve(), asked, weights, package_hash()])
+
+
+def checked_request(
+    files: DataFiles, out: Path, model: Any, prompts: Any, points: Any, device: str, precision: str
+) -> AuditRequest:
+    """Check the arguments of `samscope.audit`, and return them as a request."""
+    _check_destination(out, files)
+    models, prompts = _distinct(model, "model"), _distinct(prompts, "prompts")
+    for name in (each for each in prompts if each not in METHODS):
+        raise InputError(
+            f"prompts has {name!r}, which isn't one of {', '.join(METHODS)}. "
+            "To score a function of your own, use samscope.evaluate."
+        )
+    return AuditRequest(files, out, models, prompts, checked_points(points), device, precision)
+
+
+def checked_points(points: Any) -> list[int]:
+    """Check the numbers of inclusion and exclusion points that a user gave."""
+    with suppress(TypeError, ValueError):
+        inside, outside = points
+        are_whole = isinstance(inside, Integral) and isinstance(outside, Integral)
+        if are_whole and 1 <= int(inside) <= 50 and 0 <= int(outside) <= 50:
+            return [int(inside), int(outside)]
+    raise InputError(f"points is {points!r}, but must be 1 to 50 inside and 0 to 50 outside.")
+
+
+def _check_destination(out: Path, files: DataFiles) -> None:
+    if out.resolve() in (files.images.resolve(), files.masks.resolve()) or out.is_file():
+        raise InputError(f"--out: {out} must be a folder of its own.")
+    if (out / SEGMENT_RECORD).exists():
+        raise InputError(f"--out: {out} holds what `samscope segment` made. Name another folder.")
+
+
+def _distinct(names: Any, argument: str) -> list[str]:
+    """Turn one name, or a list of names, into a list with no repeats."""
+    given = [names] if isinstance(names, str | Path) else names
+    if not (isinstance(given, Sequence) and given):
+        raise InputError(f"{argument} is {names!r}, but must be a name or a list of names.")
+    return list(dict.fromkeys(map(str, given)))
