@@ -1,13 +1,14 @@
 """The audit's report, as a reader uses it in a browser."""
 
 import re
+import shlex
 
 import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from support.audits import TRUTH, findings, page_of
+from support.audits import FILES, TRUTH, findings, page_of
 from support.browser import chromium, opened
 from support.layouts import noise, save
 
@@ -87,7 +88,10 @@ def test_the_contents_lead_to_every_section_and_the_last_says_what_to_do(page):
     links = page.locator("nav a").evaluate_all("links => links.map(link => link.hash)")
     sections = page.locator("main > h2").evaluate_all("all => all.map(each => '#' + each.id)")
     assert links == sections and {"#classes", "#clicks"} < set(links) and links[-1] == "#steps"
-    assert "samscope tune in 'it'\"'\"'s' --model vit_b" in page.inner_text("main > ol")
+    steps = page.inner_text("main > ol").splitlines()
+    [words] = [shlex.split(line) for line in steps if line.startswith("samscope tune")]
+    folders = [str(folder.resolve()) for folder in (FILES.images, FILES.masks)]
+    assert words[2:7] == [*folders, "--void=255", "--model", "vit_b"]
 
 
 def test_a_failure_enlarges_by_keyboard_and_shows_its_layers_together_or_apart(page):
@@ -183,7 +187,7 @@ def test_it_stays_small_at_10000_objects(browser, tmp_path):
         .assign(
             iou=lambda rows: rows["iou_single"], mask=lambda rows: rows["mask_single"], fp=2, fn=1
         )
-        .assign(rating=0.9, tolerant_f=0.5)
+        .assign(predicted_iou=0.9, tolerant_f=0.5)
     )  # Decoding 10,000 masks would only take time.
     skipped = pd.DataFrame({"image": ["a" * 200] * 10_000, "object": "", "reason": "b" * 200})
     (path := tmp_path / "large.html").write_text(page_of(found, skipped))

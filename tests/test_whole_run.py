@@ -60,12 +60,13 @@ def test_a_bundle_rebuilds_every_table_and_plot_with_no_data_or_model(run, tmp_p
         "unpack_bundle",
         "build_table",
         "draw_plot",
+        "draw_chart",
         "scorecard",
         "default",
     }
     assert read_tables(tmp_path / "rebuilt") == read_tables(original)
     plots = list((tmp_path / "rebuilt/figures").glob("*.png"))
-    assert len(plots) == 4
+    assert len(plots) == 5
     assert all(p.read_bytes() == (original / "figures" / p.name).read_bytes() for p in plots)
 
 
