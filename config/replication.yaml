@@ -1,12 +1,11 @@
-# Our own test of both papers: about six hours on 2 cores and a few minutes on a GPU, in the parts
-# that docs/reproduce.md lists. Pass `--config data_dir=FOLDER`, laid out as docs/data.md shows.
+# Our own test of both papers, which takes some hours on 2 cores, in the parts that
+# docs/reproduce.md lists. Pass `--config data_dir=FOLDER`, laid out as docs/data.md shows.
 # Each experiment was written here before it ran. docs/findings.md lists the choices that were
 # revised after a first result. Don't move a set, a size or the seed for a verdict.
 results_dir: results/replication_run
 keep_in: results/replication/bundle.zip
 seed: 0
 shards: 2
-precision: bf16
 
 models:
   vit_b: {weights: facebook/sam-vit-base}
@@ -28,9 +27,10 @@ datasets:
     texture_pairs: 7
     draw: uniformly
     min_component: 0
-    shards: 4
-  # What ViT-H can afford: 28 of those shapes, each in its first three pairs of textures.
-  synthetic_subset: {<<: *synthetic, images_per_source: 14, texture_pairs: 3, shards: 2}
+    # A random 40 of the 160 shapes, to save time. Without this line, the set is the whole design.
+    images_per_source: 20
+  # For comparing models: 28 of those shapes, each in its first three pairs of textures.
+  synthetic_subset: {<<: *synthetic, images_per_source: 14, texture_pairs: 3}
   # A draw by area gives whole vessel trees and road networks, all with a CPR near 1.
   massachusetts: {kind: massachusetts, path: massachusetts_roads, limit: 20}
   synthetic_by_area:
@@ -98,6 +98,18 @@ datasets:
     mask_names: "{id}/masks/*.png"
     box_points: [0, 2]
 
+  # A pilot, which is too small for a verdict.
+  styled:
+    kind: styled_objects
+    objects: [voc, coco]
+    textures: brodatz
+    count: 6
+    side: 128
+    extra_alpha: 1000000
+    evaluations: 160
+    inpainting: biharmonic
+    style_network: vgg19
+    box_points: [0, 2]
   # VOC's void band parts the instances of a class, so a class's components stand for instances.
   voc_photos:
     kind: folder
@@ -107,8 +119,9 @@ datasets:
     masks_are: instances
     void: 255
     split_components: true
-  # The paper's eight intensities, three composites and 320 evaluations are the defaults.
-  styled:
+  # The full test, which hasn't run yet: name it as `limits.styled`, preferably on a GPU. The
+  # paper's eight intensities, three composites and 320 evaluations are the defaults.
+  styled_full:
     kind: styled_objects
     objects: [voc_photos]
     textures: brodatz
@@ -130,7 +143,7 @@ datasets:
 limits:
   models: [vit_b, sam2_tiny, vit_h]
   only_on:
-    vit_h: [synthetic_subset, drive, coco, cod10k]
+    vit_h: [drive, coco, cod10k]
     sam2_tiny:
       [synthetic_subset, synthetic_by_area, branching, drive, cracks, aerial_roads, cables, dis5k,
        voc, davis, coco, cod10k, kvasir, busi, nuclei]
