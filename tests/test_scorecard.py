@@ -106,6 +106,14 @@ def test_a_measure_that_barely_varies_makes_its_test_inconclusive(tmp_path, worl
     assert dogd.replication == ("replicates" if world == "true" else "doesn't replicate")
 
 
+@pytest.mark.parametrize(("role", "target"), [("styled", "figure8"), ("synthetic", "table1")])
+def test_fewer_than_20_objects_give_no_verdict(tmp_path, role, target):
+    for count, verdict in {19: "inconclusive", 20: "replicates"}.items():
+        world = limits_world(role, "true", np.random.default_rng(0), count)
+        found = claims_of(tmp_path, f"limits_{target}", *world, Bootstrap(20))
+        assert {claim.replication for claim in found} == {verdict}
+
+
 def test_a_mean_leaves_out_a_flat_or_tiny_data_set_but_not_one_of_20_objects(tmp_path):
     flat = real_set("false")
     flat["shapes"] = flat["shapes"].assign(cpr_5=lambda it: it["cpr_5"] / 20, stand_ins="ours")

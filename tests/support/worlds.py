@@ -41,7 +41,7 @@ def limits_world(role, world, rng, count=40):
     else:
         levels = {}
     rows = pd.MultiIndex.from_product(
-        [range(8 if levels else count), *levels.values()], names=["group", *levels]
+        [range(count), *levels.values()], names=["group", *levels]
     ).to_frame(index=False)
     rows = rows.assign(dataset="d", image=rows.index.astype(str), stand_ins="")
     rows["object"] = rows["group"].astype(str)

@@ -66,7 +66,7 @@ def mean_correlations(
         theirs = paper[paper["metric"] == setting.metric.removesuffix("_cv")]
         bounds = NEGATIVE if setting == CPR else POSITIVE
         rivals = [] if setting in (CPR, DOGD) else list(CONTROLS)
-        title = _TITLES[setting]
+        title, objects = _TITLES[setting], rows.groupby(OBJECT_KEY).ngroups
         for statistic, rank, text in zip(RANK_STATISTICS, (kendall, spearman), texts, strict=True):
             mean = _mean_over_datasets(rows, setting.column, Ranker(rank, is_real))
             estimate, control = _beside_controls(mean, rows, rivals, bounds, bootstrap, is_real)
@@ -75,12 +75,12 @@ def mean_correlations(
                 f"{kind}_{setting.metric}_{statistic}",
                 f"Mean {label(statistic)} of IoU with {title}, {kind} objects",
                 text,
-                replace(estimate, n=rows.groupby(OBJECT_KEY).ngroups, note=estimate.note or note),
+                replace(estimate, n=objects, note=estimate.note or note),
                 labels,
                 bounds,
                 theirs[theirs["statistic"] == statistic]["value"].mean(),
                 control=control,
-                inconclusive=f"{title} barely varies" if is_flat else "",
+                inconclusive=f"{title} barely varies" if is_flat else _too_few(objects),
             )
 
 
@@ -148,10 +148,22 @@ def _paired(
         bounds,
         bootstrap,
     )
-    stated, labels = "above 0" if bounds == POSITIVE else "below 0", rows["stand_ins"]
     return Claim(
-        "Limits", key, about, stated, estimate, merge_stand_ins(labels), bounds, control=control
+        "Limits",
+        key,
+        about,
+        "above 0" if bounds == POSITIVE else "below 0",
+        estimate,
+        merge_stand_ins(rows["stand_ins"]),
+        bounds,
+        control=control,
+        inconclusive=_too_few(len(changes)),
     )
+
+
+def _too_few(objects: int) -> str:
+    """Say why a test on this many objects gets no verdict, or return "" if it has enough."""
+    return f"the test has fewer than {MIN_OBJECTS} objects" if objects < MIN_OBJECTS else ""
 
 
 def _beside_controls(
