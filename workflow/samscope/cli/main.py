@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import samscope
-from samscope.auditing.audit import DEFAULT_PROMPTS, checked_points
+from samscope.auditing.audit import DEFAULT_PROMPTS
+from samscope.auditing.request import checked_points
 from samscope.core.errors import InputError
 from samscope.core.lazy import Lazy
 from samscope.core.paths import CONTACT_SHEET
