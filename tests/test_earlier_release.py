@@ -104,4 +104,8 @@ def test_a_segment_folder_goes_on_and_keeps_an_edited_mask(written, out, options
     review = pd.read_csv(written / out / "review.csv")
     samscope.segment("images", out, precision="fp32", **options)
     assert (written / out / "masks/0.png").read_bytes() == edited and deleted.read_bytes() == other
-    pd.testing.assert_frame_equal(pd.read_csv(written / out / "review.csv"), review, atol=1e-3)
+    now = pd.read_csv(written / out / "review.csv")
+    is_edited = now.pop("status") == "edited"
+    assert now[is_edited][["image", "area"]].to_numpy().tolist() == [["0.png", block().sum()]]
+    review.loc[is_edited, "area"] = block().sum()
+    pd.testing.assert_frame_equal(now, review, atol=1e-3)

@@ -97,15 +97,13 @@ def test_what_is_skipped_is_listed(done):
     assert all(text in reasons[name] for name, text in expected.items())
 
 
-def test_it_resumes_and_leaves_an_edited_mask_alone(done, tmp_path, small_sam_path, monkeypatch):
+def test_it_resumes_and_makes_a_deleted_mask_again(done, tmp_path, small_sam_path, monkeypatch):
     before = {
         name: (done / name).read_bytes() for name in ("coco.json", "skipped.csv", "masks/none.png")
     }
-    save(done / "masks/a.png", edited := grey(np.eye(60, 90, dtype=bool)))
     (done / "masks/none.png").unlink()
     monkeypatch.delattr(MaskPredictor, "_predict")
     assert segment(tmp_path, small_sam_path) is None
-    assert np.array_equal(labels(done / "masks/a.png"), edited)
     assert before == {name: (done / name).read_bytes() for name in before}
 
 

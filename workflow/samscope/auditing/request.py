@@ -9,7 +9,7 @@ from typing import Any
 
 from samscope.core.errors import InputError
 from samscope.core.hashing import fingerprint
-from samscope.core.paths import SEGMENT_RECORD
+from samscope.core.paths import is_segment_folder
 from samscope.datasets.data_files import DataFiles
 from samscope.methods.registry import METHODS
 from samscope.workspace import package_hash
@@ -61,7 +61,7 @@ def checked_points(points: Any) -> list[int]:
 def _check_destination(out: Path, files: DataFiles) -> None:
     if out.resolve() in (files.images.resolve(), files.masks.resolve()) or out.is_file():
         raise InputError(f"--out: {out} must be a folder of its own.")
-    if (out / SEGMENT_RECORD).exists():
+    if is_segment_folder(out):
         raise InputError(f"--out: {out} holds what `samscope segment` made. Name another folder.")
 
 

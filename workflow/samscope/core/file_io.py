@@ -1,7 +1,9 @@
 """Writing files and folders so that they appear whole or not at all, and versioned JSON records."""
 
 import glob
+import hashlib
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -12,6 +14,8 @@ from typing import Any
 from samscope.core.errors import DamagedFileError, InputError
 
 FORMAT_VERSION = 1
+# In bytes. A file's name may have 255, and a draft's is longer than its file's.
+_LONGEST_NAME = 200
 
 
 @contextmanager
@@ -21,14 +25,27 @@ def atomic(path: Path, shared: bool = False) -> Iterator[Path]:
     A killed job's draft is removed, unless the path is `shared` with writers that may be alive.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
+    is_long = len(os.fsencode(path.name)) > _LONGEST_NAME
+    name = hashlib.sha256(os.fsencode(path.name)).hexdigest() if is_long else path.name
     if not shared:
-        for abandoned in path.parent.glob(f".{glob.escape(path.name)}.draft-*"):
+        for abandoned in path.parent.glob(f".{glob.escape(name)}.draft-*"):
             _remove(abandoned)
-    draft = path.with_name(f".{path.name}.draft-{uuid.uuid4().hex[:12]}{path.suffix}")
+    draft = path.with_name(f".{name}.draft-{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
         yield draft
         draft.replace(path)
+    except OSError as error:
+        # A full disk names no file, and a draft's name means nothing to the user.
+        if error.errno and str(error.filename or draft) == str(draft):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
+        _remove(draft)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove the drafts that killed jobs left below a folder, in which nobody may be writing."""
+    for draft in list(folder.rglob(".*.draft-*")):
         _remove(draft)
 
 

@@ -19,6 +19,14 @@ WORK_FOLDER = ".samscope"
 SEGMENT_RECORD = f"{WORK_FOLDER}/segment.json"
 CONTACT_SHEET = "contact_sheet.png"
 AUDIT_OUTPUTS = ("objects.csv", "scores.csv", "skipped.csv", "answer.json", "report.html")
+SET_ASIDE_FOLDER = "set_aside"
+SEGMENT_OUTPUTS = ("masks", "coco.json", "review.csv", "review.html", "skipped.csv")
+
+
+def is_segment_folder(folder: Path) -> bool:
+    """Tell whether `samscope segment` wrote to a folder, even if its hidden files are gone."""
+    has_outputs = (folder / "masks").is_dir() and (folder / "review.html").exists()
+    return has_outputs or (folder / SEGMENT_RECORD).exists()
 
 
 def walk_files(folder: Path) -> Iterator[Path]:

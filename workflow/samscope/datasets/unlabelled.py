@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 from samscope.core.errors import InputError, UnusableFileError
 from samscope.core.masks import Shape, bounding_box
 from samscope.core.paths import (
-    SEGMENT_RECORD,
+    SEGMENT_OUTPUTS,
+    SET_ASIDE_FOLDER,
     is_image_file,
+    is_segment_folder,
     normalised_stem,
     printable,
     walk_files,
@@ -67,8 +69,8 @@ class Batch:
 def list_unlabelled(images: Path, boxes: Path | None, ignored: Path) -> Batch:
     """List the photos in `images`, each with its boxes from the file or folder `boxes`.
 
-    An annotation that has only a mask gives the box around it. The output folder `ignored` isn't
-    searched, and nor is that of an earlier run.
+    An annotation that has only a mask gives the box around it. What `segment` wrote to the folder
+    `ignored`, or to that of an earlier run, isn't searched.
     """
     if not images.is_dir():
         raise InputError(f"IMAGES: {images} is not a folder.")
@@ -99,12 +101,14 @@ def _ignorer(images: Path, labels: Path | None, out: Path) -> Callable[[Path], b
     """Return a test for the files that aren't listed: outputs, the COCO file and class lists."""
 
     @cache
-    def is_in_output(folder: Path) -> bool:
-        if folder in (images, labels):
+    def is_output(path: Path) -> bool:
+        if path in (images, labels):
             return False
-        return folder == out or (folder / SEGMENT_RECORD).exists() or is_in_output(folder.parent)
+        is_named_so = path.name in (*SEGMENT_OUTPUTS, SET_ASIDE_FOLDER)
+        is_ours = is_named_so and (path.parent == out or is_segment_folder(path.parent))
+        return is_ours or is_output(path.parent)
 
-    return lambda path: path == labels or path.name in CLASS_LISTS or is_in_output(path.parent)
+    return lambda path: path == labels or path.name in CLASS_LISTS or is_output(path)
 
 
 def _list_photos(folder: Path, ignore: Callable[[Path], bool]) -> Batch:

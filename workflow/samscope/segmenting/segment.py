@@ -1,30 +1,25 @@
 """`samscope.segment`, which makes masks for a folder of images that have none."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from samscope.core.errors import InputError, UnusableFileError
-from samscope.core.file_io import read_json, write_json
-from samscope.core.messages import counted, track
-from samscope.core.paths import SEGMENT_RECORD
+from samscope.core.errors import DamagedFileError, InputError, UnusableFileError
+from samscope.core.file_io import read_json, remove_drafts, write_json
+from samscope.core.hashing import digest_file
+from samscope.core.messages import counted, track, warn
+from samscope.core.paths import SEGMENT_OUTPUTS, SEGMENT_RECORD, is_segment_folder, printable
 from samscope.core.table_files import write_csv
 from samscope.datasets.data_files import checked_reading
 from samscope.datasets.reading import by_reason
 from samscope.datasets.unlabelled import Batch, UnlabelledImage, list_unlabelled
 from samscope.methods.scores import CHOICES
-from samscope.segmenting.exports import (
-    REVIEW_COLUMNS,
-    write_coco,
-    write_mask_file,
-    write_review_page,
-)
+from samscope.segmenting.exports import REVIEW_COLUMNS, keeping_edits, write_coco, write_review_page
 from samscope.segmenting.inference import MaskPredictor
+from samscope.segmenting.mask_files import EDITED, REJECTED, MaskFiles
 from samscope.workspace import Workspace, find_model
-
-_OUTPUTS = ("masks", "coco.json", "review.csv", "review.html", "skipped.csv")
 
 
 def segment(
@@ -41,7 +36,7 @@ def segment(
     """Make masks for a folder of images, as `samscope segment` does.
 
     A second call does only the images that are new or changed, and replaces no mask file that you
-    have edited.
+    have edited. Your edits to those files reach coco.json, review.csv and review.html.
 
     Parameters
     ----------
@@ -74,7 +69,7 @@ def segment(
     >>> import samscope
     >>> result = samscope.segment("images", "segmented", boxes="masks")
     >>> list(result["review"]), len(result["review"])
-    (['image', 'object', 'predicted_iou', 'risk', 'category', 'area'], 6)
+    (['image', 'object', 'predicted_iou', 'risk', 'category', 'area', 'status'], 6)
     """
     images, out = Path(images).expanduser(), Path(out).expanduser()
     if mask not in CHOICES:
@@ -93,74 +88,114 @@ def segment(
         "weights": [weights.sha256, weights.tuned_sha256],
         "mask": mask,
     }
-    _check_destination(out, images, origin)
+    _check_destination(out, batch, origin)
 
     with workspace.lock("segment", f"Another run is still segmenting into {out}."):
+        for folder in (out / "masks", workspace.folder / "masks", workspace.folder / "written"):
+            remove_drafts(folder)
         write_json(out / SEGMENT_RECORD, origin)
-        predictor = MaskPredictor(workspace, weights, mask, bands)
-        done, review, skipped = _segment_all(batch, predictor, out, images.resolve())
+        files = MaskFiles(out, MaskPredictor(workspace, weights, mask, bands))
+        done, review, skipped = _segment_all(batch, files, images.resolve())
         write_csv(out / "skipped.csv", skipped)
         if review.empty:
             raise InputError(f"No mask could be made. {out / 'skipped.csv'} says why.")
-        write_coco(out / "coco.json", done, batch.categories, predictor)
-        write_csv(out / "review.csv", review)
-        write_review_page(out / "review.html", review, done, predictor)
-    summary = _summary(out, len(review), len(done), skipped)
+        with keeping_edits(out, "coco.json") as path:
+            write_coco(path, done, batch.categories, files)
+        with keeping_edits(out, "review.csv") as path:
+            write_csv(path, review)
+        write_review_page(out / "review.html", review, done, files)
+    summary = _summary(out, review, len(done), skipped)
     return {"review": review, "skipped": skipped, "summary": summary}
 
 
-def _check_destination(out: Path, images: Path, origin: dict[str, Any]) -> None:
+def _check_destination(out: Path, batch: Batch, origin: dict[str, Any]) -> None:
     """Refuse a folder that holds masks from anywhere but these images, model and choice of mask."""
-    if out.is_file() or out.resolve() == images.resolve():
+    if out.is_file() or out.resolve() == Path(origin["images"]):
         raise InputError(f"--out: {out} must be a folder of its own.")
-    if not (out / SEGMENT_RECORD).exists():
-        for name in (each for each in _OUTPUTS if (out / each).exists()):
+    if not is_segment_folder(out):
+        for name in (each for each in SEGMENT_OUTPUTS if (out / each).exists()):
             raise InputError(f"--out: {out / name} exists, and would be lost. Name another folder.")
-    elif (out / "masks").exists():
+    if not (out / "masks").exists():
+        return
+    try:
         earlier = read_json(out / SEGMENT_RECORD)
-        flags = {"images": "other IMAGES", "weights": "another --model", "mask": "another --mask"}
-        for key in (each for each in origin if origin[each] != earlier.get(each)):
-            raise InputError(
-                f"--out: {out} holds masks from {flags[key]}, which would be lost. Name another "
-                "folder, or delete that one."
-            )
+    except DamagedFileError:
+        warn(
+            f"{out / SEGMENT_RECORD} is missing or damaged. No mask file is lost by this, but one "
+            "that differs from this model's masks may now count as edited."
+        )
+        return
+    differences = {
+        "other IMAGES": _holds_other_photos(Path(earlier.get("images", origin["images"])), batch),
+        "another --model": origin["weights"] != earlier.get("weights"),
+        "another --mask": origin["mask"] != earlier.get("mask"),
+    }
+    for source in (name for name, differs in differences.items() if differs):
+        raise InputError(f"--out: {out} holds masks from {source}. Name another folder.")
+
+
+def _holds_other_photos(earlier: Path, batch: Batch) -> bool:
+    """Tell whether an earlier run's IMAGES still exists, and the batch is no copy of it."""
+    return earlier.is_dir() and not any(
+        (earlier / image.name).is_file()
+        and digest_file(earlier / image.name) == digest_file(image.photo)
+        for image in batch.images
+    )
 
 
 def _segment_all(
-    batch: Batch, predictor: MaskPredictor, out: Path, root: Path
+    batch: Batch, files: MaskFiles, root: Path
 ) -> tuple[list[UnlabelledImage], pd.DataFrame, pd.DataFrame]:
-    """Write each image's mask file. Return those images, and the review and skipped tables."""
-    done, review = [], []
+    """Update each image's mask file. Return those images, and the review and skipped tables."""
+    done, review, unusable = [], [], []
     skipped = [(each.image, each.reason, "") for each in batch.left_out]
     for image in track(batch.images, "segment"):
         try:
-            about, *rows = predictor.rows(image)
+            _, *rows = files.predictor.rows(image)
         except (UnusableFileError, FileNotFoundError, PermissionError) as error:
             if getattr(error, "filename", None) not in (None, str(image.photo)):
                 raise
             skipped.append((image.name, str(error).replace(f"{root}/", ""), ""))
             continue
         skipped += [(image.name, x["skipped"], str(x["object"])) for x in rows if "skipped" in x]
-        if not (objects := [row for row in rows if "mask" in row]) and rows:
+        if rows and not any("mask" in row for row in rows):
             continue
-        write_mask_file(out, image.name, about["shape"], objects)
+        try:
+            files.update(image)
+            _, objects = files.read(image)
+        except UnusableFileError as error:
+            warn(f"{error}. It is in no export until you mend it, or delete it to start again.")
+            skipped.append((image.name, str(error).replace(f"{files.out}/", ""), ""))
+            unusable.append(image)
+            continue
         done.append(image)
         for row in objects:
             row |= {"image": image.name, "category": batch.categories[row["category"]]}
             review.append([row[column] for column in REVIEW_COLUMNS])
+    reason = "it is in no export, since no segmented photo has this mask file"
+    skipped += [(name, reason, "") for name in _other_mask_files(files, [*done, *unusable])]
     worst_first = pd.DataFrame(review, columns=REVIEW_COLUMNS).sort_values(
         "risk", ascending=False, kind="stable", ignore_index=True
     )
     return done, worst_first, pd.DataFrame(sorted(skipped), columns=["image", "reason", "object"])
 
 
-def _summary(out: Path, objects: int, images: int, skipped: pd.DataFrame) -> str:
-    """Say in words what was written and what was skipped."""
-    folder = out / "masks"
-    lines = [f"{folder} has {counted(objects, 'object')} in {counted(images, 'image')}."]
+def _other_mask_files(files: MaskFiles, images: Sequence[UnlabelledImage]) -> Iterator[str]:
+    """Name each file in masks/ that belongs to none of these images."""
+    known = set(map(files.path, images))
+    for path in (files.out / "masks").rglob("[!.]*"):
+        if path.is_file() and path not in known:
+            yield printable(path.relative_to(files.out).as_posix())
+
+
+def _summary(out: Path, review: pd.DataFrame, images: int, skipped: pd.DataFrame) -> str:
+    """Say in words what was written, what the user has corrected, and what was skipped."""
+    edited, rejected = (int((review["status"] == each).sum()) for each in (EDITED, REJECTED))
+    objects = counted(len(review) - rejected, "object")
+    lines = [f"{out / 'masks'} has {objects} in {counted(images, 'image')}."]
+    if edited or rejected:
+        lines.append(f"The exports follow your changes: {edited:,} edited, {rejected:,} erased.")
     for cases in by_reason(skipped[["image", "object", "reason"]].itertuples(index=False))[:5]:
         count = counted(len(cases), "object" if cases[0].object else "file")
         lines.append(f"Skipped {count}, as {cases[0].image}: {cases[0].reason}")
-    if (stale := sum(1 for _ in folder.rglob("[!.]*.png")) - images) > 0:
-        lines.append(f"{folder} also has {counted(stale, 'file')}, not in coco.json, from before.")
     return "\n".join([*lines, f"Check the riskiest first, in {out / 'review.html'}"])
