@@ -31,7 +31,7 @@ from samscope.models.weights import Weights
 
 CACHE_VARIABLE = "SAMSCOPE_CACHE"
 # Part of a converted model's key. Raise it whenever an `ImageEncoder` computes in another way.
-_GRAPH_VERSION = 2
+_GRAPH_VERSION = 3
 _GRAPH, _EXPECTED, _CHECKSUMS = "encoder.xml", "expected.npy", "checksums.txt"
 # Relative errors. Rounding to bf16 gives 0.01 to 0.03, and a faulty kernel has given 0.15.
 _TOLERANCES = {"fp32": 0.001, "bf16": 0.07}

@@ -85,15 +85,21 @@ class _FastBlock(nn.Module):
         grid = query.unflatten(2, (side, side))
         by_row = torch.einsum("bnyxc,ykc->bnyxk", grid, self.row_offsets).flatten(2, 3)
         by_column = torch.einsum("bnyxc,xkc->bnyxk", grid, self.column_offsets).flatten(2, 3)
-        attend = attend_biased if torch.jit.is_tracing() else attend_folded
-        attended = attend(query * self._scale, key, value, by_row, by_column)
+        inputs = query * self._scale, key, value, by_row, by_column
+        if not torch.jit.is_tracing():
+            attended = attend_folded(*inputs)
+        elif self._window:
+            attended = attend_biased(*inputs)
+        else:  # OpenVINO holds a global attention's scores whole, which is 64 MB for each head.
+            heads = zip(*(each.split(1, dim=1) for each in inputs), strict=True)
+            attended = torch.cat([attend_biased(*head) for head in heads], dim=1)
         return attended.transpose(1, 2).reshape(batch, side, side, -1)
 
 
 def attend_biased(
     query: Tensor, key: Tensor, value: Tensor, by_row: Tensor, by_column: Tensor
 ) -> Tensor:
-    """Compute attention as SAM writes it, a pattern that OpenVINO fuses into one kernel."""
+    """Compute attention as SAM writes it, a pattern that OpenVINO has fused kernels for."""
     batch, heads, count, side = map(int, by_row.shape)
     query, key, value = (each.flatten(0, 1) for each in (query, key, value))
     scores = (query @ key.transpose(1, 2)).view(-1, side, side, side, side)
