@@ -195,7 +195,46 @@ def test_new_boxes_replace_our_masks_and_name_an_edited_one(segment, out, capsys
     assert review.loc[("a.png", 1), "area"] == changes["a.png", 1].sum() - 8 * 8
 
 
-@pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
+def test_a_box_added_after_an_edit_harms_no_other_object(segment, out, capsys):
+    changes = trim_first_object(out)
+    write_boxes(BOXES | {"a.png": [*BOXES["a.png"], (75, 40, 5, 5)]})
+    [(image, reason, number)] = segment()["skipped"].itertuples(index=False)
+    assert (image, number) == ("a.png", "5") and "isn't painted" in reason
+    assert_exports(out, changes)
+    save(out / "masks/a.png", np.where(new := filled(75, 40, 4, 4), 5, labels(out / "masks/a.png")))
+    segment()
+    assert_exports(out, changes | {("a.png", 5): new})
+    assert "warning" not in capsys.readouterr().err
+
+
+def test_changed_boxes_are_noticed_though_the_stamps_were_lost(segment, out, capsys):
+    trim_first_object(out)
+    shutil.rmtree(out / ".samscope")
+    segment()
+    write_boxes(BOXES | {"a.png": BOXES["a.png"][::-1]})
+    segment()
+    assert "out/masks/a.png was edited, and" in capsys.readouterr().err
+
+
+def test_a_blank_file_rejects_covered_objects_too(segment, out):
+    save(out / "masks/a.png", np.zeros((HEIGHT, WIDTH), np.uint8))
+    segment()
+    assert_exports(out, {("a.png", number): None for number in range(1, 5)})
+
+
+def test_no_export_keeps_a_mask_when_every_file_is_unusable(segment, out):
+    damage_every_file(out / "masks")
+    with pytest.raises(InputError, match="No mask could be made or read"):
+        segment()
+    assert_exports(out, {}, left_out=list(BOXES))
+
+
+def move_leaving_the_folder(source, target):
+    shutil.move(source, target)
+    source.mkdir()
+
+
+@pytest.mark.parametrize("move", [shutil.move, shutil.copytree, move_leaving_the_folder])
 def test_a_moved_or_copied_project_goes_on(segment, out, tmp_path, move):
     changes = trim_first_object(out)
     for name in ("images", "out"):
@@ -207,6 +246,7 @@ def test_a_moved_or_copied_project_goes_on(segment, out, tmp_path, move):
 def test_other_photos_of_the_same_names_are_refused(segment, tmp_path):
     for name in BOXES:
         save(tmp_path / "others" / name, noise(9))
+    shutil.rmtree(tmp_path / "images")
     with pytest.raises(InputError, match=r"from other IMAGES. Name another folder.$"):
         segment("others")
 

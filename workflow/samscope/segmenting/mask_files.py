@@ -27,7 +27,7 @@ _WHITE = 255
 
 @dataclass(frozen=True)
 class Stamp:
-    """A record of one file as samscope wrote it: its digest, and a hash of what it was made from.
+    """A record of one file as samscope wrote it: its digest, and what it was made from.
 
     Without an intact stamp, nothing shows that a file is still ours.
     """
@@ -41,15 +41,15 @@ class Stamp:
         return self.out / WORK_FOLDER / f"written/{stable_hash(name):x}"
 
     def read(self) -> tuple[str, str]:
-        """Return the hash and the digest, which are empty if the stamp is missing or damaged."""
+        """Return what the file was made from and its digest, or empty texts for a lost stamp."""
         text = self._path.read_text("ascii", "replace") if self._path.exists() else ""
-        match = re.fullmatch(r"(\d+) ([0-9a-f]{64})", text)
+        match = re.fullmatch(r"([\d,:]+) ([0-9a-f]{64}|-)", text)
         return (match[1], match[2]) if match else ("", "")
 
-    def write(self, made_from: str = "0") -> None:
-        """Record the file as it is now."""
+    def write(self, made_from: str = "0", is_ours: bool = True) -> None:
+        """Record the file as it is now. A user's file gets no digest, so it never matches."""
         with atomic(self._path, shared=True) as draft:
-            draft.write_text(f"{made_from} {digest_file(self.file)}")
+            draft.write_text(f"{made_from} {digest_file(self.file) if is_ours else '-'}")
 
     def matches(self) -> bool:
         """Tell whether the file is as samscope wrote it."""
@@ -70,34 +70,43 @@ class MaskFiles:
     def update(self, image: UnlabelledImage) -> None:
         """Write the predicted masks, unless the file holds them already or is the user's."""
         shape, objects = self._predicted(image)
-        path, predictions = self.path(image), _hash_of(shape, objects)
-        stamp = Stamp(self.out, path)
-        made_from, _ = stamp.read()
-        if not path.exists() or (stamp.matches() and made_from != predictions):
+        stamp = Stamp(self.out, path := self.path(image))
+        predictions, (made_from, _) = _describe(shape, objects), stamp.read()
+        if made_from == _hash_of(shape, objects):  # Earlier releases hashed no single object.
+            made_from = predictions
+        if not path.exists() or (made_from != predictions and stamp.matches()):
             with atomic(path, shared=True) as draft:
                 Image.fromarray(_paint(shape, objects)).save(draft)
             stamp.write(predictions)
         elif made_from != predictions:
-            if np.array_equal(_read_labels(path, shape), _paint(shape, objects)):
-                stamp.write(predictions)  # Its stamp was lost, or a kill came before it.
-            elif made_from:
+            is_ours = np.array_equal(_read_labels(path, shape), _paint(shape, objects))
+            if is_ours or not made_from:  # The user drew it, its stamp was lost, or a kill came.
+                stamp.write(predictions, is_ours)
+            elif not predictions.startswith(f"{made_from},"):  # More than new boxes at the end.
                 warn(
                     f"{path} was edited, and its photo, boxes or predicted masks have changed "
-                    "since. It is exported as it is, with value n as the nth box. Delete it to "
-                    "get the new masks."
+                    "since. It is exported as it is, so check that value n is still the nth box."
                 )
 
     def read(self, image: UnlabelledImage) -> tuple[Shape, list[Row]]:
-        """Return an image's shape, and each object with the `mask` and `status` that it now has."""
+        """Return an image's shape, and each object with the `mask` and `status` that it now has.
+
+        An object that was predicted after the user's edit is left out, unless they have painted it.
+        """
         shape, objects = self._predicted(image)
         stamp = Stamp(self.out, path := self.path(image))
         if stamp.matches():
             return shape, [row | {"status": UNCHECKED} for row in objects]
         labels = _object_numbers(path, _read_labels(path, shape), objects)
-        # What lay under another object is known only if the user saw these very predictions.
-        knows_overlaps = stamp.read()[0] in ("", _hash_of(shape, objects))
-        painted = _paint(shape, objects)
-        return shape, [_corrected(row, labels, painted, knows_overlaps) for row in objects]
+        made_from = stamp.read()[0].split(",")
+        is_current = made_from == [_hash_of(shape, objects)]
+        seen = [row for row in objects if is_current or _describe_object(row) in made_from]
+        painted, numbers = _paint(shape, seen), {row["object"] for row in seen}
+        return shape, [
+            _corrected(row, labels, painted if row["object"] in numbers else None)
+            for row in objects
+            if row["object"] in numbers or (labels == row["object"]).any()
+        ]
 
     def _predicted(self, image: UnlabelledImage) -> tuple[Shape, list[Row]]:
         about, *rows = self.predictor.rows(image)
@@ -107,6 +116,15 @@ class MaskFiles:
 
 def _hash_of(shape: Shape, objects: Sequence[Row]) -> str:
     return str(stable_hash(str([list(shape), [(row["object"], row["mask"]) for row in objects]])))
+
+
+def _describe(shape: Shape, objects: Sequence[Row]) -> str:
+    """Describe predictions for a stamp, so that a later run can tell which objects changed."""
+    return ",".join([f"{shape[0]}:{shape[1]}", *map(_describe_object, objects)])
+
+
+def _describe_object(row: Row) -> str:
+    return f"{row['object']}:{stable_hash(row['mask'])}"
 
 
 def _paint(shape: Shape, objects: Sequence[Row]) -> NDArray[Any]:
@@ -146,14 +164,18 @@ def _object_numbers(path: Path, labels: NDArray[Any], objects: Sequence[Row]) ->
     return labels
 
 
-def _corrected(row: Row, labels: NDArray[Any], painted: NDArray[Any], knows_overlaps: bool) -> Row:
-    """Return an object as the user's `labels` have it, where `painted` is what we would write."""
+def _corrected(row: Row, labels: NDArray[Any], painted: NDArray[Any] | None) -> Row:
+    """Return an object as the user's `labels` have it.
+
+    `painted` is the file before the edit, or None if that didn't hold this object's prediction.
+    """
     predicted = decode_rle(row["mask"], (labels.shape[0], labels.shape[1]))
-    mask, visible = labels == row["object"], painted == row["object"]
-    if knows_overlaps and mask.any():
-        mask |= predicted & ~visible & (labels > 0)  # Another object still covers these pixels.
-    elif knows_overlaps and not visible.any():
-        mask = predicted  # It was wholly covered, so the user can't have erased it.
+    mask = labels == row["object"]
+    if painted is not None:
+        visible = painted == row["object"]
+        is_erased = visible.any() and not mask.any()
+        if not is_erased:
+            mask |= predicted & ~visible & (labels > 0)  # Another object still covers these.
     if np.array_equal(mask, predicted):
         return row | {"status": UNCHECKED}
     status = EDITED if mask.any() else REJECTED

@@ -1,6 +1,7 @@
 """`samscope.segment`, which makes masks for a folder of images that have none."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,10 @@ from samscope.segmenting.exports import REVIEW_COLUMNS, keeping_edits, write_coc
 from samscope.segmenting.inference import MaskPredictor
 from samscope.segmenting.mask_files import EDITED, REJECTED, MaskFiles
 from samscope.workspace import Workspace, find_model
+
+_UNPAINTED = "its box is newer than your edit of the mask file, in which it isn't painted"
+# The record holds the digests of this many photos, by which they are recognised after a move.
+_RECORDED_PHOTOS = 20
 
 
 def segment(
@@ -87,6 +92,7 @@ def segment(
         "images": str(images.resolve()),
         "weights": [weights.sha256, weights.tuned_sha256],
         "mask": mask,
+        "photos": _digests(images, batch.images[:_RECORDED_PHOTOS]),
     }
     _check_destination(out, batch, origin)
 
@@ -97,13 +103,14 @@ def segment(
         files = MaskFiles(out, MaskPredictor(workspace, weights, mask, bands))
         done, review, skipped = _segment_all(batch, files, images.resolve())
         write_csv(out / "skipped.csv", skipped)
-        if review.empty:
-            raise InputError(f"No mask could be made. {out / 'skipped.csv'} says why.")
-        with keeping_edits(out, "coco.json") as path:
-            write_coco(path, done, batch.categories, files)
-        with keeping_edits(out, "review.csv") as path:
-            write_csv(path, review)
-        write_review_page(out / "review.html", review, done, files)
+        if len(review) or (out / "coco.json").exists():  # Earlier exports mustn't stay as they are.
+            with keeping_edits(out, "coco.json") as path:
+                write_coco(path, done, batch.categories, files)
+            with keeping_edits(out, "review.csv") as path:
+                write_csv(path, review)
+            write_review_page(out / "review.html", review, done, files)
+    if review.empty:
+        raise InputError(f"No mask could be made or read. {out / 'skipped.csv'} says why.")
     summary = _summary(out, review, len(done), skipped)
     return {"review": review, "skipped": skipped, "summary": summary}
 
@@ -126,7 +133,7 @@ def _check_destination(out: Path, batch: Batch, origin: dict[str, Any]) -> None:
         )
         return
     differences = {
-        "other IMAGES": _holds_other_photos(Path(earlier.get("images", origin["images"])), batch),
+        "other IMAGES": origin["images"] != earlier.get("images") and _differ(earlier, batch),
         "another --model": origin["weights"] != earlier.get("weights"),
         "another --mask": origin["mask"] != earlier.get("mask"),
     }
@@ -134,13 +141,22 @@ def _check_destination(out: Path, batch: Batch, origin: dict[str, Any]) -> None:
         raise InputError(f"--out: {out} holds masks from {source}. Name another folder.")
 
 
-def _holds_other_photos(earlier: Path, batch: Batch) -> bool:
-    """Tell whether an earlier run's IMAGES still exists, and the batch is no copy of it."""
-    return earlier.is_dir() and not any(
-        (earlier / image.name).is_file()
-        and digest_file(earlier / image.name) == digest_file(image.photo)
-        for image in batch.images
-    )
+def _differ(earlier: dict[str, Any], batch: Batch) -> bool:
+    """Tell whether the batch has none of the photos that are known of an earlier run."""
+    # Earlier releases recorded only the folder, in which the photos may still be.
+    folder, first = Path(earlier.get("images", "")), batch.images[:_RECORDED_PHOTOS]
+    known = earlier.get("photos") or _digests(folder, first)
+    alike = (image for image in batch.images if image.name in known)
+    return bool(known) and not any(digest_file(each.photo) == known[each.name] for each in alike)
+
+
+def _digests(folder: Path, images: Sequence[UnlabelledImage]) -> dict[str, str]:
+    """Return the digest of each of these photos that can be read in a folder, by name."""
+    digests = {}
+    for image in images:
+        with suppress(OSError):
+            digests[image.name] = digest_file(folder / image.name)
+    return digests
 
 
 def _segment_all(
@@ -169,6 +185,8 @@ def _segment_all(
             unusable.append(image)
             continue
         done.append(image)
+        unpainted = {x["object"] for x in rows if "mask" in x} - {x["object"] for x in objects}
+        skipped += [(image.name, _UNPAINTED, str(number)) for number in sorted(unpainted)]
         for row in objects:
             row |= {"image": image.name, "category": batch.categories[row["category"]]}
             review.append([row[column] for column in REVIEW_COLUMNS])
