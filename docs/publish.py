@@ -17,7 +17,8 @@ ROOT = Path(__file__).resolve().parents[1]
 PUBLISHED = Path("results/replication")
 # The sweeps and the other plots are left to the reader to rebuild.
 TARGETS = """limits_table1 limits_table2 limits_table3 limits_controls limits_branching limits_kinds
-    limits_retina_roads limits_mask_choice limits_remedies limits_figure4 limits_figure8
+    limits_sensitivity limits_oversegmentation limits_retina_roads limits_mask_choice
+    limits_remedies limits_figure4 limits_figure8
     prompting_table1 prompting_table2 prompting_table3 prompting_table4 prompting_mask_choice
     prompting_budgets prompting_counts prompting_people prompting_clicks
     prompting_corrections scorecard"""
@@ -32,7 +33,7 @@ def rebuild(folder: Path) -> None:
 
 
 def files_from(folder: Path) -> dict[Path, bytes]:
-    """What each committed file should hold, by its path in the project."""
+    """Return what each committed file should hold, by its path in the project."""
     made = [
         path
         for target in TARGETS.split()
@@ -57,7 +58,7 @@ def _filled(template: str, folder: Path) -> str:
         return pd.read_csv(folder / f"tables/{target}.csv", dtype=str, keep_default_na=False)
 
     def cell(target: str, **keys: Any) -> dict[Any, str]:
-        """The one row with these keys."""
+        """Return the one row with these keys."""
         rows = table(target)
         [row] = rows[(rows[list(keys)] == list(map(str, keys.values()))).all(axis=1)].to_dict(
             "records"
@@ -67,8 +68,10 @@ def _filled(template: str, folder: Path) -> str:
     def figure(text: str, style: str = "z.2f") -> str:
         return number(float(text or "nan"), style)
 
-    def interval(row: dict[Any, str], style: str = "z.2f", unit: str = "") -> str:
-        value, low, high = (figure(row[name], style) for name in ("value", "ci_low", "ci_high"))
+    def interval(row: dict[Any, str], style: str = "z.2f", unit: str = "", column: str = "") -> str:
+        """Write a row's value, or another of the scorecard's columns, with its interval."""
+        names = column or "value", f"{column or 'ci'}_low", f"{column or 'ci'}_high"
+        value, low, high = (figure(row[name], style) for name in names)
         return f"{value}{unit} [{low}, {high}]"
 
     environment = jinja2.Environment(

@@ -46,7 +46,7 @@ def test_the_bundle_is_of_the_shipped_config_and_of_real_data():
 
 
 def test_it_is_small_and_holds_numbers_alone():
-    assert sum(path.stat().st_size for path in FOLDER.rglob("*.*")) < 5e6
+    assert sum(path.stat().st_size for path in FOLDER.rglob("*.*")) < 6e6
     with zipfile.ZipFile(FOLDER / "bundle.zip") as archive:
         for name in archive.namelist():
             content = archive.read(name)

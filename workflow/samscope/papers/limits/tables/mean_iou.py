@@ -43,7 +43,8 @@ def by_kind(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
         rows = scores[among & (scores["model"] == _BASELINE)]
         keys = {"dataset": dataset, "objects": kind, "model": _BASELINE}
         yield cell(bootstrap.mean(rows["iou"], rows), rows, **keys, statistic="miou")
-    for (dataset, model), kind in product(results.pairs, ("tree_like", "low_contrast")):
+    pairs = [*results.pairs, *((name, _BASELINE) for name in results.datasets)]
+    for (dataset, model), kind in product(pairs, ("tree_like", "low_contrast")):
         among = (scores["dataset"] == dataset) & (scores["model"] == model)
         if min((among & kinds[name]).sum() for name in (kind, "ordinary")) >= MIN_N:
             rows = scores[among & (kinds[kind] | kinds["ordinary"])]
