@@ -143,7 +143,8 @@ def test_the_table_of_kinds_parts_tree_like_objects_from_ordinary_ones(tmp_path)
     assert (rows["n"]["small"], rows["n"]["all"]) == (0, 40)
     gap = table.query("statistic == 'miou_gap' and objects == 'tree_like'").iloc[0]
     assert gap["value"] == pytest.approx(rows["value"]["tree_like"] - rows["value"]["ordinary"])
-    assert table.query("model == 'grown_truth'")["value"].dropna().between(0.4, 0.6).all()
+    baseline = table.query("model == 'grown_truth'").set_index("statistic")["value"]
+    assert baseline["miou"].dropna().between(0.4, 0.6).all() and abs(baseline["miou_gap"]) < 0.1
 
 
 def test_the_sensitivity_table_parts_specks_from_the_rest_and_marks_a_flat_metric(tmp_path):

@@ -76,7 +76,9 @@ def test_an_installed_copy_runs_in_any_folder(
         return done.stderr
 
     profile = ["--profile", "profiles/gpu", "--configfile", "config.yaml"]
-    assert str(CHECKOUT) not in samscope("run", "limits_table2", "--printshellcmds", *profile)
+    output = samscope("run", "limits_table2", "--printshellcmds", *profile)
+    # The borrowed libraries may lie in the checkout's own .venv.
+    assert str(CHECKOUT) not in output.replace(sysconfig.get_path("purelib"), "")
     assert read_tables(folder / "out") == plain_tables
     samscope("run", "limits_table2", "--report", "report.html", *profile)
     flags = ["--out", "my audit", "--model", small_sam_path, "--prompts", "box"]
