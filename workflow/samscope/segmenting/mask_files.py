@@ -23,6 +23,8 @@ from samscope.segmenting.inference import MaskPredictor
 
 UNCHECKED, EDITED, REJECTED = "unchecked", "edited", "rejected"
 _WHITE = 255
+# The digest in the stamp of a file that the user made, which no file matches.
+_NOT_OURS = "-"
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,10 @@ class Stamp:
         match = re.fullmatch(r"([\d,:]+) ([0-9a-f]{64}|-)", text)
         return (match[1], match[2]) if match else ("", "")
 
-    def write(self, made_from: str = "0", is_ours: bool = True) -> None:
-        """Record the file as it is now. A user's file gets no digest, so it never matches."""
+    def write(self, made_from: str = "0", digest: str = "") -> None:
+        """Record what the file was made from, with this digest or else the one that it now has."""
         with atomic(self._path, shared=True) as draft:
-            draft.write_text(f"{made_from} {digest_file(self.file) if is_ours else '-'}")
+            draft.write_text(f"{made_from} {digest or digest_file(self.file)}")
 
     def matches(self) -> bool:
         """Tell whether the file is as samscope wrote it."""
@@ -71,18 +73,20 @@ class MaskFiles:
         """Write the predicted masks, unless the file holds them already or is the user's."""
         shape, objects = self._predicted(image)
         stamp = Stamp(self.out, path := self.path(image))
-        predictions, (made_from, _) = _describe(shape, objects), stamp.read()
-        if made_from == _hash_of(shape, objects):  # Earlier releases hashed no single object.
-            made_from = predictions
+        predictions, (made_from, digest) = _describe(shape, objects), stamp.read()
+        if made_from == _legacy_hash(shape, objects):
+            stamp.write(made_from := predictions, digest)
         if not path.exists() or (made_from != predictions and stamp.matches()):
             with atomic(path, shared=True) as draft:
                 Image.fromarray(_paint(shape, objects)).save(draft)
             stamp.write(predictions)
         elif made_from != predictions:
             is_ours = np.array_equal(_read_labels(path, shape), _paint(shape, objects))
-            if is_ours or not made_from:  # The user drew it, its stamp was lost, or a kill came.
-                stamp.write(predictions, is_ours)
-            elif not predictions.startswith(f"{made_from},"):  # More than new boxes at the end.
+            if is_ours:  # Its stamp was lost, or the run was killed before writing it.
+                stamp.write(predictions)
+            elif not made_from:
+                stamp.write(predictions, _NOT_OURS)
+            elif not predictions.startswith(f"{made_from},"):  # Appended boxes renumber nothing.
                 warn(
                     f"{path} was edited, and its photo, boxes or predicted masks have changed "
                     "since. It is exported as it is, so check that value n is still the nth box."
@@ -99,8 +103,7 @@ class MaskFiles:
             return shape, [row | {"status": UNCHECKED} for row in objects]
         labels = _object_numbers(path, _read_labels(path, shape), objects)
         made_from = stamp.read()[0].split(",")
-        is_current = made_from == [_hash_of(shape, objects)]
-        seen = [row for row in objects if is_current or _describe_object(row) in made_from]
+        seen = [row for row in objects if _describe_object(row) in made_from]
         painted, numbers = _paint(shape, seen), {row["object"] for row in seen}
         return shape, [
             _corrected(row, labels, painted if row["object"] in numbers else None)
@@ -114,7 +117,8 @@ class MaskFiles:
         return (height, width), [row for row in rows if "mask" in row]
 
 
-def _hash_of(shape: Shape, objects: Sequence[Row]) -> str:
+def _legacy_hash(shape: Shape, objects: Sequence[Row]) -> str:
+    """Hash all of an image's predictions together, as the stamps of earlier releases do."""
     return str(stable_hash(str([list(shape), [(row["object"], row["mask"]) for row in objects]])))
 
 
