@@ -35,6 +35,9 @@ datasets:
     contrast: [0.02, 0.4]
     box_points: [0, 2]
 
+  trees: {kind: demo_scenes, count: 4, shapes: [vessels], grid: [1, 1], contrast: [0.15, 0.3]}
+  lattices: {kind: lattices, textures: textures, draws: 2, widths: [4, 16], gaps: [4, 16, 64]}
+
   portraits: {kind: demo_scenes, count: 2, shapes: [blob], grid: [1, 1], contrast: [0.4, 0.6]}
   styled:
     kind: styled_objects
@@ -59,6 +62,9 @@ limits:
   low_contrast: [camouflage]
   search: filigree_train
   styled: styled
+  stages: {trees: [vit_b]}
+  stage_fitting: {images: 2, steps: 30}
+  lattices: lattices
 
 prompting:
   model: vit_b

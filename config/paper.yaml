@@ -27,6 +27,8 @@ datasets:
     draw: uniformly
     min_component: 0
   branching: {kind: branching_shapes, textures: brodatz, draws: 40}
+  lattices: {kind: lattices, textures: brodatz, draws: 40}
+  magnified: {kind: magnified_crops, objects: [retina, deepglobe, dis], count: 80}
 
   dis: {kind: dis, split: DIS-VD, threshold: 128, box_points: [5, 10]}
   dis_train: {kind: dis, split: DIS-TR, threshold: 128, box_points: [5, 10], shards: 16}
@@ -76,6 +78,13 @@ limits:
   low_contrast: [plittersdorf]
   search: dis_train
   styled: styled
+  # The retinas are of 20 eyes, which allows 10 to fit on and 10 to hold out.
+  stages:
+    retina: [vit_h, vit_b]
+    deepglobe: [vit_h, vit_b]
+    plittersdorf: [vit_h, vit_b]
+  lattices: lattices
+  magnified: magnified
 
 prompting:
   model: vit_h

@@ -131,6 +131,9 @@ datasets:
     style_network: vgg19
     box_points: [0, 2]
 
+  lattices: {kind: lattices, textures: brodatz, draws: 6, widths: [4, 8, 16], gaps: [4, 8, 16, 32, 64]}
+  magnified: {kind: magnified_crops, objects: [drive, cracks, aerial_roads], count: 10, zoom: 3}
+
   coco_classes:
     kind: coco
     path: coco
@@ -146,7 +149,7 @@ limits:
     vit_h: [drive, coco, cod10k]
     sam2_tiny:
       [synthetic_subset, synthetic_by_area, branching, drive, cracks, aerial_roads, cables, dis5k,
-       voc, davis, coco, cod10k, kvasir, busi, nuclei]
+       voc, davis, coco, cod10k, kvasir, busi, nuclei, lattices, magnified]
   texture_network: resnet18
   synthetic: synthetic
   sensitivity: [synthetic_subset, synthetic_by_area, cables]
@@ -156,6 +159,16 @@ limits:
   low_contrast: [cod10k, kvasir, busi, nuclei]
   styled: styled
   remedies: {drive: none, cracks: none, cod10k: box, kvasir: box, coco: box}
+  # A stage's loss is what the best condition gains by freeing it. Gaps are taken to be filled at a
+  # fixed size if the onset's exponent is near 0, and at a fixed ratio to the width if it is near 1.
+  stages:
+    drive: [vit_b, sam2_tiny, vit_h]
+    cracks: [vit_b, sam2_tiny]
+    aerial_roads: [vit_b, sam2_tiny]
+    cod10k: [vit_b, sam2_tiny]
+  stage_fitting: {images: 10, steps: 200}
+  lattices: lattices
+  magnified: magnified
 
 prompting:
   model: vit_b

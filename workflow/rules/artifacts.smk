@@ -8,6 +8,8 @@ TARGETS = Targets(
         "votes": rules.vote_masks.output,
         "controls": rules.score_controls.output,
         "finetuning": rules.evaluate_finetuning.output,
+        "stages": rules.evaluate_stages.output,
+        "gaps": rules.score_gaps.output,
         "composites": rules.compose_images.output,
         "transfers": rules.transfer_style.output.transfers,
         "trials": TRIALS,

@@ -154,6 +154,36 @@ properties:
         type: object
         propertyNames: {$ref: "#/$defs/dataset_name"}
         additionalProperties: {enum: [box, none]}
+      stages:
+        description: >-
+          The data sets of `limits_stages`, each with its models. The controls run for the first.
+        type: object
+        propertyNames: {$ref: "#/$defs/dataset_name"}
+        additionalProperties:
+          {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/model_name"}}
+      stage_fitting:
+        type: object
+        additionalProperties: false
+        default: {}
+        properties:
+          images:
+            description: The images that `limits_stages` fits on. As many others are held out.
+            type: integer
+            minimum: 2
+            default: 10
+          steps:
+            description: The training steps of its decoder, and of its prompt tokens.
+            type: integer
+            minimum: 1
+            default: 200
+      lattices:
+        description: A data set of kind lattices, for `limits_density`.
+        x-kind: lattices
+        $ref: "#/$defs/dataset_name"
+      magnified:
+        description: A data set of kind magnified_crops, for `limits_density`.
+        x-kind: magnified_crops
+        $ref: "#/$defs/dataset_name"
       styled:
         description: A data set of kind styled_objects.
         x-kind: styled_objects
@@ -377,7 +407,8 @@ $defs:
     properties:
       kind:
         enum:
-          [branching_shapes, demo_masks, demo_scenes, demo_textures, styled_objects, synthetic_trees]
+          [branching_shapes, demo_masks, demo_scenes, demo_textures, lattices, magnified_crops,
+           styled_objects, synthetic_trees]
     allOf:
       - if: {required: [kind], properties: {kind: {const: synthetic_trees}}}
         then:
@@ -419,6 +450,53 @@ $defs:
               type: integer
               minimum: 1
               default: 10
+      - if: {required: [kind], properties: {kind: {const: lattices}}}
+        then:
+          additionalProperties: false
+          required: [textures]
+          properties:
+            <<: *any_keys
+            textures: {$ref: "#/$defs/dataset_name"}
+            draws:
+              description: Sets of lattices, each with every condition in its own pair of textures.
+              type: integer
+              minimum: 1
+              default: 6
+            widths:
+              description: The widths of the lines, in pixels.
+              type: array
+              minItems: 2
+              uniqueItems: true
+              items: {type: integer, minimum: 2, maximum: 24}
+              default: [4, 8, 16]
+            gaps:
+              description: The gaps between neighbouring lines, in pixels.
+              type: array
+              minItems: 2
+              uniqueItems: true
+              items: {type: integer, minimum: 2, maximum: 128}
+              default: [4, 8, 16, 32, 64]
+      - if: {required: [kind], properties: {kind: {const: magnified_crops}}}
+        then:
+          additionalProperties: false
+          required: [objects]
+          properties:
+            <<: *any_keys
+            objects:
+              description: The data sets to take photos from.
+              $ref: "#/$defs/dataset_names"
+              minItems: 1
+            count:
+              description: The number of photos of each, or all if it has fewer.
+              type: integer
+              minimum: 1
+              default: 10
+            zoom:
+              description: How many times larger an object is in the crop than in the photo.
+              type: integer
+              minimum: 2
+              maximum: 8
+              default: 3
       - if: {required: [kind], properties: {kind: {const: styled_objects}}}
         then:
           additionalProperties: false

@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from itertools import starmap
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from PIL import Image
 
@@ -94,6 +95,13 @@ class ImageRecord:
         for name, rle in zip(self.objects, self.object_rles, strict=True):
             yield name, decode_rle(rle, self.shape)
 
+    def union(self) -> Mask:
+        """Return the mask of all its objects together."""
+        union = np.zeros(self.shape, bool)
+        for _, mask in self.masks():
+            union |= mask
+        return union
+
     def void(self) -> Mask | None:
         return decode_rle(self.void_rle, self.shape) if self.void_rle else None
 
@@ -141,6 +149,14 @@ def read_variants(*shards: Path) -> dict[str, dict[str, ImageRecord]]:
     for record in read_object_set(*shards):
         by_object.setdefault(record.objects[0], {})[record.variant] = record
     return by_object
+
+
+def one_of_each_group(records: Iterable[ImageRecord], seed: int) -> list[ImageRecord]:
+    """Return the first image of each group, in a random order."""
+    first: dict[str, ImageRecord] = {}
+    for record in records:
+        first.setdefault(record.group, record)
+    return sorted(first.values(), key=lambda record: stable_hash(seed, record.group, "draw"))
 
 
 def read_skipped(*shards: Path) -> pd.DataFrame:

@@ -24,14 +24,15 @@ UNTUNED, NO_SAM = "untuned", "no_sam"
 class FinetuningMethod:
     """A way to change SAM. Its name is stored in tuned models, so it can never change.
 
-    `train(examples, effort, rng, label)` returns the network that it trained, unless the method
-    needs no training. `decoder` runs SAM with that network's weights. A baseline is scored beside
-    the other methods, but never chosen.
+    `train(examples, steps, rng, label)` returns the network that it trained, unless the method
+    needs no training. It takes `steps` in each fold. `decoder` runs SAM with that network's
+    weights. A baseline is scored beside the other methods, but never chosen.
     """
 
     description: str
     decoder: type[FinetunedDecoder]
     train: Callable[..., nn.Module] | None = None
+    steps: int = 0
     is_baseline: bool = False
 
 
@@ -41,13 +42,14 @@ FINETUNING_METHODS = {
         "SAM's single mask in place of its most confident", SingleMaskDecoder
     ),
     "decoder": FinetuningMethod(
-        "SAM with its mask decoder tuned", TrainedMaskDecoder, train_mask_decoder
+        "SAM with its mask decoder tuned", TrainedMaskDecoder, train_mask_decoder, 50
     ),
-    "head": FinetuningMethod("SAM with a detail head", DetailHeadDecoder, train_detail_head),
+    "head": FinetuningMethod("SAM with a detail head", DetailHeadDecoder, train_detail_head, 420),
     NO_SAM: FinetuningMethod(
         "a small model without SAM",
         DetailHeadDecoder,
         partial(train_detail_head, uses_sam=False),
+        420,
         is_baseline=True,
     ),
 }

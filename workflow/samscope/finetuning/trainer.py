@@ -64,7 +64,8 @@ class Trainer:
             label = f"train {method.description} on {len(examples)} images"
             with torch.random.fork_rng(devices=[]), exact_fp32():
                 torch.manual_seed(self._seed)
-                network = method.train(examples, effort, np.random.default_rng(self._seed), label)
+                steps, rng = round(effort * method.steps), np.random.default_rng(self._seed)
+                network = method.train(examples, steps, rng, label)
             state = network.state_dict(prefix=f"{name}.")
             return {key: tensor.cpu().numpy().copy() for key, tensor in state.items()}
 

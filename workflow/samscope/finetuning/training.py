@@ -15,12 +15,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from samscope.core.hashing import stable_hash
-from samscope.core.masks import Mask, bounding_box, decode_rle, encode_rle, resize_mask
+from samscope.core.masks import Mask, bounding_box, encode_rle, resize_mask
 from samscope.core.messages import track
 from samscope.core.prompts import Prompt
 from samscope.datasets.object_set import ImageRecord
 from samscope.finetuning.muon import Muon, schedule
 from samscope.methods.cached_sam import CachedSam
+from samscope.models.decoder import Decoder
 from samscope.models.detail_head import DetailHead, HeadInput
 from samscope.models.encoder import LOGIT_SIDE, Features, fitted_shape
 from samscope.models.finetuned import whole_frame
@@ -29,22 +30,25 @@ from samscope.models.predictor import load_decoder
 # Training takes a fixed number of steps, which couldn't make use of more.
 MOST_IMAGES, MOST_OBJECTS = 100, 12
 
-_DECODER_STEPS, _DECODER_RATE = 50, 2e-4
-_HEAD_STEPS, _CROPS, _CROP_SIDE = 420, 8, 48
+_DECODER_RATE = 2e-4
+_PROMPT_TOKENS, _TOKEN_RATE = 8, 0.05
+_CROPS, _CROP_SIDE = 8, 48
 # Thin objects are rare, so this share of the crops lies near one.
 _NEAR_SHARE = 0.4
 
 
 def objects_to_learn(record: ImageRecord, prompt: str) -> ImageRecord:
     """Keep some objects at random or, if there is no prompt, join them all into one."""
-    rles = dict(zip(record.objects, record.object_rles, strict=True))
     if prompt == "none":
-        union = np.zeros(record.shape, bool)
-        for rle in rles.values():
-            union |= decode_rle(rle, record.shape)
-        rles = {"all": encode_rle(union)}
+        return join_objects(record)
+    rles = dict(zip(record.objects, record.object_rles, strict=True))
     names = sorted(rles, key=lambda name: stable_hash(record.image, name))[:MOST_OBJECTS]
     return replace(record, objects=names, object_rles=[rles[name] for name in names], categories=())
+
+
+def join_objects(record: ImageRecord) -> ImageRecord:
+    """Return the same image with one object, named `all`, in the place of all its objects."""
+    return replace(record, objects=["all"], object_rles=[encode_rle(record.union())], categories=())
 
 
 def prompt_for(ground_truth: Mask, prompt: str) -> Prompt:
@@ -85,12 +89,39 @@ class Example:
 
 
 def train_mask_decoder(
-    examples: Sequence[Example], effort: float, rng: Generator, label: str
+    examples: Sequence[Example], steps: int, rng: Generator, label: str
 ) -> nn.Module:
-    """Train all of SAM's mask decoder for its single mask. `effort` multiplies the steps."""
-    model, steps = examples[0].model, round(effort * _DECODER_STEPS)
+    """Train all of SAM's mask decoder for its single mask."""
+    model = examples[0].model
     decoder = load_decoder(model.weights, model.decoder.device)
-    optimiser = torch.optim.AdamW(decoder.mask_decoder.requires_grad_().parameters(), fused=True)
+    parameters = decoder.mask_decoder.requires_grad_().parameters()
+    optimiser = torch.optim.AdamW(parameters, _DECODER_RATE, fused=True)
+    _train_single_mask(decoder, None, optimiser, examples, steps, rng, label)
+    return decoder.mask_decoder
+
+
+def train_prompt_tokens(
+    examples: Sequence[Example], steps: int, rng: Generator, label: str
+) -> Tensor:
+    """Learn tokens to add to each prompt of the frozen decoder, as in PTSAM (arXiv 2504.16739)."""
+    decoder, channels = examples[0].model.decoder, len(examples[0].features.maps["embedding"])
+    start = rng.normal(0, 0.02, (_PROMPT_TOKENS, channels))
+    tokens = torch.tensor(start, dtype=torch.float32, device=decoder.device, requires_grad=True)
+    optimiser = torch.optim.Adam([tokens], _TOKEN_RATE)
+    _train_single_mask(decoder, tokens, optimiser, examples, steps, rng, label)
+    return tokens.detach()
+
+
+def _train_single_mask(
+    decoder: Decoder,
+    tokens: Tensor | None,
+    optimiser: torch.optim.Optimizer,
+    examples: Sequence[Example],
+    steps: int,
+    rng: Generator,
+    label: str,
+) -> None:
+    """Lower the loss of SAM's single mask, on one random object at each step."""
     for step in track(range(steps), label):
         example = examples[int(rng.integers(len(examples)))]
         record = example.record
@@ -99,12 +130,11 @@ def train_mask_decoder(
         targets = resize_mask(_targets(ground_truth, record.void()), shape)
         decoder.weights_changed()
         prompt = prompt_for(ground_truth, example.prompt)
-        logits = decoder.logits(example.features, [prompt])[0][0, 0]
+        logits = decoder.logits(example.features, [prompt], tokens)[0][0, 0]
         optimiser.zero_grad()
         _loss(logits[:height, :width], torch.tensor(targets, device=logits.device)).backward()
-        optimiser.param_groups[0]["lr"] = _DECODER_RATE * schedule(step, steps)
+        optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * schedule(step, steps)
         optimiser.step()
-    return decoder.mask_decoder
 
 
 @contextmanager
@@ -120,10 +150,10 @@ def _one_thread() -> Iterator[None]:
 
 @_one_thread()
 def train_detail_head(
-    examples: Sequence[Example], effort: float, rng: Generator, label: str, uses_sam: bool = True
+    examples: Sequence[Example], steps: int, rng: Generator, label: str, uses_sam: bool = True
 ) -> nn.Module:
-    """Train the detail head on random crops. `effort` multiplies the steps."""
-    embedding, steps = examples[0].head_input.embedding, round(effort * _HEAD_STEPS)
+    """Train the detail head on random crops."""
+    embedding = examples[0].head_input.embedding
     head = DetailHead(len(embedding) if uses_sam else 0).to(embedding.device)
     optimiser = Muon(head)
     samplers = [

@@ -76,8 +76,13 @@ class Decoder(ABC):
         for indices in by_length.values():
             yield from self._batcher.map(decode_batch, indices, at_most=fitting)
 
-    def logits(self, features: Features, prompts: Sequence[Prompt]) -> tuple[Tensor, Tensor]:
-        """Compute (B, 4, 256, 256) logits and (B, 4) predicted IoUs, for prompts of one length."""
+    def logits(
+        self, features: Features, prompts: Sequence[Prompt], tokens: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Compute (B, 4, 256, 256) logits and (B, 4) predicted IoUs, for prompts of one length.
+
+        Learned `tokens`, as (n, channels), are added to those of each prompt.
+        """
         shape = features.image_shape
         scale = np.divide(fitted_shape(shape, self.stretches), shape)[::-1]
 
@@ -91,6 +96,8 @@ class Decoder(ABC):
             stack(boxes) if boxes else None,
             None if prompts[0].previous is None else stack([prompts[0].previous[None]]),
         )
+        if tokens is not None:
+            sparse = torch.cat([sparse, tokens.expand(*sparse.shape[:-2], -1, -1)], dim=-2)
         return self._predict(features.maps, sparse, dense)
 
     @property

@@ -5,7 +5,7 @@ Snakemake never deletes these files, so a job that is re-run or resumed finds wh
 
 import shutil
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -23,11 +23,23 @@ from samscope.models.weights import Weights
 
 
 class EmbeddingCache:
-    """The embeddings of one model in one precision, each under the digest of its image."""
+    """The embeddings of one model in one precision, each under the digest of its image.
 
-    def __init__(self, root: Path, weights: Weights, device: torch.device, precision: str) -> None:
-        self.folder = root / f"{weights.sha256[:16]}-{precision}-v{ENCODER_VERSION}"
+    With `blocks`, it is another cache, whose entries also hold those blocks' outputs.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        weights: Weights,
+        device: torch.device,
+        precision: str,
+        blocks: Sequence[int] = (),
+    ) -> None:
+        kept = "".join(f"-block{index}" for index in blocks)
+        self.folder = root / f"{weights.sha256[:16]}-{precision}-v{ENCODER_VERSION}{kept}"
         self._weights, self._device, self._precision = weights, device, precision
+        self._blocks = blocks
         self._checked: set[str] = set()
 
     def load(self, digest: str) -> Maps | None:
@@ -68,7 +80,7 @@ class EmbeddingCache:
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return load_encoder(self._weights, self._device, self._precision)
+        return load_encoder(self._weights, self._device, self._precision, self._blocks)
 
     def _path(self, digest: str) -> Path:
         return self.folder / f"{digest}.safetensors"

@@ -55,6 +55,11 @@ def name_blocks(blocks: Sequence[int], depth: int) -> list[str]:
     return [f"block_{index}" for index in blocks]
 
 
+def is_block(name: str) -> bool:
+    """Tell whether one of an image's maps is a block's output, which the decoder doesn't read."""
+    return name.startswith("block_")
+
+
 class ImageEncoder(nn.Module):
     """A family's network from normalised (B, 3, 1024, 1024) images to maps whose first axis is B.
 
@@ -120,7 +125,9 @@ class Encoder(ABC):
             filled = padded[:, : image.shape[0], : image.shape[1]]
             filled.copy_(image.to(self._device).permute(2, 0, 1)).sub_(self._mean).div_(self._std)
         batch = {
-            name: maps.to(self._dtype).contiguous() for name, maps in self._encode(pixels).items()
+            # A block's output is three times an embedding's size, and needs no more precision.
+            name: maps.to(torch.float16 if is_block(name) else self._dtype).contiguous()
+            for name, maps in self._encode(pixels).items()
         }
         return [{name: maps[n] for name, maps in batch.items()} for n in range(len(images))]
 

@@ -26,7 +26,7 @@ from samscope.core.file_io import atomic
 from samscope.core.hashing import digest_file
 from samscope.core.locks import waiting_lock
 from samscope.core.messages import inform, warn
-from samscope.models.encoder import INPUT_SIDE, Encoder, ImageEncoder, Maps, name_blocks
+from samscope.models.encoder import INPUT_SIDE, Encoder, ImageEncoder, Maps, is_block, name_blocks
 from samscope.models.weights import Weights
 
 CACHE_VARIABLE = "SAMSCOPE_CACHE"
@@ -51,7 +51,7 @@ class OpenVinoEncoder(Encoder):
         super().__init__(torch.device("cpu"), precision, stretches)
         graph = _load_graph(weights, load_network)
         names = [output.any_name for output in graph.outputs]
-        self._names = [name for name in names if not name.startswith("block_")]
+        self._names = [name for name in names if not is_block(name)]
         self._names += name_blocks(blocks, depth=len(names) - len(self._names))
         outputs = [graph.output(name) for name in self._names]
         selected = import_openvino().Model(outputs, graph.get_parameters())

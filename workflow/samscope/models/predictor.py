@@ -1,8 +1,10 @@
 """`load_model`, and the loading of any family's encoder or decoder from its weights."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,6 +56,33 @@ def load_encoder(
     if device.type == "cpu" and family.converts_to_openvino:
         return OpenVinoEncoder(weights, load_network, precision, family.stretches, blocks)
     return TorchEncoder(load_network(precision), device, precision, family.stretches, blocks)
+
+
+def load_random_encoder(
+    weights: Weights, device: torch.device, precision: str, blocks: Sequence[int], seed: int
+) -> Encoder:
+    """Build an encoder with the architecture of these weights, but as it was before training."""
+    family = _family_of(weights)
+    network = family.load(weights)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        for module in network.modules():
+            if hasattr(module, "reset_parameters"):
+                module.reset_parameters()
+                continue
+            # These are position embeddings, which start at zero, and hand-written layer norms.
+            for name, parameter in module.named_parameters(recurse=False):
+                parameter.fill_(float(name == "weight"))
+    encoder = family.encoder(network, precision)
+    return TorchEncoder(encoder, device, precision, family.stretches, blocks)
+
+
+@cache
+def later_blocks(weights: Weights) -> list[int]:
+    """Return the indices of the blocks that end a half, three quarters and all of the encoder."""
+    family = _family_of(weights)
+    depth = len(family.encoder(family.load(weights), "fp32").blocks)
+    return [math.ceil(depth * quarters / 4) - 1 for quarters in (2, 3, 4)]
 
 
 def load_decoder(weights: Weights, device: torch.device) -> Decoder:

@@ -82,9 +82,8 @@ class Sam2Decoder(_TransformersDecoder):
     stretches = True
 
     def _predict(self, maps: Maps, sparse: Tensor, dense: Tensor) -> tuple[Tensor, Tensor]:
-        maps = {name: self._on_device(cached) for name, cached in maps.items()}
-        inputs = maps["embedding"], self._positions, sparse, dense
-        finer = [maps["fine"], maps["medium"]]
+        inputs = self._on_device(maps["embedding"]), self._positions, sparse, dense
+        finer = [self._on_device(maps[name]) for name in ("fine", "medium")]
         single, triple = (
             self._head(*inputs, is_multimask, finer) for is_multimask in (False, True)
         )

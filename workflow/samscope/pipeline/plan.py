@@ -24,6 +24,8 @@ _DEMO_KINDS = ("demo_masks", "demo_scenes", "demo_textures")
 _MADE_FROM = {
     "synthetic_trees": ("masks", "textures"),
     "branching_shapes": ("textures",),
+    "lattices": ("textures",),
+    "magnified_crops": ("objects",),
     "styled_objects": ("objects", "textures"),
 }
 # Keys of a data set that don't change its images or masks.

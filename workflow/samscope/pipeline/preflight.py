@@ -158,12 +158,17 @@ def _cost(
             return images(dataset)
         return images(dataset) * prompting.get("objects_per_image", _OBJECTS_PER_IMAGE)
 
+    def encoding() -> float:
+        vit_b = ENCODER_WORK["vit_b"]
+        return _ENCODE[precision] * ENCODER_WORK.get(wildcards["model"], vit_b) / vit_b
+
     match rule:
         case "embed_images":
             count = images(name) / plan.shard_count(name)
-            vit_b = ENCODER_WORK["vit_b"]
-            work = ENCODER_WORK.get(wildcards["model"], vit_b) / vit_b
-            return count * work * _ENCODE[precision], count * _FEATURE_MIB[precision]
+            return count * encoding(), count * _FEATURE_MIB[precision]
+        case "evaluate_stages":
+            count, steps = (plan.config["limits"]["stage_fitting"][x] for x in ("images", "steps"))
+            return 5 * count * encoding() + 2 * steps * _TRAIN, 6 * count * _FEATURE_MIB[precision]
         case "transfer_style":
             count, settings = images(name) / plan.shard_count(name), plan.datasets[name]
             area = (settings["side"] / 512) ** 2
@@ -184,6 +189,10 @@ def _count_images(plan: Plan, name: str) -> float:
     if settings["kind"] == "synthetic_trees":
         masks = sum(_count_images(plan, each) for each in settings["masks"])
         return settings["texture_pairs"] * masks
+    if settings["kind"] == "lattices":  # Six patterns and contrasts, with nine to an image.
+        return settings["draws"] * len(settings["widths"]) * len(settings["gaps"]) * 6 / 9
+    if settings["kind"] == "magnified_crops":
+        return 2 * settings["count"] * len(settings["objects"])
     if "draws" in settings:
         return 4 * settings["draws"]
     if "intensities" in settings:  # Each object has three composites.

@@ -14,7 +14,7 @@ from samscope.measures.registry import (
     TREE_LIKE_CPR,
 )
 from samscope.papers.artifacts import Artifact, Chart, Gallery, Plot, Table
-from samscope.papers.limits.inputs import FineTuned, Rescored, Roles
+from samscope.papers.limits.inputs import FineTuned, Gaps, Rescored, Roles, Stages
 from samscope.render.labels import Layout, Panel
 
 
@@ -39,7 +39,7 @@ _INSTANCES = Roles("instances")
 _REAL = Roles("detailed instances")
 _FAINT = Roles("instances low_contrast", also="textures")
 _ALL_SHAPES = Roles("synthetic detailed instances", models="none")
-_STAGES = Roles("styled", models="none", also="object_sets composites")
+_STYLING = Roles("styled", models="none", also="object_sets composites")
 _METRICS = {
     "tree-likeness": [CPR, DOGD],
     "CPR": CPR_SWEEP,
@@ -271,6 +271,56 @@ LIMITS: dict[str, Artifact] = {
             ],
         ),
     ),
+    "stages": Chart(
+        "Whether SAM's grid, encoder, decoder or prompt loses the mask.",
+        Stages("stages"),
+        _here("tables.stages:by_condition"),
+        _here("tables.stages:draw_conditions"),
+        Layout(
+            "SAM's stages, each freed in turn, on held-out images.",
+            ["model", "condition"],
+            ["dataset"],
+            [
+                Panel(
+                    "The IoU that each stage loses. A better way to read the embedding would move "
+                    "loss from the encoder to the decoder.",
+                    ["loss"],
+                    rows=["model", "stage"],
+                ),
+                Panel("Mean IoU.", ["miou"]),
+                Panel("Mean precision.", ["precision"]),
+                Panel("Mean recall.", ["recall"]),
+            ],
+        ),
+    ),
+    "density": Chart(
+        "How narrow a gap SAM fills, and whether magnifying a crop helps.",
+        Gaps("lattices magnified"),
+        _here("tables.density:by_density"),
+        _here("tables.density:draw_filling"),
+        Layout(
+            "Dense objects, prompted with a box.",
+            ["model", "selection", "pattern", "contrast", "width"],
+            ["gap"],
+            [
+                Panel(
+                    "The gap, in pixels, that is half filled at the middle width. Its exponent is "
+                    "0 if that gap is the same at every width, and 1 if it is in proportion.",
+                    ["onset_gap", "onset_exponent"],
+                    rows=["model", "selection", "pattern", "contrast"],
+                    columns=["statistic"],
+                ),
+                Panel(
+                    "A part of a real object, in its photo and in a magnified crop.",
+                    ["crop_miou", "crop_miou_change"],
+                    rows=["dataset", "model", "selection"],
+                    columns=["statistic", "zoom"],
+                ),
+                Panel("Mean IoU of lattices, by their gap in pixels.", ["miou"]),
+                Panel("The share of their gaps that is filled.", ["filled_share"]),
+            ],
+        ),
+    ),
     "remedies": Table(
         "Untuned, tuned and no-SAM IoU, with 5, 10 and 20 labelled images.",
         FineTuned("remedies", models="first"),
@@ -315,12 +365,12 @@ LIMITS: dict[str, Artifact] = {
     ),
     "figure6": Gallery(
         "One object through every stage of the texture experiment.",
-        _STAGES,
+        _STYLING,
         _here("tables.galleries:stages"),
     ),
     "figure7": Gallery(
         "One object at every intensity of style transfer.",
-        _STAGES,
+        _STYLING,
         _here("tables.galleries:intensities"),
     ),
     "figure8": Plot(
@@ -343,7 +393,7 @@ LIMITS: dict[str, Artifact] = {
     ),
     "figure11": Gallery(
         "More objects through the stages of the texture experiment.",
-        _STAGES,
+        _STYLING,
         _here("tables.galleries:more_examples"),
     ),
     "figure12": Gallery(

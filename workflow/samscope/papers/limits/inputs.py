@@ -58,7 +58,7 @@ class Roles:
 
     def inputs(self, config: Config) -> dict[str, Selection]:
         datasets = self.datasets(config)
-        scored = {"models": self._models(config), "unscored": self._unscored(config)}
+        scored = self._scored(config)
         synthetic = [*self._cast(config).get("synthetic", []), *self._also_synthetic(config)]
         voted = synthetic if self.votes else []
         return {
@@ -81,13 +81,12 @@ class Roles:
             for dataset in roles[role]
             if config["datasets"][dataset]["kind"] != _PAPER_KINDS[role]
         ]
-        scored = {"models": self._models(config), "unscored": self._unscored(config)}
         styled = config["datasets"][roles["styled"][0]] if "styled" in roles else {}
         extra = {
             "extra_alpha": styled.get("extra_alpha"),
             "also_synthetic": self._also_synthetic(config),
         }
-        return {"roles": roles, "miscast": sorted(miscast), **scored, **extra}
+        return {"roles": roles, "miscast": sorted(miscast), **self._scored(config), **extra}
 
     def _cast(self, config: Config) -> dict[str, list[str]]:
         section = dict(config.get("limits", {}))
@@ -103,14 +102,22 @@ class Roles:
         checks = self._cast(config).get("sensitivity", [])
         return [name for name in checks if config["datasets"][name]["kind"] == "synthetic_trees"]
 
+    def _scored(self, config: Config) -> Selection:
+        return {"models": self._models(config), "unscored": self._unscored(config)}
+
     def _models(self, config: Config) -> list[str]:
-        used = {model for name in self.datasets(config) for model in models_on(config, name)}
-        models = [model for model in config["limits"]["models"] if model in used]
+        used = [model for name in self.datasets(config) for model in self._models_on(config, name)]
+        models = [
+            name for name in dict.fromkeys([*config["limits"]["models"], *used]) if name in used
+        ]
         return models[: {"all": None, "first": 1, "none": 0}[self.models]]
 
     def _unscored(self, config: Config) -> list[str]:
         pairs = product(self._models(config), self.datasets(config))
-        return [f"{model}/{name}" for model, name in pairs if model not in models_on(config, name)]
+        return [f"{model}/{x}" for model, x in pairs if model not in self._models_on(config, x)]
+
+    def _models_on(self, config: Config, dataset: str) -> list[str]:
+        return models_on(config, dataset)
 
 
 @dataclass(frozen=True)
@@ -137,3 +144,25 @@ class FineTuned(Roles):
 
     def inputs(self, config: Config) -> dict[str, Selection]:
         return {"finetuning": {"datasets": self.datasets(config), "sources": LABELLED}}
+
+
+@dataclass(frozen=True)
+class Stages(Roles):
+    """The scores under each condition, for the data sets and models under `limits.stages`."""
+
+    def inputs(self, config: Config) -> dict[str, Selection]:
+        return {"stages": {"datasets": self.datasets(config), **self._scored(config)}}
+
+    def _models_on(self, config: Config, dataset: str) -> list[str]:
+        return list(config["limits"]["stages"][dataset])
+
+
+@dataclass(frozen=True)
+class Gaps(Roles):
+    """The filled gaps of the lattices, and of any magnified crops."""
+
+    def missing(self, config: Config) -> list[str]:
+        return Roles("lattices").missing(config)
+
+    def inputs(self, config: Config) -> dict[str, Selection]:
+        return {"gaps": {"datasets": self.datasets(config), **self._scored(config)}}

@@ -39,6 +39,8 @@ class Results:
     votes: Sequence[Path] = ()
     controls: Sequence[Path] = ()
     finetuning: Sequence[Path] = ()
+    stages: Sequence[Path] = ()
+    gaps: Sequence[Path] = ()
     transfers: Sequence[Path] = ()
     object_sets: Sequence[Path] = ()
     composites: Sequence[Path] = ()
