@@ -44,7 +44,7 @@ def write_boxes(boxes):
 def segment(tmp_path, monkeypatch, small_sam_path):
     """It has run once, into `out`, and runs again when called."""
 
-    def fill_boxes(_, pixels, prompts):
+    def fill_boxes(_, record, prompts):
         for index, prompt in enumerate(prompts):
             x0, y0, x1, y1 = map(int, prompt.box)
             mask = filled(x0, y0, x1 - x0 + 1, y1 - y0 + 1)
@@ -103,7 +103,7 @@ def test_an_edit_reaches_every_export_and_covered_objects_stay_whole(segment, ou
     changes = trim_first_object(out)
     before = (out / "masks/a.png").read_bytes()
     for _ in range(2):
-        assert "1 edited, 0 erased" in segment()["summary"]
+        assert "your changes: 1 edited." in segment()["summary"]
         assert_exports(out, changes)
     assert (out / "masks/a.png").read_bytes() == before and not (out / "set_aside").exists()
 

@@ -110,12 +110,16 @@ def test_a_palette_that_holds_only_void_has_no_object(read):
     assert read(indexed(grey(BAND), [(0, 0, 0)] * 255 + [(224, 224, 192)])) == "it has no object"
 
 
-@pytest.mark.parametrize("masks_are", ["auto", "binary"])
-def test_255_beside_small_ids_is_asked_about(read, masks_are):
-    mask = DISC + grey(BAND)
+@pytest.mark.parametrize(("masks_are", "value"), [("auto", 1), ("binary", 2)])
+def test_255_beside_small_ids_is_asked_about(read, masks_are, value):
+    mask = np.uint8(value) * DISC + grey(BAND)
     with pytest.raises(ValueError, match="--void"):
         read(mask, masks_are=masks_are)
     assert_holds(read(mask, masks_are=masks_are, void=255), DISC)
+
+
+def test_a_white_brush_on_a_binary_mask_of_ones_adds_to_its_object(read):
+    assert_holds(read(DISC + grey(BAND), masks_are="binary"), DISC | BAND)
 
 
 def test_one_grey_round_an_object_is_no_anti_aliasing(read):

@@ -15,6 +15,7 @@ from samscope.core.table_files import read_table
 from samscope.datasets.object_set import write_object_set
 from samscope.datasets.reading import DatasetSummary
 from samscope.datasets.user_data import list_user_data
+from samscope.finetuning import training
 from samscope.finetuning.cross_validation import choose_method, cross_validate, make_folds
 from samscope.finetuning.registry import FINETUNING_METHODS, FinetuningMethod
 from samscope.finetuning.trainer import Trainer
@@ -23,7 +24,6 @@ from samscope.models.predictor import find_sam_weights
 from samscope.papers.limits.experiments.finetuning import evaluate_finetuning
 from samscope.papers.limits.results import Results
 from samscope.papers.registry import ARTIFACTS
-from samscope.pipeline.steps.inference import embed_images
 from samscope.stats.estimates import Bootstrap
 from samscope.workspace import Workspace
 from support.commands import few_steps, line_scene, run, write_lines
@@ -31,6 +31,7 @@ from support.layouts import block, grey, save
 from support.networks import save_small_hq_sam
 
 GROUPS = [f"{number}.png" for number in range(12)]
+METHODS = ["single", "decoder", "head"]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -50,7 +51,8 @@ def trained_on(monkeypatch):
 
     for name, method in FINETUNING_METHODS.items():
         if method.train:
-            monkeypatch.setitem(FINETUNING_METHODS, name, replace(method, train=train))
+            skipped = replace(method, train=train, decoder=FinetunedDecoder)
+            monkeypatch.setitem(FINETUNING_METHODS, name, skipped)
     return seen
 
 
@@ -60,7 +62,7 @@ def tune(data, out, sam, prompt="none"):
 
 def report_of(path):
     with safetensors.safe_open(path, "np") as file:
-        assert file.metadata()["samscope_format"] == "2"
+        assert file.metadata()["samscope_format"] == "3"
         return json.loads(file.metadata()["report"])
 
 
@@ -91,13 +93,14 @@ def test_a_model_tuned_with_no_prompt_finds_new_lines(tuned):
 
 
 def test_it_resumes_with_nothing_encoded_or_trained_again(
-    tuned, small_sam_path, capsys, monkeypatch, trained_on
+    tuned, small_sam_path, capsys, monkeypatch
 ):
     before, content = report_of(tuned[1]), tuned[1].read_bytes()
+    monkeypatch.delattr(training, "track")  # Every training loop starts with it.
     monkeypatch.delattr("samscope.models.embedding_cache.load_encoder")
     assert tune(*tuned, small_sam_path) is None
     printed = capsys.readouterr().out
-    assert tuned[1].read_bytes() == content and not trained_on
+    assert tuned[1].read_bytes() == content
     for name, key in (("Untuned SAM", "untuned"), ("without SAM", "no_sam"), ("Tuned", "tuned")):
         assert f"{name} {before['held_out'][key]['value']:.2f} (95%" in " ".join(printed.split())
 
@@ -119,23 +122,26 @@ def test_shuffled_labels_give_no_gain(tmp_path, small_sam_path, capsys):
 def fake_trial(calls, poisoned=()):
     """The head is best, except on `poisoned` images, where the decoder is far better still."""
 
-    def trial(method, training, tested):
-        calls.append((set(training), set(tested)))
+    def trial(method, fold):
+        tested = [*fold.validation, *fold.test]
+        calls.append((set(fold.training), set(tested)))
         level = {"untuned": 0.1, "single": 0.1, "decoder": 0.2, "head": 0.3, "no_sam": 0.25}[method]
         ious = [9 if method == "decoder" and name in poisoned else level for name in tested]
-        return pd.DataFrame({"group": tested, "iou": ious})
+        return pd.DataFrame({"group": tested, "iou": ious, "cldice": 0, "pieces": 1})
 
     return trial
 
 
 def test_no_held_out_image_reaches_training_or_the_choice_of_method():
     folds, calls = list(make_folds(GROUPS, 0)), []
-    assert sorted(cross_validate(GROUPS, fake_trial(calls), 0)["group"]) == sorted(GROUPS)
+    assert sorted(cross_validate(GROUPS, fake_trial(calls), 0, METHODS)["group"]) == sorted(GROUPS)
     assert calls and all(not training & tested for training, tested in calls)
     for fold in folds:
-        table = cross_validate(GROUPS, fake_trial([], fold.test), 0).set_index("group")
+        table = cross_validate(GROUPS, fake_trial([], fold.test), 0, METHODS).set_index("group")
         assert (table.loc[fold.test, "tuned"] == 0.3).all()
-        table = cross_validate(GROUPS, fake_trial([], fold.validation), 0).set_index("group")
+        table = cross_validate(GROUPS, fake_trial([], fold.validation), 0, METHODS).set_index(
+            "group"
+        )
         assert (table.loc[fold.test, "tuned"] == 0.2).all()
 
 
@@ -181,7 +187,7 @@ def test_each_method_for_boxes_learns_and_loads(tmp_path, small_sam_path, family
     save(tmp_path / "images/a.png", np.dstack([grey(block())] * 3))
     save(tmp_path / "masks/a.png", grey(block()))
     [record] = DatasetSummary(list_user_data(tmp_path / "images", tmp_path / "masks", {})).records
-    sam = (workspace := Workspace(tmp_path, "cpu", "fp32")).load_sam(base)
+    sam = (workspace := Workspace(tmp_path, "cpu", "fp32")).load_sam(base).sam
     trainer = Trainer([record], "box", sam, workspace.results("tuning"), 0)
     state = trainer.train(method, [record.group], 20 if method == "decoder" else 2)
     save_finetuned_model(path := tmp_path / "model.safetensors", state, base, "box", {})
@@ -247,19 +253,17 @@ def test_the_finetuning_table_tests_on_a_half_that_is_never_tuned_on(
         for entry in listing.entries:
             listing.read(entry, writer)
     write_json(weights := tmp_path / "sam.json", asdict(find_sam_weights(str(small_sam_path))))
-    embedded = tmp_path / "embedded.json"
-    embed_images(objects, weights, embedded, cache_dir=tmp_path, device="cpu", precision="fp32")
+    where = {"features_dir": tmp_path, "device": "cpu", "precision": "fp32"}
     for labelled in (5, 10):
         settings = {"prompt": "none", "labelled": labelled, "cache_dir": tmp_path, "seed": 0}
-        evaluate_finetuning(
-            [objects], [embedded], weights, tmp_path / f"{labelled}", **settings, device="cpu"
-        )
+        evaluate_finetuning([objects], weights, tmp_path / f"{labelled}", **settings, **where)
     seen = set().union(*trained_on)
     tested = set(read_table(tmp_path / "5")["image"])
     assert len(tested) == len(seen) == 5 and not tested & seen
     results = Results({"remedies": ["images"]}, finetuning=[tmp_path / "5", tmp_path / "10"])
     table = pd.DataFrame(ARTIFACTS["limits_remedies"].query(results, Bootstrap(20)))
     assert set(table["labelled"]) == {5} and table["value"].tolist()[-2:] == [0, 0]
+    assert table.set_index("statistic").loc["ridge_filter", "value"] > 0.6
 
 
 def test_an_audit_takes_a_tuned_model_and_says_what_it_was_tuned_on(tuned, tmp_path, capfd):

@@ -1,12 +1,16 @@
 """Running `samscope` in the tests' own process, and scenes to tune on."""
 
 import sys
+from contextlib import contextmanager
+from dataclasses import replace
 from unittest.mock import patch
 
 import cv2
 import numpy as np
 
 from samscope.cli.main import main
+from samscope.finetuning import training
+from samscope.finetuning.registry import FINETUNING_METHODS
 from support.layouts import HEIGHT, WIDTH, grey, noise, save
 
 
@@ -20,10 +24,14 @@ def run(*arguments):
     return None
 
 
+@contextmanager
 def few_steps():
     """Shorten tuning to what a small random SAM needs on `write_lines`."""
-    steps = {"_HEAD_STEPS": 30, "_CROP_SIDE": 32, "_DECODER_STEPS": 2, "_DECODER_RATE": 0.01}
-    return patch.multiple("samscope.finetuning.training", **steps)
+    steps = {"head": 30, "no_sam": 30, "decoder": 2}
+    methods = {name: replace(FINETUNING_METHODS[name], steps=n) for name, n in steps.items()}
+    sizes = {"_CROP_SIDE": 32, "_DECODER_RATE": 0.01, "_BLOCK_STEPS_PER_STEP": 0.1}
+    with patch.dict(FINETUNING_METHODS, methods), patch.multiple(training, **sizes):
+        yield
 
 
 def line_scene(seed):

@@ -106,12 +106,9 @@ rule score_controls:
 
 
 rule evaluate_finetuning:
-    """Tune on some of a data set's images, and score on others beside two baselines."""
+    """Tune on some of a data set's images, and score on others beside the baselines."""
     input:
         object_sets=lambda wildcards: PLAN.shard_files(OBJECT_SET, [wildcards.dataset]),
-        embedded=lambda wildcards: PLAN.shard_files(
-            rules.embed_images.output, [wildcards.dataset], CONFIG["limits"]["models"][:1]
-        ),
         weights=lambda wildcards: expand(
             rules.fetch_weights.output, model=CONFIG["limits"]["models"][0]
         ),
@@ -134,7 +131,9 @@ rule evaluate_finetuning:
             prompt=lambda wildcards: CONFIG["limits"]["remedies"][wildcards.dataset],
             labelled=lambda wildcards: int(wildcards.source),
             cache_dir=CACHE / "tuning",
+            features_dir=RESULTS / "features/store",
             seed=SEED,
+            precision=CONFIG["precision"],
         ),
         files=named_files,
     shell:

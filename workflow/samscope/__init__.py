@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from samscope.finetuning.tune import tune
     from samscope.measures.separability import separability
     from samscope.measures.tree_likeness import cpr, dogd
+    from samscope.methods.boundary_metrics import cldice
     from samscope.methods.prompts import sample_points
     from samscope.models.predictor import load_model
     from samscope.segmenting.segment import segment
 
 __all__ = [
     "audit",
+    "cldice",
     "compare",
     "cpr",
     "dogd",
@@ -37,6 +39,7 @@ __all__ = [
 # Each is imported on first use, so that `import samscope` doesn't import torch.
 _MODULES = {
     "audit": "samscope.auditing.audit",
+    "cldice": "samscope.methods.boundary_metrics",
     "compare": "samscope.auditing.evaluation",
     "cpr": "samscope.measures.tree_likeness",
     "dogd": "samscope.measures.tree_likeness",

@@ -4,13 +4,13 @@ Nothing here imports torch until a model is needed, so a command with no work to
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from samscope.core.errors import InputError
+from samscope.core.errors import InputError, setting
 from samscope.core.messages import showing_every_bar
 from samscope.core.paths import PACKAGE, WORK_FOLDER
 from samscope.models.registry import HUB_NAMES
@@ -19,13 +19,12 @@ if TYPE_CHECKING:
     import torch
 
     from samscope.core.cache import Cache
-    from samscope.datasets.object_set import ImageRecord
-    from samscope.methods.cached_sam import CachedSam
-    from samscope.models.embedding_cache import EmbeddingCache
+    from samscope.methods.tiling import TiledSam
     from samscope.models.weights import Weights
 
 # Every release has kept embeddings here, so the folders of earlier ones are reused.
 _EMBEDDINGS = "results/features/store"
+_SMALLEST_TILE = 32
 _CODE_SUFFIXES = (".py", ".jinja", ".js", ".css", ".csv")
 
 
@@ -74,23 +73,32 @@ class Workspace:
 
         return Cache(self.folder / kind)
 
-    def encode(self, weights: "Weights", records: Sequence["ImageRecord"]) -> None:
-        """Cache the embeddings of those images that have none yet, and then free the encoder."""
-        images = {record.digest: record.pixels for record in records}
-        self._embeddings(weights).encode_missing(images, f"encode images with {weights.name}")
-
-    def load_sam(self, weights: "Weights", keep_embeddings: bool = True) -> "CachedSam":
+    def load_sam(
+        self, weights: "Weights", tile: str | int = "auto", keep_embeddings: bool = True
+    ) -> "TiledSam":
         """Load the model through which every command predicts its masks."""
         from samscope.methods.cached_sam import CachedSam
-        from samscope.models.predictor import load_decoder
-
-        caches = [self._embeddings(weights)] if keep_embeddings else []
-        return CachedSam(load_decoder(weights, self.device), weights, caches, self.precision)
-
-    def _embeddings(self, weights: "Weights") -> "EmbeddingCache":
+        from samscope.methods.tiling import TiledSam, Tiling
         from samscope.models.embedding_cache import EmbeddingCache
+        from samscope.models.predictor import blocks_of, load_decoder
 
-        return EmbeddingCache(self.folder / _EMBEDDINGS, weights, self.device, self.precision)
+        where = self.folder / _EMBEDDINGS, weights, self.device, self.precision, blocks_of(weights)
+        caches = [EmbeddingCache(*where)] if keep_embeddings else []
+        decoder = load_decoder(weights, self.device)
+        sam = CachedSam(decoder, weights, caches, self.precision)
+        return TiledSam(sam, Tiling(tile, weights.trained_at))
+
+
+def checked_tile(tile: object) -> str | int:
+    """Check a user's `tile`, which is `auto`, `off` or a length in pixels."""
+    if tile in ("auto", "off"):
+        return str(tile)
+    if not (str(tile).isdecimal() and int(str(tile)) >= _SMALLEST_TILE):
+        raise InputError(
+            f"{setting('tile')} is {tile!r}, but must be auto, off, or a number of pixels from "
+            f"{_SMALLEST_TILE} up."
+        )
+    return int(str(tile))
 
 
 def find_model(name: str | Path) -> "Weights":

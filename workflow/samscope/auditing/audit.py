@@ -34,6 +34,7 @@ def audit(
     model: str | Path | Sequence[str | Path] = "vit_b",
     prompts: Sequence[str] = DEFAULT_PROMPTS,
     points: Sequence[int] = (5, 2),
+    tile: str | int = "auto",
     device: str = "auto",
     precision: str = "auto",
 ) -> dict[str, Any]:
@@ -55,6 +56,8 @@ def audit(
         is all but "clicks" and "saliency".
     points : pair of int
         The numbers of inclusion and exclusion points.
+    tile : {"auto", "off"} or int
+        How a large image is cut up, as for `segment`.
     device : {"auto", "cpu", "cuda"}
         Where the networks run.
     precision : {"auto", "fp32", "bf16"}
@@ -75,7 +78,7 @@ def audit(
     ('box', 6)
     """
     files, out = files_of(data), Path(out).expanduser()
-    request = checked_request(files, out, model, prompts, points, device, precision)
+    request = checked_request(files, out, model, prompts, points, device, precision, tile)
     workspace = Workspace(out, device, precision)
     # Taken before the run, so that a file that changes during it is noticed next time.
     state = request.state()
@@ -105,9 +108,7 @@ def _run(request: AuditRequest, workspace: Workspace, state: str) -> None:
         records = sorted(read.records, key=lambda record: record.image)
         objects = measure_objects(records, workspace.results("objects"))
         scores = [
-            row
-            for weights in models
-            for row in score_model(workspace, weights, records, request.prompts, request.points)
+            row for weights in models for row in score_model(workspace, weights, records, request)
         ]
         ran_on = {"device": workspace.device.type, "precision": workspace.precision}
         write_report(request, models, records, objects, scores, skipped_table(read.skipped), ran_on)

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from samscope.auditing.request import checked_points
+from samscope.auditing.request import AuditRequest, checked_points
 from samscope.core.cache import Cache
 from samscope.core.errors import InputError
 from samscope.core.masks import decode_rle
@@ -23,11 +23,11 @@ from samscope.measures.objects import area_at_1024, measure_shapes, measure_text
 from samscope.measures.registry import MEASURES
 from samscope.measures.separability import load_stem
 from samscope.methods import evaluation
-from samscope.methods.boundary_metrics import boundary_iou, tolerant_f
+from samscope.methods.boundary_metrics import boundary_iou, cldice, tolerant_f
 from samscope.methods.custom_model import CustomModel
 from samscope.methods.evaluation import Counts, Options, Segmenter
 from samscope.methods.prompts import default_saliency
-from samscope.methods.registry import METHODS, Method, strategy
+from samscope.methods.registry import BOX_PROMPTS, METHODS, Method, strategy
 from samscope.methods.scores import (
     CHOICES,
     SELECTIONS,
@@ -40,7 +40,7 @@ from samscope.methods.simulated_clicks import MOST_CLICKS
 from samscope.models.registry import TEXTURE_NETWORK
 from samscope.models.weights import Weights
 from samscope.stats.estimates import Bootstrap
-from samscope.workspace import Workspace, find_model, package_hash
+from samscope.workspace import Workspace, checked_tile, find_model, package_hash
 
 SEED = 0
 CLICK_GOALS = {"clicks_85": 0.85, "clicks_90": 0.9}
@@ -53,6 +53,7 @@ SCORE_COLUMNS = [
     *("image", "object", "model", "prompt", "iou"),
     *(f"iou_{name}" for name in SELECTIONS),
     *("boundary_iou", "points", *CLICK_GOALS, "note", "stand_ins", "tolerant_f", "predicted_iou"),
+    "cldice",
 ]
 # The report also shows each prompt, and each of the masks that a user could take.
 REPORT_COLUMNS = [
@@ -98,6 +99,7 @@ def evaluate(
     points: tuple[int, int] = (5, 2),
     *,
     cache_dir: str | Path | None = None,
+    tile: str | int = "auto",
 ) -> pd.DataFrame:
     """Score a model on each object under each prompt.
 
@@ -116,6 +118,9 @@ def evaluate(
     cache_dir : str or Path, optional
         A folder that keeps each image's embedding and the named prompts' scores for later calls.
         An audit's folder serves too. It needs `model` to be a name or a path.
+    tile : {"auto", "off"} or int
+        How a large image is cut up, as for `segment`. An object that you bring as `model` always
+        gets the whole image.
 
     Returns
     -------
@@ -138,13 +143,13 @@ def evaluate(
     for name, count in Counter(method.name for method in methods).most_common(1):
         if count > 1:
             raise InputError(f"prompts has two named {name!r}, whose rows couldn't be told apart.")
-    counts = Counts(*checked_points(points))
+    counts, tile = Counts(*checked_points(points)), checked_tile(tile)
     workspace = Workspace(Path(cache_dir or ".").expanduser())
     if isinstance(model, str | Path):
-        scorer = Scorer(workspace, find_model(model), counts, is_cached=cache_dir is not None)
+        scorer = Scorer(workspace, find_model(model), counts, cache_dir is not None, tile)
     elif cache_dir is None:
         name = getattr(model, "name", type(model).__name__)
-        scorer = Scorer(workspace, CustomModel(model, name), counts, is_cached=False)
+        scorer = Scorer(workspace, CustomModel(model, name), counts, False, tile)
     else:
         raise InputError(
             "cache_dir needs `model` to be a name or a path, since a cache must know the weights."
@@ -222,17 +227,20 @@ def measure_objects(records: Iterable[ImageRecord], results: Cache | None) -> pd
 
 
 def score_model(
-    workspace: Workspace,
-    weights: Weights,
-    records: Sequence[ImageRecord],
-    prompts: Sequence[str],
-    points: Sequence[int],
+    workspace: Workspace, weights: Weights, records: Sequence[ImageRecord], request: AuditRequest
 ) -> Iterator[Row]:
     """Score a model under each prompt in turn, with a bar for each pass that has work to do."""
-    scorer = Scorer(workspace, weights, Counts(*points), is_cached=True)
-    methods = [METHODS[name] for name in prompts]
+    scorer = Scorer(workspace, weights, Counts(*request.points), True, request.tile)
+    methods = [METHODS[name] for name in request.prompts]
     missing = [[each for each in records if not scorer.holds(each, method)] for method in methods]
-    workspace.encode(weights, [record for of_method in missing for record in of_method])
+    if any(missing):
+        model = scorer.model()
+        model.sam.encode(
+            view
+            for method, of_method in zip(methods, missing, strict=True)
+            for record in of_method
+            for view in model.views(record, of_boxes=method.name in BOX_PROMPTS)
+        )
     for method, of_method in zip(methods, missing, strict=True):
         label = f"{method.name} prompts for {weights.name}"
         for record in track(of_method, label) if of_method else ():
@@ -251,11 +259,16 @@ class Scorer:
     """Scores one model on one image at a time. It loads the model only when that is needed."""
 
     def __init__(
-        self, workspace: Workspace, model: Weights | CustomModel, counts: Counts, is_cached: bool
+        self,
+        workspace: Workspace,
+        model: Weights | CustomModel,
+        counts: Counts,
+        is_cached: bool,
+        tile: str | int,
     ) -> None:
         self._workspace, self._model, self._counts = workspace, model, counts
         self._results = workspace.results("scores") if is_cached else None
-        self._segmenter = cache(partial(_load, workspace, model, is_cached))
+        self._tile, self.model = tile, cache(partial(_load, workspace, model, tile, is_cached))
 
     def holds(self, record: ImageRecord, method: Method) -> bool:
         """Tell whether the cache has an image's rows under a prompt."""
@@ -273,17 +286,19 @@ class Scorer:
     def _score(self, record: ImageRecord, method: Method) -> list[Row]:
         saliency = default_saliency(self._workspace.device.type) if method.needs_saliency else None
         options = Options(self._counts, SEED, saliency=saliency)
-        return score_image(record, method, self._segmenter(), options)
+        return score_image(record, method, self.model(), options)
 
     def _key(self, record: ImageRecord, method: Method) -> list[Any]:
         assert isinstance(self._model, Weights)
         model = [self._model.sha256, self._model.tuned_sha256, self._workspace.precision]
         prompt = [method.name, method.places_points and repr(self._counts)]
-        return [package_hash(), model, prompt, record.content]
+        return [package_hash(), model, prompt, self._tile, record.content]
 
 
-def _load(workspace: Workspace, model: Weights | CustomModel, keep_embeddings: bool) -> Segmenter:
-    return workspace.load_sam(model, keep_embeddings) if isinstance(model, Weights) else model
+def _load(
+    workspace: Workspace, model: Weights | CustomModel, tile: str | int, keep_embeddings: bool
+) -> Any:
+    return workspace.load_sam(model, tile, keep_embeddings) if isinstance(model, Weights) else model
 
 
 def score_image(
@@ -309,6 +324,9 @@ def score_image(
             "predicted_iou": row[f"predicted_iou_{row['selection']}"],
             "tolerant_f": tolerant_f(predicted, ground_truth, void),
             "boundary_iou": boundary_iou(predicted, ground_truth, void),
+            "cldice": cldice(
+                predicted if void is None else predicted & (ground_truth | ~void), ground_truth
+            ),
             "points": placed,
             "note": f"only {placed} of {asked} points could be placed" if is_short else "",
             "stand_ins": merge_stand_ins(stand_ins),

@@ -27,21 +27,10 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
-// COCO's run lengths go down each column. A character holds five bits of a run, and from the
-// fourth on, a run is stored as its difference from the one before the last.
 function decode(text, width, height) {
-  const [runs, mask] = [[], new Uint8Array(width * height)];
-  for (let at = 0; at < text.length; ) {
-    let [value, shift, bits] = [0, 0, 32];
-    for (; bits & 32; shift += 5) {
-      bits = text.charCodeAt(at++) - 48;
-      value |= (bits & 31) << shift;
-    }
-    if (bits & 16) value -= 2 ** shift;
-    runs.push(value + (runs.length > 2 ? runs.at(-2) : 0));
-  }
+  const mask = new Uint8Array(width * height);
   let start = 0;
-  runs.forEach((length, index) => mask.fill(index % 2, start, (start += length)));
+  runLengths(text).forEach((length, index) => mask.fill(index % 2, start, (start += length)));
   return mask;
 }
 

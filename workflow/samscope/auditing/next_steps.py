@@ -59,7 +59,8 @@ def next_steps(found: Findings, request: AuditRequest, bases: Mapping[str, str])
         key=lambda each: (each == setting, found.ious(each).mean()),
     )
     bands = [word for word in data if word.startswith("--bands=")]
-    segment = ["segment", "NEW_IMAGES", "--out", "segmented", *bands]
+    tile = [f"--tile={request.tile}"] * (request.tile != "auto")
+    segment = ["segment", "NEW_IMAGES", "--out", "segmented", *bands, *tile]
     boxes = ["--boxes", "BOXES.json"]
     if found.ious(by_box).mean() >= GOOD_IOU:
         command = _command(*segment, "--model", setting.model, *boxes, "--mask", by_box.mask)
@@ -71,9 +72,9 @@ def next_steps(found: Findings, request: AuditRequest, bases: Mapping[str, str])
     return [
         *steps,
         Step(
-            f"To do better, tune on {'more' if base else 'these'} labels. That reuses this audit's "
-            "encodings, and says whether it helped:",
-            _command("tune", *data, *flags, "--out", tuned),
+            f"To do better, tune on {'more' if base else 'these'} labels. Tuning says "
+            "whether it helped:",
+            _command("tune", *data, *flags, *tile, "--out", tuned),
         ),
         Step(
             f"Then segment new images, {'with no prompt' if is_network else 'from their boxes'}:",

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from samscope.core.hashing import stable_hash
-from samscope.methods.registry import METHODS
+from samscope.methods.registry import BOX_PROMPTS, METHODS
 from samscope.models.registry import ENCODER_WORK
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate
 
 _FOLDS, _FLIPS, _LEVEL = 5, 1000, 0.05
 # With fewer images, those that a fold leaves could never rule a setting out.
 _FEWEST_TO_HOLD_OUT = 7
-_BOXES = ("box", "box_points")
 
 
 class Setting(NamedTuple):
@@ -28,7 +27,7 @@ class Setting(NamedTuple):
         """Rank a person's effort first, and then the model's size, taken as ViT-B's if unknown."""
         effort = 3 if METHODS[self.prompt].is_interactive else 2
         work = ENCODER_WORK.get(self.model, ENCODER_WORK["vit_b"])
-        return _BOXES.index(self.prompt) if self.prompt in _BOXES else effort, work
+        return BOX_PROMPTS.index(self.prompt) if self.prompt in BOX_PROMPTS else effort, work
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from samscope.core.hashing import fingerprint
 from samscope.core.paths import is_segment_folder
 from samscope.datasets.data_files import DataFiles
 from samscope.methods.registry import METHODS
-from samscope.workspace import package_hash
+from samscope.workspace import checked_tile, package_hash
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,24 @@ class AuditRequest:
     points: list[int]
     device: str
     precision: str
+    tile: str | int = "auto"
 
     def state(self) -> str:
         """Return a text that changes with anything that could change the answer."""
         weights = fingerprint(*(Path(name).expanduser() for name in self.models))
-        asked = [self.models, self.prompts, self.points, self.device, self.precision]
+        asked = [self.models, self.prompts, self.points, self.device, self.precision, self.tile]
         return repr([self.files.state(), self.out.resolve(), asked, weights, package_hash()])
 
 
 def checked_request(
-    files: DataFiles, out: Path, model: Any, prompts: Any, points: Any, device: str, precision: str
+    files: DataFiles,
+    out: Path,
+    model: Any,
+    prompts: Any,
+    points: Any,
+    device: str,
+    precision: str,
+    tile: Any,
 ) -> AuditRequest:
     """Check the arguments of `samscope.audit`, and return them as a request."""
     _check_destination(out, files)
@@ -45,7 +53,8 @@ def checked_request(
             f"prompts has {name!r}, which isn't one of {', '.join(METHODS)}. "
             "To score a function of your own, use samscope.evaluate."
         )
-    return AuditRequest(files, out, models, prompts, checked_points(points), device, precision)
+    points, tile = checked_points(points), checked_tile(tile)
+    return AuditRequest(files, out, models, prompts, points, device, precision, tile)
 
 
 def checked_points(points: Any) -> list[int]:

@@ -114,6 +114,19 @@ def _parser() -> _Parser:
         help="each object from its box, or all that is labelled with no prompt",
     )
     add("--model", default="vit_b", metavar="NAME", help="the model to start from (vit_b)")
+    add(
+        "--method",
+        metavar="NAME",
+        help="head, decoder or single, to skip the comparison of the three",
+    )
+    add(
+        "--reviewed",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a folder of `segment`, whose checked images are trained on too. It may be repeated",
+    )
     for command in (inspect, audit, tune):
         add = command.add_argument
         add("images", type=Path, metavar="IMAGES", help="a folder of images")
@@ -140,6 +153,23 @@ def _parser() -> _Parser:
         help="which of SAM's masks to take, as the audit recommends (confident)",
     )
     add("--bands", **_READING["bands"])
+    add("--format", default=(), metavar="NAME,...", help="yolo, labelme or both, beside COCO")
+    add("--threshold", type=float, metavar="P", help="a pixel's least probability (the model's)")
+    add("--min-area", type=int, metavar="PIXELS", help="a piece's least area (the model's)")
+    add("--class-name", metavar="NAME", help="the class of objects that have none (object)")
+    for command in (audit, tune, segment):
+        command.add_argument(
+            "--tile",
+            default="auto",
+            metavar="auto|off|PIXELS",
+            help="how images are cut into tiles or crops. auto cuts only those over 1024 px",
+        )
+
+    review = commands.add_parser("review", help="check and correct the masks of segment, in a page")
+    review.add_argument("out", type=Path, metavar="DIR", help="a folder that segment wrote")
+    review.add_argument("--port", type=int, default=0, help="the port to listen on (any free one)")
+    review.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
+    review.set_defaults(run=Lazy("samscope.reviewing.server:serve"))
 
     bench = commands.add_parser("bench", help="time the hot stages beside their baselines")
     add = bench.add_argument

@@ -49,13 +49,13 @@ def remove_drafts(folder: Path) -> None:
         _remove(draft)
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomic(path) as draft:
+def write_text(path: Path, text: str, shared: bool = False) -> None:
+    with atomic(path, shared) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def _remove(path: Path) -> None:
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     path.unlink(missing_ok=True)
 
@@ -69,8 +69,8 @@ def set_aside(path: Path) -> None:
         path.replace(hidden)
 
 
-def write_json(path: Path, record: dict[str, Any]) -> None:
-    write_text(path, json.dumps({"format": FORMAT_VERSION, **record}, indent=2) + "\n")
+def write_json(path: Path, record: dict[str, Any], shared: bool = False) -> None:
+    write_text(path, json.dumps({"format": FORMAT_VERSION, **record}, indent=2) + "\n", shared)
 
 
 def read_json(path: Path) -> dict[str, Any]:

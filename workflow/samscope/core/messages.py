@@ -4,7 +4,8 @@ A step's bars take standard output, so that they can be told from Snakemake's ow
 """
 
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager, redirect_stderr
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ T = TypeVar("T")
 
 # Seconds before a bar appears, so that short work shows none.
 _BAR_DELAY = ContextVar("bar_delay", default=5)
+_SECONDS_BETWEEN_LINES = 20
 
 
 @contextmanager
@@ -33,9 +35,11 @@ def on_terminal() -> AbstractContextManager[object]:
 
 
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
-    """Show a progress bar while `items` are iterated."""
+    """Show a progress bar while `items` are iterated, or whole lines if there is no terminal."""
     terminal = _terminal()
-    is_live = terminal is not None and terminal.isatty()
+    if terminal is None or not terminal.isatty():
+        total = len(items) if isinstance(items, Sized) else total
+        return _report_in_lines(items, label, total, _BAR_DELAY.get())
     return tqdm(
         items,
         desc=label,
@@ -43,9 +47,18 @@ def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[
         file=terminal,
         bar_format="{desc}: {n_fmt} of {total_fmt} |{bar}| {elapsed} gone, {remaining} left",
         delay=_BAR_DELAY.get(),
-        # A redirected bar can't overwrite itself, so it reports seldom.
-        mininterval=0.5 if is_live else 60,
+        mininterval=0.5,
     )
+
+
+def _report_in_lines(items: Iterable[T], label: str, total: int | None, delay: int) -> Iterator[T]:
+    start = time.monotonic()
+    due = start + delay
+    for done, item in enumerate(items):
+        if (now := time.monotonic()) >= due:
+            due, gone = now + _SECONDS_BETWEEN_LINES, tqdm.format_interval(now - start)
+            print(f"{label}: {done} of {total or '?'}, {gone} gone", file=_terminal(), flush=True)
+        yield item
 
 
 def inform(message: str) -> None:

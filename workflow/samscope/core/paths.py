@@ -21,6 +21,8 @@ CONTACT_SHEET = "contact_sheet.png"
 AUDIT_OUTPUTS = ("objects.csv", "scores.csv", "skipped.csv", "answer.json", "report.html")
 SET_ASIDE_FOLDER = "set_aside"
 SEGMENT_OUTPUTS = ("masks", "coco.json", "review.csv", "review.html", "skipped.csv")
+# A folder of `segment` has these only if it was asked for them, or once it has been reviewed.
+LATER_OUTPUTS = ("yolo", "labelme", "geotiff", "marks", "spot_check.json", SET_ASIDE_FOLDER)
 
 
 def is_segment_folder(folder: Path) -> bool:

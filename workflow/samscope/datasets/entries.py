@@ -33,6 +33,16 @@ class Box(NamedTuple):
     category: int = 0
     is_relative: bool = False
 
+    @classmethod
+    def enclosing(cls, numbers: Any, degrees: float) -> "Box":
+        """Return the upright box around an (x, y, width, height) turned about its centre."""
+        if not degrees:
+            return cls(numbers)
+        corner, size = np.reshape(numbers, (2, 2)).astype(float)
+        cosine, sine = np.abs([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+        turned = cosine * size + sine * size[::-1]
+        return cls([*(corner + (size - turned) / 2).tolist(), *turned.tolist()])
+
     def corners(self, shape: Shape) -> list[float]:
         """Return (x0, y0, x1, y1) as inclusive pixel indices, clipped to the image."""
         values, size = np.asarray(self.numbers, float), np.array(shape[::-1])
@@ -97,7 +107,8 @@ class ImageLabels:
 class MaskRules:
     """The settings for reading mask images.
 
-    With `as_stored`, nothing is guessed: 0 is the background, and no edge is anti-aliased.
+    With `as_stored`, nothing is guessed: 0 is the background, and no edge is anti-aliased. Asking
+    for `categories` says that the values are classes.
     """
 
     masks_are: str = "auto"
@@ -106,16 +117,23 @@ class MaskRules:
     background: int | str | None = None
     first_id: int = 1
     as_stored: bool = False
+    categories: Sequence[Any] = ()
 
 
 @dataclass(frozen=True)
 class LabelFiles:
-    """What a parser is given: the label files of one photo, and the names of numbered classes."""
+    """What a parser is given: the label files of one photo, and what is known of their folder.
+
+    That is the names of numbered classes, whether YOLO's lines have keypoints, and whether the
+    values of mask images only number each image's objects.
+    """
 
     paths: Sequence[Path]
     photo: Path | None = None
     rules: MaskRules = field(default_factory=MaskRules)
     class_names: Mapping[str, str] = field(default_factory=dict)
+    has_keypoints: bool = False
+    values_are_ids: bool = False
 
     @property
     def path(self) -> Path:

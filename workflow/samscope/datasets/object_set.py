@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import starmap
 from pathlib import Path
 
@@ -28,6 +28,7 @@ from samscope.core.table_files import join_shards, read_table, write_table
 from samscope.datasets.image_files import read_photo
 
 PAST_LIMIT = "`limit` is"
+EMPTY_MASK = "the mask is empty"
 OBJECT_KEY = ["dataset", "image", "object"]
 SKIPPED_COLUMNS = [*OBJECT_KEY, "reason"]
 
@@ -125,6 +126,16 @@ class ImageRecord:
         return dict(zip(OBJECT_KEY, (self.dataset, self.image, name), strict=True))
 
 
+@dataclass(frozen=True)
+class InMemoryRecord(ImageRecord):
+    """The record of an image that has no file of its own, whose pixels `load` returns."""
+
+    load: Callable[[], RGB] = field(kw_only=True)
+
+    def pixels(self) -> RGB:
+        return self.load()
+
+
 def _read_part(shard: Path, name: str) -> pd.DataFrame:
     try:
         return read_table(shard / name)
@@ -178,11 +189,12 @@ class Shard:
 class Collector(ABC):
     """Takes the usable objects of each image, and lists the others with their reasons.
 
-    `rules` counts the files that were read by each rule.
+    `rules` counts the files that were read by each rule. With `keeps_empty`, it also takes an
+    image whose labels say that it has no object.
     """
 
-    def __init__(self, dataset: str) -> None:
-        self.dataset = dataset
+    def __init__(self, dataset: str, keeps_empty: bool = False) -> None:
+        self.dataset, self._keeps_empty = dataset, keeps_empty
         self._has_warned = False
         self.rules: Counter[str] = Counter()
         self.skipped: list[tuple[str, str, str, str]] = []
@@ -196,12 +208,16 @@ class Collector(ABC):
         category_of: Callable[[str], str] = lambda name: "",
     ) -> None:
         """Keep an image's usable objects. Either `pixels` or `masks` may be missing."""
+        skipped_before = len(self.skipped)
         rles = {
             name: encode_rle(mask)
             for name, mask in masks or ()
             if self._accept(record.image, name, mask)
         }
-        if masks is not None and not rles:
+        # An image whose objects couldn't be read isn't known to be empty.
+        reasons = {reason for *_, reason in self.skipped[skipped_before:]}
+        is_negative = self._keeps_empty and reasons <= {EMPTY_MASK}
+        if masks is not None and not rles and not is_negative:
             self.skip(record.image, "it has no object")
             return
         void_rle = encode_rle(void) if void is not None and void.any() else ""
@@ -224,7 +240,7 @@ class Collector(ABC):
 
     def _accept(self, image: str, name: str, mask: Mask) -> bool:
         if not mask.any():
-            self.skip(image, "the mask is empty", name)
+            self.skip(image, EMPTY_MASK, name)
         elif mask.all():
             self.skip(image, "the mask fills the whole image", name)
         else:
@@ -251,7 +267,7 @@ class ObjectSetWriter(Collector):
         self.skipped += read_skipped(*earlier_stages).itertuples(index=False, name=None)
 
     def finish(self) -> None:
-        columns = [field.name for field in fields(ImageRecord)]
+        columns = [each.name for each in fields(ImageRecord)]
         write_table(
             self._folder / "images.parquet",
             pd.DataFrame(map(asdict, self._records), columns=columns),

@@ -125,7 +125,13 @@ def pair_files(
             candidates.remove(path)
             photos[normalised_stem(_name(path, images))].append(path)
     aliases = _photo_aliases(photos)
-    owners = {path: _owner(_name(path, masks), mask_names, aliases) for path in candidates}
+    owners = {}
+    for path in candidates:
+        owners[path] = _owner(_name(path, masks), mask_names, aliases)
+        twin = _among_images(path)
+        if not owners[path][1] and twin != path and twin.is_relative_to(images):
+            key, how = _owner(_name(twin, images), mask_names, aliases)
+            owners[path] = (key, "by labels/ beside images/") if how else owners[path]
 
     def count_paired(label_format: LabelFormat) -> int:
         suffixes = label_format.suffixes
@@ -148,7 +154,8 @@ def pair_files(
         else:
             yield Skipped(_name(path, masks), why_not)
 
-    class_names = chosen.class_names(masks, rules.masks_are) if chosen.class_names else {}
+    paired = [path for key in sorted(masks_of) for path in masks_of[key] if owners[path][1]]
+    known = chosen.survey(masks, paired, rules) if chosen.survey else {}
     for key in sorted({*photos, *masks_of}):
         names = [_name(path, images) for path in photos[key]]
         others = [_name(path, masks) for path in masks_of[key]]
@@ -164,7 +171,7 @@ def pair_files(
             yield from (Skipped(name, "no image has its name") for name in others)
         else:
             name, photo = (names or others)[0], next(iter(photos[key]), None)
-            files = LabelFiles(masks_of[key], photo, rules, class_names)
+            files = LabelFiles(masks_of[key], photo, rules, **known)
             how = owners[masks_of[key][0]][1]
             yield Entry(name, name, photo, partial(chosen.parse, files), None, how, others[0])
 
@@ -178,6 +185,12 @@ def _owner(name: str, pattern: Pattern | None, aliases: Mapping[str, str]) -> tu
     )
     unpaired = ids[0][0] if pattern else _MASK_ENDING.sub("", normalised_stem(name)), ""
     return next(((aliases[each], why) for each, why in ids if each in aliases), unpaired)
+
+
+def _among_images(label: Path) -> Path:
+    """Replace the last `labels` in a path with `images`, as YOLO does to find a label's photo."""
+    before, found, after = label.as_posix().rpartition("/labels/")
+    return Path(f"{before}/images/{after}") if found else label
 
 
 def _photos_named_like_masks(

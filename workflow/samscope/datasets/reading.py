@@ -193,7 +193,7 @@ class DatasetSummary(Collector):
     """Reads a whole data set into `records`, and counts its objects by class and size."""
 
     def __init__(self, listing: Listing) -> None:
-        super().__init__(listing.dataset)
+        super().__init__(listing.dataset, listing.settings.get("keeps_empty", False))
         self.listing = listing
         self.records: list[ImageRecord] = []
         self._classes: Counter[str] = Counter()

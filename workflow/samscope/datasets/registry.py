@@ -14,13 +14,14 @@ class LabelFormat:
 
     `parse(files)` turns one image's `LabelFiles` into its `ImageLabels`. A folder's files are
     recognised by their `suffixes`. A format with none is one file for all images, whose path
-    `parse` takes. `class_names(folder, masks_are)` reads the names of numbered classes.
+    `parse` takes. `survey(folder, paths, rules)` returns the fields of `LabelFiles` that hold for a
+    whole folder.
     """
 
     description: str
     suffixes: Sequence[str]
     parse: Lazy
-    class_names: Lazy | None = None
+    survey: Lazy | None = None
 
 
 # Where two formats label equally many of a folder's photos, the earlier one is read.
@@ -29,7 +30,7 @@ LABEL_FORMATS = {
         f"images ({', '.join(IMAGE_SUFFIXES)})",
         IMAGE_SUFFIXES,
         Lazy("samscope.datasets.formats.mask_images:parse_mask_images"),
-        Lazy("samscope.datasets.formats.class_names:mask_class_names"),
+        Lazy("samscope.datasets.formats.mask_images:survey_mask_images"),
     ),
     "labelme": LabelFormat(
         "labelme's .json", [".json"], Lazy("samscope.datasets.formats.labelme:parse_labelme")
@@ -38,7 +39,10 @@ LABEL_FORMATS = {
         "YOLO's .txt",
         [".txt"],
         Lazy("samscope.datasets.formats.yolo:parse_yolo"),
-        Lazy("samscope.datasets.formats.class_names:yolo_class_names"),
+        Lazy("samscope.datasets.formats.class_names:survey_yolo"),
+    ),
+    "voc_xml": LabelFormat(
+        "Pascal VOC's .xml", [".xml"], Lazy("samscope.datasets.formats.voc_xml:parse_voc_xml")
     ),
     "coco": LabelFormat(
         "one COCO .json given in place of the folder",

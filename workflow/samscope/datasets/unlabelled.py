@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from samscope.core.errors import InputError, UnusableFileError
 from samscope.core.masks import Shape, bounding_box
+from samscope.core.messages import warn
 from samscope.core.paths import (
+    LATER_OUTPUTS,
     SEGMENT_OUTPUTS,
-    SET_ASIDE_FOLDER,
     is_image_file,
     is_segment_folder,
     normalised_stem,
@@ -21,13 +22,14 @@ from samscope.core.paths import (
     walk_files,
 )
 from samscope.datasets.entries import Annotation, Box, ImageLabels, MaskRules, Skipped
-from samscope.datasets.formats.class_names import CLASS_LISTS
+from samscope.datasets.formats.class_names import CLASS_LISTS, survey_yolo
 from samscope.datasets.formats.coco import CocoFile, find_photos
+from samscope.datasets.formats.yolo import UNNAMED_CLASSES
 from samscope.datasets.image_files import decode
 from samscope.datasets.pairing import NO_LABELS, Pattern, pair_files
 from samscope.datasets.registry import LABEL_FORMATS
 
-_UNNAMED_CLASS = "object"
+UNNAMED_CLASS = "object"
 
 
 class MissingBox(NamedTuple):
@@ -56,11 +58,15 @@ class UnlabelledImage:
 
 @dataclass
 class Batch:
-    """The images to segment, the files that are left out, and the names of the classes by id."""
+    """The images to segment, the files that are left out, and the names of the classes by id.
+
+    With `is_from_yolo`, those ids are YOLO's own numbers, which start at 0.
+    """
 
     images: list[UnlabelledImage] = field(default_factory=list)
     left_out: list[Skipped] = field(default_factory=list)
     categories: dict[int, str] = field(default_factory=dict)
+    is_from_yolo: bool = False
 
     def has_boxes(self) -> bool:
         return any(each.boxes for each in self.images)
@@ -104,8 +110,9 @@ def _ignorer(images: Path, labels: Path | None, out: Path) -> Callable[[Path], b
     def is_output(path: Path) -> bool:
         if path in (images, labels):
             return False
-        is_named_so = path.name in (*SEGMENT_OUTPUTS, SET_ASIDE_FOLDER)
-        is_ours = is_named_so and (path.parent == out or is_segment_folder(path.parent))
+        is_ours = (path.name in SEGMENT_OUTPUTS and path.parent == out) or (
+            path.name in (*SEGMENT_OUTPUTS, *LATER_OUTPUTS) and is_segment_folder(path.parent)
+        )
         return is_ours or is_output(path.parent)
 
     return lambda path: path == labels or path.name in CLASS_LISTS or is_output(path)
@@ -113,7 +120,7 @@ def _ignorer(images: Path, labels: Path | None, out: Path) -> Callable[[Path], b
 
 def _list_photos(folder: Path, ignore: Callable[[Path], bool]) -> Batch:
     """List the photos. Each names its mask, so no two may differ only in suffix or case."""
-    batch, alike = Batch(categories={1: _UNNAMED_CLASS}), defaultdict(list)
+    batch, alike = Batch(categories={1: UNNAMED_CLASS}), defaultdict(list)
     for path in sorted(path for path in walk_files(folder) if not ignore(path)):
         name = path.relative_to(folder).as_posix()
         if printable(name) != name:
@@ -139,7 +146,7 @@ def _from_coco(coco: CocoFile, folder: Path, photos: Batch) -> Batch:
     keys = {path: key for key, path in paths.items()}
     if len(keys) < len(paths):
         raise InputError(f"{coco.path} lists one image under two ids.")
-    categories = {number: name or _UNNAMED_CLASS for number, name in coco.categories.items()}
+    categories = {number: name or UNNAMED_CLASS for number, name in coco.categories.items()}
     batch = Batch([], photos.left_out, categories)
     for key in sorted({*coco.images, *coco.records}):
         if key not in paths or not paths[key].is_relative_to(folder):
@@ -164,6 +171,7 @@ def _from_folder(
 ) -> Batch:
     batch = Batch()
     classes: dict[str, list[tuple[int | None, str]]] = {}
+    rules: set[str] = set()
     for entry in pair_files(images, folder, MaskRules(), mask_names=names, ignore=ignore):
         if isinstance(entry, Skipped):
             reason = entry.reason.replace(NO_LABELS, "no file of boxes has its name")
@@ -183,9 +191,16 @@ def _from_folder(
                 "masks with 0 for the background and 1, 2, 3 and so on for the objects."
             ) from error
         batch.images.append(UnlabelledImage(name, entry.photo, boxes, labels.shape))
-        classes[name] = [(x.category_id, x.category or _UNNAMED_CLASS) for x in labels.annotations]
+        batch.is_from_yolo = labels.file.suffix.lower() == ".txt"
+        rules.update(labels.rules)
+        classes[name] = [(x.category_id, x.category or UNNAMED_CLASS) for x in labels.annotations]
     ids = _class_ids(set(chain(*classes.values())))
     batch.categories = {number: name for (_, name), number in ids.items()}
+    if batch.is_from_yolo:  # Classes that these images lack keep their places in an export.
+        listed = survey_yolo(folder)["class_names"].items()
+        batch.categories |= {int(key): name for key, name in listed if key.isdecimal()}
+    if UNNAMED_CLASSES in rules:
+        warn(f"{UNNAMED_CLASSES}.")
     for index, image in enumerate(batch.images):
         pairs = zip(image.boxes or (), classes[image.name], strict=True)
         boxes = [box._replace(category=ids[kind]) for box, kind in pairs]

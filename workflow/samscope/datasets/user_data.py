@@ -1,7 +1,8 @@
 """A user's own images and masks, read from files or given as arrays."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,18 @@ from samscope.core.errors import InputError, setting
 from samscope.core.images import RGB, as_rgb, digest_pixels
 from samscope.core.masks import Mask, as_mask, encode_rle
 from samscope.datasets.data_files import DataFiles, checked_reading
-from samscope.datasets.object_set import SKIPPED_COLUMNS, Collector, ImageRecord
+from samscope.datasets.object_set import SKIPPED_COLUMNS, Collector, ImageRecord, InMemoryRecord
 from samscope.datasets.reading import Listing, NothingPairedError, list_images
 
 USER_DATASET = "images"
-_FLAGS_FOR_COCO = ("categories", "split_components", "limit", "bands", "include_crowds")
+_FLAGS_FOR_COCO = (
+    "categories",
+    "split_components",
+    "limit",
+    "bands",
+    "include_crowds",
+    "keeps_empty",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,27 +162,19 @@ def to_records(items: Iterable[Item]) -> Iterator[ImageRecord]:
                     f"Object {name} of {item.name} is empty, or not of its image's size."
                 )
         if masks:
-            yield _InMemoryRecord(
-                dataset=USER_DATASET,
-                image=item.name,
-                group=item.name,
-                height=image.shape[0],
-                width=image.shape[1],
-                digest=digest_pixels(image),
+            yield replace(
+                record_of(item.name, image),
                 void_rle="" if item.void is None else encode_rle(as_mask(item.void)),
                 objects=list(masks),
                 object_rles=list(map(encode_rle, masks.values())),
                 categories=[item.categories.get(name, "") for name in item.masks],
-                array=image,
             )
 
 
-@dataclass(frozen=True)
-class _InMemoryRecord(ImageRecord):
-    array: RGB = field(kw_only=True)
-
-    def pixels(self) -> RGB:
-        return self.array
+def record_of(name: str, image: RGB) -> ImageRecord:
+    """Return the record of an image that is held in memory, with no objects."""
+    about = USER_DATASET, name, name, image.shape[0], image.shape[1]
+    return InMemoryRecord(*about, digest=digest_pixels(image), load=partial(np.asarray, image))
 
 
 class _ItemCollector(Collector):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import TypeAlias
 
 import pandas as pd
@@ -10,14 +11,12 @@ from samscope.core.hashing import stable_hash
 from samscope.finetuning.registry import FINETUNING_METHODS, UNTUNED, candidates
 
 TUNED = "tuned"
+_SCORES = ("iou", "cldice", "pieces")
 _FOLDS = 3
 # Of the images that a fold doesn't test on, this share chooses its method.
 _VALIDATION_SHARE = 0.25
 # A method must gain this much IoU, after these standard errors are taken off.
 _LEAST_GAIN, _STANDARD_ERRORS = 0.005, 2.5
-
-# Trains a method on the first groups, and gives each object of the second its `group` and `iou`.
-TrainAndScore: TypeAlias = Callable[[str, Sequence[str], Sequence[str]], pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,10 @@ class Fold:
     training: list[str]
     validation: list[str]
     test: list[str]
+
+
+# Trains a method on a fold, and gives each of its other objects a `group` and its scores.
+TrainAndScore: TypeAlias = Callable[[str, Fold], pd.DataFrame]
 
 
 def make_folds(groups: Sequence[str], seed: int) -> Iterator[Fold]:
@@ -38,21 +41,26 @@ def make_folds(groups: Sequence[str], seed: int) -> Iterator[Fold]:
 
 
 def cross_validate(
-    groups: Sequence[str], train_and_score: TrainAndScore, seed: int, baselines: Sequence[str] = ()
+    groups: Sequence[str],
+    train_and_score: TrainAndScore,
+    seed: int,
+    methods: Sequence[str],
+    baselines: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Score each object under each method, in the fold that tests on it.
 
-    The column `tuned` has the IoU of the method that the fold chose on its validation images.
+    A method's IoU is in the column of its name, and another score in one such as `head_cldice`.
+    `tuned` stands for the method that the fold chose on its validation images, or for a lone one.
     """
     parts = []
     for fold in make_folds(groups, seed):
-        scores = {
-            name: train_and_score(name, fold.training, [*fold.validation, *fold.test])
-            for name in (UNTUNED, *candidates(), *baselines)
-        }
-        ious = {name: rows["iou"].to_numpy() for name, rows in scores.items()}
-        table = scores[UNTUNED].drop(columns="iou").assign(**ious)
-        table[TUNED] = table[choose_method(table[table["group"].isin(fold.validation)])]
+        scores = {name: train_and_score(name, fold) for name in (UNTUNED, *methods, *baselines)}
+        table = scores[UNTUNED].drop(columns=list(_SCORES))
+        table = table.assign(**{name: rows["iou"].to_numpy() for name, rows in scores.items()})
+        validation = table[table["group"].isin(fold.validation)]
+        scores[TUNED] = scores[choose_method(validation) if len(methods) > 1 else methods[0]]
+        for (name, rows), score in product(scores.items(), _SCORES):
+            table[name if score == "iou" else f"{name}_{score}"] = rows[score].to_numpy()
         parts.append(table[table["group"].isin(fold.test)])
     return pd.concat(parts, ignore_index=True)
 

@@ -7,7 +7,7 @@ from functools import partial
 from torch import nn
 
 from samscope.core.errors import InputError
-from samscope.finetuning.training import train_detail_head, train_mask_decoder
+from samscope.finetuning.training import train_detail_head, train_heads, train_mask_decoder
 from samscope.models.decoder import Decoder
 from samscope.models.finetuned import (
     DetailHeadDecoder,
@@ -44,7 +44,7 @@ FINETUNING_METHODS = {
     "decoder": FinetuningMethod(
         "SAM with its mask decoder tuned", TrainedMaskDecoder, train_mask_decoder, 50
     ),
-    "head": FinetuningMethod("SAM with a detail head", DetailHeadDecoder, train_detail_head, 420),
+    "head": FinetuningMethod("SAM with a detail head", DetailHeadDecoder, train_heads, 420),
     NO_SAM: FinetuningMethod(
         "a small model without SAM",
         DetailHeadDecoder,

@@ -1,56 +1,135 @@
 """Training and scoring the fine-tuning methods on one set of images, caching each result."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from copy import copy
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 
 from samscope.core.cache import Arrays, Cache
-from samscope.core.prompts import Prompt
-from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
-from samscope.finetuning.cross_validation import choose_method, cross_validate
-from samscope.finetuning.registry import FINETUNING_METHODS, UNTUNED, apply_finetuning
-from samscope.finetuning.training import Example, objects_to_learn, prompt_for
+from samscope.core.hashing import stable_hash
+from samscope.core.masks import label_components
+from samscope.core.stand_ins import merge_stand_ins
+from samscope.datasets.object_set import ImageRecord
+from samscope.finetuning.cross_validation import Fold, choose_method, cross_validate, make_folds
+from samscope.finetuning.postprocessing import choose_postprocessing, sweep
+from samscope.finetuning.registry import FINETUNING_METHODS, UNTUNED, apply_finetuning, candidates
+from samscope.finetuning.training import MOST_IMAGES, Example, objects_to_learn, prompt_for
+from samscope.methods.boundary_metrics import cldice
 from samscope.methods.cached_sam import CachedSam
-from samscope.methods.evaluation import Counts, Options, Target, evaluate
-from samscope.methods.registry import Method
-from samscope.methods.scores import Row, select
+from samscope.methods.scores import Row, chosen_output
+from samscope.methods.tiling import Cropper, TiledSam, Tiling
+from samscope.models.decoder import Decoder
 from samscope.models.devices import exact_fp32
-from samscope.models.finetuned import State
+from samscope.models.encoder import INPUT_SIDE
+from samscope.models.finetuned import State, TrainedDecoder
+from samscope.models.postprocessing import Postprocessing
 
 # Part of every cached training's key. Raise it whenever a change alters the weights.
-TUNING_VERSION = 1
+TUNING_VERSION = 2
 # The model that is kept trains this many times as long as those of the folds.
 FINAL_EFFORT = 4
+
+
+class Tuned(NamedTuple):
+    """The method that was kept, its weights and settings, and each object's held-out scores."""
+
+    method: str
+    state: State
+    postprocessing: Postprocessing
+    held_out: pd.DataFrame
 
 
 class Trainer:
     """Fine-tunes `model` on some of the records. A `group` is a photo with all of its copies."""
 
     def __init__(
-        self, records: Sequence[ImageRecord], prompt: str, model: CachedSam, cache: Cache, seed: int
+        self,
+        records: Sequence[ImageRecord],
+        prompt: str,
+        model: CachedSam,
+        cache: Cache,
+        seed: int,
+        tile: str | int = "off",
     ) -> None:
         ordered = sorted(records, key=lambda record: record.image)
-        self._examples = [Example(objects_to_learn(x, prompt), prompt, model) for x in ordered]
+        self._records = [objects_to_learn(record, prompt) for record in ordered]
         self._prompt, self._model, self._cache, self._seed = prompt, model, cache, seed
+        self._tiling, self._crop = Tiling(tile, trained_at=INPUT_SIDE), Cropper()
+        self._parts = [list(self._cut(record)) for record in self._records]
+        # Training couldn't make use of more parts, and each takes memory.
+        most = max(MOST_IMAGES // len(records), 1)
+        self._examples = [
+            Example(part, prompt, model)
+            for parts in self._parts
+            for part in sorted(parts, key=lambda each: stable_hash(seed, each.image))[:most]
+        ]
+
+    @property
+    def trained_at(self) -> int:
+        """Return the usual length of the images or tiles that are trained on."""
+        return int(np.median([max(each.record.shape) for each in self._examples]))
+
+    def encode(self) -> None:
+        """Encode every image, tile or crop that isn't cached."""
+        self._model.encode(part for parts in self._parts for part in parts)
 
     def tune(
-        self, groups: Sequence[str], baselines: Sequence[str] = ()
-    ) -> tuple[str, State, pd.DataFrame]:
-        """Return the best method, its weights from all these groups, and the held-out IoUs."""
-        held_out = cross_validate(groups, self.train_and_score, self._seed, baselines)
-        name = choose_method(held_out)
-        return name, self.train(name, groups, FINAL_EFFORT), held_out
+        self, groups: Sequence[str], baselines: Sequence[str] = (), method: str | None = None
+    ) -> Tuned:
+        """Cross-validate the methods, or only this one, and train the best on all these groups."""
+        names = [method] if method else candidates()
+        held_out = cross_validate(groups, self.train_and_score, self._seed, names, baselines)
+        name = method or choose_method(held_out)
+        postprocessing = self.postprocessing(name, list(make_folds(groups, self._seed)), True)
+        return Tuned(name, self.train(name, groups, FINAL_EFFORT), postprocessing, held_out)
 
-    def train_and_score(
-        self, name: str, training: Sequence[str], test: Sequence[str], effort: float = 1
+    def train_and_score(self, name: str, fold: Fold) -> pd.DataFrame:
+        """Train on a fold, choose the postprocessing on its validation images, and score."""
+        postprocessing, scored = self.postprocessing(name, [fold]), [*fold.validation, *fold.test]
+        return self.score(name, fold.training, scored, postprocessing)
+
+    def postprocessing(
+        self, name: str, folds: Sequence[Fold], on_test: bool = False
+    ) -> Postprocessing:
+        """Choose a method's postprocessing on the folds' validation or test images."""
+        if not issubclass(FINETUNING_METHODS[name].decoder, TrainedDecoder):
+            return Postprocessing()
+
+        def swept(training: Sequence[str], groups: Sequence[str]) -> np.ndarray:
+            def make() -> Arrays:
+                decoder = self._decoder(self.train(name, training, 1), Postprocessing())
+                assert isinstance(decoder, TrainedDecoder)
+                return {"ious": sweep(decoder, self._among(groups))}
+
+            key = [*self._key(name, training, 1), "sweep", self._contents(groups)]
+            return self._cache.arrays(key, make)["ious"]
+
+        ious = [swept(fold.training, fold.test if on_test else fold.validation) for fold in folds]
+        return choose_postprocessing(np.concatenate(ious))
+
+    def score(
+        self,
+        name: str,
+        training: Sequence[str],
+        test: Sequence[str],
+        postprocessing: Postprocessing,
+        effort: float = 1,
     ) -> pd.DataFrame:
-        """Train a method on some groups, and return the IoU of each object of the others."""
-        key = [*self._key(name, training, effort), self._contents(test)]
-        rows = self._cache.rows(key, lambda: self._score(self.train(name, training, effort), test))
-        return pd.DataFrame(rows)
+        """Train a method on some groups, and return the scores of each object of the others."""
+
+        def make() -> list[Row]:
+            decoder = self._decoder(self.train(name, training, effort), postprocessing)
+            sam = CachedSam(decoder, self._model.weights, self._model.caches)
+            model = TiledSam(sam, self._tiling)
+            records = (record for record in self._records if record.group in test)
+            return [row for record in records for row in self._score(model, record)]
+
+        key = [*self._key(name, training, effort), self._contents(test), asdict(postprocessing)]
+        return pd.DataFrame(self._cache.rows(key, make))
 
     def train(self, name: str, groups: Sequence[str], effort: float) -> State:
         """Train a method, and return its weights with its name in front of theirs."""
@@ -72,27 +151,49 @@ class Trainer:
         arrays = self._cache.arrays(self._key(name, groups, effort), fit)
         return {key: torch.from_numpy(values) for key, values in arrays.items()}
 
-    def _score(self, state: State, groups: Sequence[str]) -> list[Row]:
-        """Score weights through the code that an audit of the saved model would run."""
+    def _cut(self, record: ImageRecord) -> Iterator[ImageRecord]:
+        """Cut an image into the tiles or crops in which the tuned model will see it."""
+        if self._prompt == "none":
+            windows = {tile: list(record.objects) for tile in self._tiling.tiles(record.shape)}
+        else:
+            windows = self._tiling.box_crops(record)
+        return (self._crop(record, window, names) for window, names in windows.items())
 
-        def prompts(target: Target, options: Options) -> Iterator[Prompt]:
-            yield prompt_for(target.ground_truth, self._prompt)
+    def _decoder(self, state: State, postprocessing: Postprocessing) -> Decoder:
+        base = copy(self._model.decoder)
+        base.postprocessing = postprocessing
+        return apply_finetuning(base, state, self._prompt)
 
-        decoder = apply_finetuning(self._model.decoder, state, self._prompt)
-        model = CachedSam(decoder, self._model.weights, self._model.caches)
-        records = [example.record for example in self._among(groups)]
-        scores = evaluate(records, Method(self._prompt, prompts), model, Options(Counts(0, 0)))
-        columns = [*OBJECT_KEY, "group", "stand_ins", "iou"]
-        return select(scores, "confident")[columns].to_dict("records")
+    def _score(self, model: TiledSam, record: ImageRecord) -> list[Row]:
+        """Score each object's most confident mask, which is the one that `segment` writes."""
+        prompts = [prompt_for(mask, self._prompt) for _, mask in record.masks()]
+        labels, void, rows = merge_stand_ins([record.stand_ins, model.stand_in]), record.void(), {}
+        for indices, outputs, predicted_iou, _ in model.predict(record, prompts):
+            for index, masks, predicted in zip(indices, outputs, predicted_iou.cpu(), strict=True):
+                truth = record.mask(name := record.objects[index])
+                output = chosen_output("confident", predicted.numpy(), predicted.numpy())
+                mask = masks[int(output)].cpu().numpy()
+                mask = mask if void is None else mask & (truth | ~void)
+                union = np.count_nonzero(mask | truth)
+                rows[index] = record.key(name) | {
+                    "group": record.group,
+                    "stand_ins": labels,
+                    "iou": np.count_nonzero(mask & truth) / union if union else 1.0,
+                    "cldice": cldice(mask, truth),
+                    "pieces": len(label_components(mask)[1]),
+                    "true_pieces": len(label_components(truth)[1]),
+                }
+        return [rows[index] for index in range(len(prompts))]
 
     def _among(self, groups: Sequence[str]) -> list[Example]:
         return [each for each in self._examples if each.record.group in groups]
 
     def _contents(self, groups: Sequence[str]) -> list[Any]:
-        return [[*each.record.content, each.record.stand_ins] for each in self._among(groups)]
+        records = [*self._records, *(each.record for each in self._examples)]
+        return [[*each.content, each.stand_ins] for each in records if each.group in groups]
 
     def _key(self, name: str, groups: Sequence[str], effort: float) -> list[Any]:
         encodings = [cache.folder.name for cache in self._model.caches]
         is_trained = FINETUNING_METHODS[name].train is not None
         training = [effort, self._seed, self._contents(groups)] if is_trained else []
-        return [TUNING_VERSION, name, self._prompt, encodings, training]
+        return [TUNING_VERSION, name, self._prompt, encodings, self._tiling.tile, training]

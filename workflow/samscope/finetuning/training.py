@@ -21,6 +21,7 @@ from samscope.core.prompts import Prompt
 from samscope.datasets.object_set import ImageRecord
 from samscope.finetuning.muon import Muon, schedule
 from samscope.methods.cached_sam import CachedSam
+from samscope.models.block_head import BlockHead, block_tokens
 from samscope.models.decoder import Decoder
 from samscope.models.detail_head import DetailHead, HeadInput
 from samscope.models.encoder import LOGIT_SIDE, Features, fitted_shape
@@ -35,6 +36,8 @@ _PROMPT_TOKENS, _TOKEN_RATE = 8, 0.05
 _CROPS, _CROP_SIDE = 8, 48
 # Thin objects are rare, so this share of the crops lies near one.
 _NEAR_SHARE = 0.4
+_BLOCK_STEPS_PER_STEP, _BLOCK_RATE = 0.6, 5e-3
+_TOKEN_CROPS, _TOKEN_CROP, _SAMPLED_TOKENS = 4, 32, 20_000
 
 
 def objects_to_learn(record: ImageRecord, prompt: str) -> ImageRecord:
@@ -148,10 +151,62 @@ def _one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+def train_heads(examples: Sequence[Example], steps: int, rng: Generator, label: str) -> nn.Module:
+    """Train the detail head and, if there is no prompt, the block head that goes with it."""
+    head = train_detail_head(examples, steps, rng, label)
+    if examples[0].prompt == "none":
+        block_steps = round(_BLOCK_STEPS_PER_STEP * steps)
+        head.blocks = train_block_head(examples, block_steps, rng, f"{label}, from SAM's blocks")
+    return head
+
+
+def train_block_head(
+    examples: Sequence[Example], steps: int, rng: Generator, label: str
+) -> BlockHead:
+    """Train the block head on random crops of the grid of tokens."""
+    decoder, samples = examples[0].model.decoder, []
+    for example in examples:
+        tokens = [each.flatten(0, 1) for each in block_tokens(example.features, decoder.stretches)]
+        drawn = rng.permutation(len(tokens[0]))[: _SAMPLED_TOKENS // len(examples)]
+        samples.append([each[drawn] for each in tokens])
+    head = BlockHead([each.shape[1] for each in samples[0]]).to(decoder.device)
+    head.fit_projections(map(torch.cat, zip(*samples, strict=True)))
+    inputs = [head.project(block_tokens(each.features, decoder.stretches)) for each in examples]
+    targets = [_token_targets(each.record, x) for each, x in zip(examples, inputs, strict=True)]
+    height, width = np.min([each.shape[:2] for each in inputs] + [(_TOKEN_CROP,) * 2], axis=0)
+    trained = [each for each in head.parameters() if each.requires_grad]
+    optimiser = torch.optim.AdamW(trained, _BLOCK_RATE, weight_decay=0.1, fused=True)
+    for step in track(range(steps), label):
+        crops = []
+        for index in rng.integers(len(examples), size=_TOKEN_CROPS):
+            room = np.subtract(targets[index].shape, (height, width))
+            # Drawn from a wider range, so that the edges are seen about as often as the middle.
+            top, left = rng.integers(-8, room + 9).clip(0, room)
+            window = np.s_[top : top + height, left : left + width]
+            crops.append((inputs[index][window], targets[index][window]))
+        values, shares = map(torch.stack, zip(*crops, strict=True))
+        flips = [axis for axis in (-2, -1) if rng.random() < 0.5]
+        optimiser.zero_grad()
+        _loss(head(values, flips, rng.random() < 0.5), shares).backward()
+        optimiser.param_groups[0]["lr"] = _BLOCK_RATE * schedule(step, steps)
+        optimiser.step()
+    return head
+
+
+def _token_targets(record: ImageRecord, like: Tensor) -> Tensor:
+    """Return the share of each token that an image's objects cover, or -1 where it is void."""
+
+    def shares(mask: Mask) -> NDArray[Any]:
+        return cv2.resize(mask.astype(np.float32), like.shape[1::-1], interpolation=cv2.INTER_AREA)
+
+    is_void = False if (void := record.void()) is None else shares(void) > 0.5
+    return like.new_tensor(np.where(is_void, -1, shares(record.union())))
+
+
 @_one_thread()
 def train_detail_head(
     examples: Sequence[Example], steps: int, rng: Generator, label: str, uses_sam: bool = True
-) -> nn.Module:
+) -> DetailHead:
     """Train the detail head on random crops."""
     embedding = examples[0].head_input.embedding
     head = DetailHead(len(embedding) if uses_sam else 0).to(embedding.device)
@@ -211,7 +266,7 @@ def _targets(ground_truth: Mask, void: Mask | None) -> NDArray[Any]:
 
 def _loss(logits: Tensor, targets: Tensor) -> Tensor:
     """Compute cross-entropy plus Dice loss over the pixels that aren't void."""
-    weights, ground_truth = (targets >= 0).float(), (targets > 0).float()
+    weights, ground_truth = (targets >= 0).float(), targets.float().clamp(min=0)
     probability = logits.sigmoid() * weights
     overlap = (probability * ground_truth).sum()
     dice = (2 * overlap + 1) / (probability.sum() + ground_truth.sum() + 1)

@@ -1,11 +1,14 @@
-"""Scores of a mask's outline, which a large object's inside can't flatter."""
+"""Scores of a mask's outline and centre lines, which a large object's inside can't flatter."""
 
 import math
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
+from skimage.morphology import skeletonize
 
-from samscope.core.masks import Mask, bounding_box, box_slices
+from samscope.core.errors import InputError
+from samscope.core.masks import Mask, as_mask, bounding_box, box_slices
 
 _BAND_SHARE = 0.02
 _SAM_SIDE = 1024
@@ -72,6 +75,54 @@ def tolerant_f(predicted: Mask, ground_truth: Mask, void: Mask | None = None) ->
     precision = (distance_to(theirs)[ours] <= reach).mean()
     recall = (distance_to(ours)[theirs] <= reach).mean()
     return float(2 * precision * recall / (precision + recall)) if recall else 0.0
+
+
+def cldice(mask: ArrayLike, ground_truth: ArrayLike) -> float:
+    """Compute centreline Dice, which scores how well a mask follows a network of thin lines.
+
+    It is the harmonic mean of two shares: that of the mask's skeleton which lies on the ground
+    truth, and that of the ground truth's skeleton which lies on the mask. So a missing line counts
+    by its length, and a line that is drawn too wide costs nothing.
+
+    Parameters
+    ----------
+    mask, ground_truth : (H, W) array_like
+        Any value but 0 is the object. Fractions, as in a probability map, give a warning.
+
+    Returns
+    -------
+    float
+        A score from 0 to 1. Two empty masks score 1.
+
+    References
+    ----------
+    .. [1] S. Shit et al., "clDice: a Novel Topology-Preserving Loss Function for Tubular Structure
+       Segmentation", CVPR 2021.
+
+    Examples
+    --------
+    A line that is three times too wide has an IoU of a third, but follows the line all the way.
+
+    >>> import numpy as np, samscope
+    >>> line, wide = np.zeros((2, 20, 100), bool)
+    >>> line[10], wide[9:12] = True, True
+    >>> round(samscope.cldice(wide, line), 1)
+    1.0
+    """
+    ours, theirs = as_mask(mask), as_mask(ground_truth)
+    if ours.shape != theirs.shape:
+        raise InputError(f"The mask has shape {ours.shape}, but its ground truth {theirs.shape}.")
+    if not (ours & theirs).any():
+        return float(not (ours.any() or theirs.any()))
+    crop = box_slices(bounding_box(ours | theirs))
+    ours, theirs = ours[crop], theirs[crop]
+    precision, recall = theirs[_skeleton(ours)].mean(), ours[_skeleton(theirs)].mean()
+    return float(2 * precision * recall / (precision + recall)) if precision + recall else 0.0
+
+
+def _skeleton(mask: Mask) -> Mask:
+    """Thin a mask to its centre lines. That takes a pass for each pixel of its half-width."""
+    return np.asarray(skeletonize(np.ascontiguousarray(mask)))
 
 
 def to_image_pixels(length: float, shape: tuple[int, ...]) -> float:

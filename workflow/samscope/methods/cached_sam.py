@@ -1,6 +1,6 @@
-"""The one inference path: from an image's cached embedding and prompts to SAM's masks."""
+"""From an image's cached embedding and prompts to SAM's masks, and their pixel counts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +20,7 @@ from samscope.models.decoder import Decoded, Decoder
 from samscope.models.devices import Batcher, resolve_device
 from samscope.models.embedding_cache import EmbeddingCache
 from samscope.models.encoder import Encoder, Features
-from samscope.models.predictor import load_decoder, load_encoder
+from samscope.models.predictor import blocks_of, load_decoder, load_encoder
 from samscope.models.weights import Weights
 
 _MOST_COUNTED_AT_ONCE = 64
@@ -53,15 +53,24 @@ class CachedSam:
         for path in embedded:
             job = read_json(path)
             root = (path.parent / job["store"]).parent
-            caches[job["precision"]] = EmbeddingCache(root, found, hardware, job["precision"])
+            precision = job["precision"]
+            caches[precision] = EmbeddingCache(root, found, hardware, precision, blocks_of(found))
         return cls(load_decoder(found, hardware), found, list(caches.values()))
 
     def features(self, record: ImageRecord) -> Features:
         """Return an image's embedding. The latest is kept, since prompts take turns on it."""
-        if self._latest is None or self._latest[0] is not record:
+        latest = self._latest and self._latest[0]
+        if not (latest is record or (latest and record.digest and latest.digest == record.digest)):
             features = self._load(record) if self.caches else self.embed(record.pixels())
             self._latest = record, features
+        assert self._latest
         return self._latest[1]
+
+    def encode(self, records: Iterable[ImageRecord]) -> None:
+        """Cache the embeddings of those images that have none yet, and then free the encoder."""
+        images = {record.digest: record.pixels for record in records}
+        self.caches[0].encode_missing(images, f"encode images with {self.name}")
+        self.caches[0].free_encoder()
 
     def embed(self, image: RGB) -> Features:
         """Encode an image without caching its embedding."""
@@ -79,7 +88,13 @@ class CachedSam:
         void: Mask | None,
     ) -> Iterator[tuple[int, Outputs]]:
         """Predict each prompt's masks, and count their pixels against its ground truth."""
-        for indices, masks, predicted_iou, logits in self.predict(features, prompts):
+        return self.count(self.predict(features, prompts), ground_truth_of, void)
+
+    def count(
+        self, batches: Iterator[Decoded], ground_truth_of: Callable[[int], Mask], void: Mask | None
+    ) -> Iterator[tuple[int, Outputs]]:
+        """Count the pixels of predicted masks, and yield each prompt's index with its outputs."""
+        for indices, masks, predicted_iou, logits in batches:
             counts = self._count(masks, [ground_truth_of(index) for index in indices], void)
             on_host = predicted_iou.cpu().numpy()
             for row, index in enumerate(indices):
@@ -88,7 +103,9 @@ class CachedSam:
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return load_encoder(self.weights, self.decoder.device, self._precision)
+        return load_encoder(
+            self.weights, self.decoder.device, self._precision, blocks_of(self.weights)
+        )
 
     def _load(self, record: ImageRecord) -> Features:
         """Load a cached embedding, encoding the image again if that is missing or damaged."""

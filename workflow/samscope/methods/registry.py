@@ -7,6 +7,7 @@ from typing import Any
 from samscope.core.lazy import Lazy
 
 FEEDBACK, CLICKS = "feedback", "clicks"
+BOX_PROMPTS = ("box", "box_points")
 SIMULATED_CLICKS = "simulated clicks"
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from samscope.core.prompts import Prompt
 from samscope.models.devices import Batcher
 from samscope.models.encoder import LOGIT_SIDE, Features, Maps, fitted_shape
+from samscope.models.postprocessing import Postprocessing
 from samscope.models.upscaling import to_masks
 
 _BATCH_SIZES = {"cpu": 4, "cuda": 64}
@@ -36,6 +38,7 @@ class Decoder(ABC):
 
     stretches = False
     needs_prompt = True
+    postprocessing = Postprocessing()
 
     def __init__(self, network: Any, device: torch.device) -> None:
         self.device = device
@@ -60,12 +63,13 @@ class Decoder(ABC):
                 predicted = logits[..., 0, 0]
             else:
                 logits, predicted = self.logits(features, batch)
-            shape = features.image_shape
+            shape, cut = features.image_shape, self.postprocessing.logit
+            shifted = logits - cut if cut and not batch[0].is_empty else logits
             if by_column:
-                masks = to_masks(logits.mT, (shape[1], shape[0]), self.stretches).mT
+                masks = to_masks(shifted.mT, (shape[1], shape[0]), self.stretches).mT
             else:
-                masks = to_masks(logits, shape, self.stretches)
-            return Decoded(indices, masks, predicted, logits)
+                masks = to_masks(shifted, shape, self.stretches)
+            return Decoded(indices, self._without_small_pieces(masks), predicted, logits)
 
         by_length = defaultdict(list)
         for index, prompt in enumerate(prompts):
@@ -106,6 +110,14 @@ class Decoder(ABC):
 
     def weights_changed(self) -> None:  # noqa: B027
         """Forget whatever was worked out from the mask decoder's weights."""
+
+    def _without_small_pieces(self, masks: Tensor) -> Tensor:
+        if not self.postprocessing.min_area:
+            return masks
+        on_host = masks.cpu()
+        for mask in chain.from_iterable(on_host.numpy()):
+            self.postprocessing.remove_small_pieces(mask, self.needs_prompt)
+        return on_host.to(masks.device)
 
     def _on_device(self, cached: Tensor) -> Tensor:
         """Move one of an image's maps to the device, as a batch of one in fp32."""

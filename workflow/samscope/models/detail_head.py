@@ -1,5 +1,6 @@
 """A small U-Net that draws a mask at the photo's own resolution, with hints from SAM or none."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,6 +12,7 @@ from torch.nn import functional
 
 from samscope.core.images import RGB
 from samscope.core.masks import Shape, fit_longest_side
+from samscope.models.block_head import BlockHead
 from samscope.models.encoder import INPUT_SIDE, fitted_shape
 
 _WIDTHS = (8, 16, 32, 48)
@@ -103,7 +105,10 @@ class HeadInput:
 
 
 class DetailHead(nn.Module):
-    """The U-Net. `channels` are those of SAM's embedding, or 0 to do without SAM."""
+    """The U-Net. `channels` are those of SAM's embedding, or 0 to do without SAM.
+
+    With no prompt, SAM has no mask to start from, so a head on its `blocks` goes with this one.
+    """
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -119,6 +124,15 @@ class DetailHead(nn.Module):
         # It starts from SAM's own mask, where it is given one.
         self.trust = nn.Parameter(torch.tensor(1.0))
         nn.init.zeros_(self.out.weight)
+        self.blocks: BlockHead | None = None
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Tensor]) -> Self:
+        head = cls(state["hint.0.weight"].shape[1] if "hint.0.weight" in state else 0)
+        of_blocks = {key[7:]: each for key, each in state.items() if key.startswith("blocks.")}
+        head.blocks = BlockHead.from_state(of_blocks) if of_blocks else None
+        head.load_state_dict(state)
+        return head
 
     def forward(self, planes: Tensor, embedding: Tensor) -> Tensor:
         """Compute (B, H, W) logits."""

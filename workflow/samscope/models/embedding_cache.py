@@ -68,6 +68,10 @@ class EmbeddingCache:
                 draft.write_bytes(safetensors.torch.save(on_host, {"crc32": _checksum(on_host)}))
         return len(missing)
 
+    def free_encoder(self) -> None:
+        """Give back the encoder's memory. It is loaded again if it is needed."""
+        vars(self).pop("_encoder", None)
+
     def require_room(self, count: int, example: Maps) -> None:
         """Refuse to go on unless the disk has room for `count` entries like `example`."""
         self.folder.mkdir(parents=True, exist_ok=True)

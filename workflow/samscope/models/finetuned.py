@@ -1,6 +1,8 @@
 """Fine-tuned models: the decoders that run them, and the files that hold their weights."""
 
 import json
+import math
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -15,14 +17,16 @@ from torch.nn import functional
 from samscope.core.file_io import FORMAT_VERSION, atomic
 from samscope.core.lazy import Lazy
 from samscope.core.masks import Shape, bounding_box
+from samscope.core.messages import warn
 from samscope.core.paths import without_home
 from samscope.core.prompts import Prompt
+from samscope.models.block_head import block_tokens
 from samscope.models.decoder import Decoded, Decoder
 from samscope.models.detail_head import STRIDE, DetailHead, HeadInput
 from samscope.models.devices import exact_fp32
-from samscope.models.encoder import LOGIT_SIDE, Features, Maps
+from samscope.models.encoder import INPUT_SIDE, LOGIT_SIDE, Features, Maps, fitted_shape
 from samscope.models.upscaling import to_masks
-from samscope.models.weights import TUNED_FORMAT, Weights
+from samscope.models.weights import TUNED_FORMAT, Weights, tuned_checksum
 
 State: TypeAlias = Mapping[str, Tensor]
 
@@ -32,6 +36,8 @@ _THRESHOLDS = (0, 0, 1, -1)
 # The detail head may draw this far outside a box, in its own pixels.
 _MARGIN = 8
 _BACKGROUND_LOGIT = -16.0
+# With no prompt, each head's logits are averaged over these flips of the last two axes.
+_FLIPS = ((), (-1,), (-2,), (-2, -1))
 
 # The registry of methods lies with their training, which itself builds on this folder.
 apply_finetuning = Lazy("samscope.finetuning.registry:apply_finetuning")
@@ -40,6 +46,28 @@ apply_finetuning = Lazy("samscope.finetuning.registry:apply_finetuning")
 def whole_frame(shape: Shape) -> Prompt:
     """Return the box around a whole image, which SAM gets where a user gives no prompt."""
     return Prompt(box=np.array([0, 0, shape[1] - 1, shape[0] - 1]))
+
+
+def warn_of_scale(weights: Weights, shape: tuple[int, ...], is_tiled: bool) -> bool:
+    """Warn if an image's size is far from that of a model's training images, and say if it is."""
+    length, usual, tile = max(shape[:2]), weights.image_side, weights.trained_at
+    if not (length > INPUT_SIDE if usual is None else max(length / usual, usual / length) > 1.5):
+        return False
+    known = "of a size that it doesn't record" if usual is None else f"about {usual} px long"
+    if tile and length < tile:
+        advice = f"It is magnified to fit, so give images that show as much as {tile} px of those."
+    elif tile and is_tiled and length > INPUT_SIDE:
+        advice = (
+            f"It is cut into tiles of {tile} px, which is right if objects are as many pixels wide "
+            f"as in training. If they are twice as wide, give --tile {2 * tile}, and so on."
+        )
+    else:
+        advice = (
+            "It is taken whole. If it shows a wider view than those did, give `segment` their "
+            f"length, as in --tile {tile or INPUT_SIDE}."
+        )
+    warn(f"An image is {length} px long, but the model was tuned on images {known}. {advice}")
+    return True
 
 
 class FinetunedDecoder(Decoder):
@@ -51,23 +79,31 @@ class FinetunedDecoder(Decoder):
     def __init__(self, base: Decoder, state: State, needs_prompt: bool) -> None:
         self.device, self.stretches = base.device, base.stretches
         self.prompt_encoder, self.needs_prompt = base.prompt_encoder, needs_prompt
-        self._base = base
+        self._base, self.postprocessing = base, base.postprocessing
 
     @torch.no_grad()
     def decode(
         self, features: Features, prompts: Sequence[Prompt], by_column: bool = False
     ) -> Iterator[Decoded]:
-        frame = whole_frame(features.image_shape)
-        everything = None if self.needs_prompt else self._answer(features, frame)
+        if not self.needs_prompt:
+            everything = self._answer(features, whole_frame(features.image_shape))
+            yield from self.restrict(everything, prompts)
+            return
         for index, prompt in enumerate(prompts):
             answer = self._base_answer if prompt.is_empty else self._answer
-            _, masks, predicted_iou, logits = everything or answer(features, prompt)
-            if everything and prompt.box is not None:
+            yield answer(features, prompt)._replace(indices=[index])
+
+    @staticmethod
+    def restrict(everything: Decoded, prompts: Sequence[Prompt]) -> Iterator[Decoded]:
+        """Answer each prompt with the masks of a whole image, cut down to any box."""
+        for index, prompt in enumerate(prompts):
+            masks = everything.masks
+            if prompt.box is not None:
                 x0, y0, x1, y1 = prompt.box.clip(0).round().astype(int).tolist()
                 inside = torch.zeros_like(masks[0, 0])
                 inside[y0 : y1 + 1, x0 : x1 + 1] = True
                 masks = masks & inside
-            yield Decoded([index], masks, predicted_iou, logits)
+            yield everything._replace(indices=[index], masks=masks)
 
     def _answer(self, features: Features, prompt: Prompt) -> Decoded:
         """Predict the four outputs for one prompt. Each method overrides this."""
@@ -93,7 +129,53 @@ class SingleMaskDecoder(FinetunedDecoder):
         return Decoded([0], masks[:, order], capped, logits[:, order])
 
 
-class TrainedMaskDecoder(FinetunedDecoder):
+class TrainedDecoder(FinetunedDecoder):
+    """A decoder that has learned one mask, which it draws as a logit for each pixel."""
+
+    reads_blocks = False
+
+    def draw_each(
+        self, features: Features, prompt: Prompt, block_shares: Sequence[float]
+    ) -> list[Tensor]:
+        """Draw a mask's logits at each share of the block head, or just once if there is none."""
+        return [self.draw(features, prompt)]
+
+    @torch.no_grad()
+    def draw(self, features: Features, prompt: Prompt) -> Tensor:
+        """Compute the (H, W) logits of a prompt's mask, at the image's own size."""
+        return self._enlarge(self._draw(features, prompt)[0], features.image_shape)[0, 0]
+
+    def finish(self, logits: Tensor, drawn: Tensor | None = None) -> Decoded:
+        """Turn (H, W) logits into four outputs, with the IoU that their probabilities expect.
+
+        That IoU comes from the logits as they were `drawn` if given, and otherwise from a sample.
+        """
+        cut, step = self.postprocessing.logit, math.ceil(max(logits.shape) / INPUT_SIDE)
+        masks = logits.new_empty((1, len(_THRESHOLDS), *logits.shape), dtype=torch.bool)
+        for mask, threshold in zip(masks[0], _THRESHOLDS, strict=True):
+            torch.gt(logits, cut + threshold, out=mask)
+        sample = logits[::step, ::step].float() if drawn is None else drawn
+        probability, inside = sample.sigmoid(), sample > cut
+        union = torch.maximum(probability, inside).sum().clamp(min=1)
+        predicted_iou = (probability * inside).sum() / union * sample.new_tensor([[1, 1, 0.9, 0.9]])
+        unused = sample.new_zeros(1, 4, LOGIT_SIDE, LOGIT_SIDE)
+        return Decoded([0], self._without_small_pieces(masks), predicted_iou, unused)
+
+    def _answer(self, features: Features, prompt: Prompt) -> Decoded:
+        drawn, sam_logits = self._draw(features, prompt)
+        decoded = self.finish(self._enlarge(drawn, features.image_shape)[0, 0], drawn)
+        return decoded._replace(logits=sam_logits.expand(1, 4, LOGIT_SIDE, LOGIT_SIDE))
+
+    @abstractmethod
+    def _draw(self, features: Features, prompt: Prompt) -> tuple[Tensor, Tensor]:
+        """Compute (1, 1, h, w) logits at the network's own size, and SAM's at 256 px."""
+
+    @abstractmethod
+    def _enlarge(self, drawn: Tensor, shape: Shape) -> Tensor:
+        """Bring drawn logits to an image's size."""
+
+
+class TrainedMaskDecoder(TrainedDecoder):
     """SAM with other weights in its mask decoder, trained for the single mask."""
 
     def __init__(self, base: Decoder, state: State, needs_prompt: bool) -> None:
@@ -101,33 +183,59 @@ class TrainedMaskDecoder(FinetunedDecoder):
         self._base.mask_decoder.load_state_dict(state)
         self._base.weights_changed()
 
-    def _answer(self, features: Features, prompt: Prompt) -> Decoded:
+    def _draw(self, features: Features, prompt: Prompt) -> tuple[Tensor, Tensor]:
         logits = self._base.logits(features, [prompt])[0][:, :1]
-        thresholds = logits.new_tensor(_THRESHOLDS).view(-1, 1, 1)
-        masks = to_masks(logits - thresholds, features.image_shape, self.stretches)
-        return _one_mask_as_four(masks, logits, logits)
+        return logits, logits
+
+    def _enlarge(self, drawn: Tensor, shape: Shape) -> Tensor:
+        if not self.stretches:
+            height, width = fitted_shape(shape, self.stretches)
+            drawn = functional.interpolate(drawn, INPUT_SIDE, mode="bilinear")[..., :height, :width]
+        return functional.interpolate(drawn, shape, mode="bilinear")
 
 
-class DetailHeadDecoder(FinetunedDecoder):
+class DetailHeadDecoder(TrainedDecoder):
     """SAM followed by the detail head, which draws the mask at the photo's own resolution."""
 
     def __init__(self, base: Decoder, state: State, needs_prompt: bool) -> None:
         super().__init__(base, state, needs_prompt)
-        head = DetailHead(state["hint.0.weight"].shape[1] if "hint.0.weight" in state else 0)
-        head.load_state_dict(state)
-        self._detail_head = head.to(base.device).eval()
+        self._detail_head = DetailHead.from_state(state).to(base.device).eval()
         self._latest: tuple[Features, HeadInput] | None = None
+        self.reads_blocks = self._detail_head.blocks is not None
 
-    def _answer(self, features: Features, prompt: Prompt) -> Decoded:
-        sam_logits = self._base.logits(features, [prompt])[0][:, :1]
-        logits = self._draw(features, prompt, sam_logits)
-        full = functional.interpolate(logits, features.image_shape, mode="bilinear")
-        masks = torch.cat([full > threshold for threshold in _THRESHOLDS], dim=1)
-        return _one_mask_as_four(masks, logits, sam_logits)
+    @torch.no_grad()
+    def draw_each(
+        self, features: Features, prompt: Prompt, block_shares: Sequence[float]
+    ) -> list[Tensor]:
+        if not self.reads_blocks:
+            return [self.draw(features, prompt)]
+        fine = self._draw_detail(features, prompt)[0]
+        both = self._enlarge(
+            torch.cat([fine, self._draw_blocks(features, fine)]), features.image_shape
+        )
+        return [both[0, 0].lerp(both[1, 0], share) for share in block_shares]
 
-    def _draw(self, features: Features, prompt: Prompt, sam_logits: Tensor) -> Tensor:
-        """Compute the head's (1, 1, H, W) logits, at the size of its input."""
+    def _enlarge(self, drawn: Tensor, shape: Shape) -> Tensor:
+        return functional.interpolate(drawn, shape, mode="bilinear")
+
+    def _draw(self, features: Features, prompt: Prompt) -> tuple[Tensor, Tensor]:
+        logits, sam_logits = self._draw_detail(features, prompt)
+        if self.reads_blocks:
+            coarse = self._draw_blocks(features, like=logits)
+            logits = logits.lerp(coarse, self.postprocessing.block_share)
+        return logits, sam_logits
+
+    def _draw_blocks(self, features: Features, like: Tensor) -> Tensor:
+        head = self._detail_head.blocks
+        assert head is not None
+        inputs = head.project(block_tokens(features, self.stretches))[None]
+        with exact_fp32():
+            logits = torch.stack([head(inputs, flips) for flips in _FLIPS]).mean(dim=0)
+        return functional.interpolate(logits[None], like.shape[2:], mode="bilinear")
+
+    def _draw_detail(self, features: Features, prompt: Prompt) -> tuple[Tensor, Tensor]:
         assert features.pixels
+        sam_logits = self._base.logits(features, [prompt])[0][:, :1]
         if self._latest is None or self._latest[0] is not features:
             embedding = features.maps["embedding"].to(self.device)
             self._latest = features, HeadInput.of(features.pixels(), embedding, self.stretches)
@@ -143,18 +251,18 @@ class DetailHeadDecoder(FinetunedDecoder):
         hints = (box, sam_logits[0, 0]) if self.needs_prompt else (None, None)
         planes, embedding = image.inputs((top, left, height, width), *hints)
         with exact_fp32():
-            drawn = self._detail_head(planes[None], embedding[None])
+            # Models from before the block head were scored unflipped, and keep their masks.
+            drawn = torch.stack(
+                [
+                    self._detail_head(planes[None].flip(axes), embedding[None].flip(axes)).flip(
+                        axes
+                    )
+                    for axes in (_FLIPS if self.reads_blocks else _FLIPS[:1])
+                ]
+            ).mean(dim=0)
         logits = sam_logits.new_full((1, 1, *image.shape), _BACKGROUND_LOGIT)
         logits[0, :, top:bottom, left:right] = drawn[:, : bottom - top, : right - left]
-        return logits
-
-
-def _one_mask_as_four(masks: Tensor, logits: Tensor, sam_logits: Tensor) -> Decoded:
-    """Give a trained model's outputs, predicting the IoU that its probabilities expect."""
-    probability, inside = logits.sigmoid(), logits > 0
-    union = torch.maximum(probability, inside).sum().clamp(min=1)
-    predicted_iou = (probability * inside).sum() / union * logits.new_tensor([[1, 1, 0.9, 0.9]])
-    return Decoded([0], masks, predicted_iou, sam_logits.expand(1, 4, LOGIT_SIDE, LOGIT_SIDE))
+        return logits, sam_logits
 
 
 def save_prompt_encoder(
@@ -172,13 +280,15 @@ def save_finetuned_model(
     prompt: str,
     report: Mapping[str, Any],
     digests: Sequence[str] = (),
+    **settings: object,
 ) -> None:
     """Save what `tune` made. Each tensor's name starts with its fine-tuning method's.
 
-    `digests` are those of the images that it was tuned on.
+    `digests` are those of the images that it was tuned on. `settings` are fields of `Weights`.
     """
     about = {"samscope_format": str(TUNED_FORMAT), "prompt": prompt, "report": json.dumps(report)}
-    _save(path, state, base, about | {"tuned_on": " ".join(sorted(digests))})
+    about |= {"tuned_on": " ".join(sorted(digests)), "settings": json.dumps(settings)}
+    _save(path, state, base, about)
 
 
 def _save(path: Path, state: Mapping[str, Tensor], base: Weights, about: dict[str, str]) -> None:
@@ -188,7 +298,8 @@ def _save(path: Path, state: Mapping[str, Tensor], base: Weights, about: dict[st
         "base_sha256": base.sha256,
         **({"base_commit": base.commit} if base.commit else {}),
     }
-    content = safetensors.torch.save(dict(state), about | origin)
+    checksum = tuned_checksum(safetensors.torch.save(dict(state)), about | origin)
+    content = safetensors.torch.save(dict(state), about | origin | {"checksum": checksum})
     # The library orders the metadata at random, which would give equal models different hashes.
     end = 8 + int.from_bytes(content[:8], "little")
     header = json.dumps(json.loads(content[8:end]), sort_keys=True).encode()

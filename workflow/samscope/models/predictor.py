@@ -27,8 +27,9 @@ from samscope.models.encoder import (
     TorchEncoder,
     fitted_shape,
 )
-from samscope.models.finetuned import apply_finetuning
+from samscope.models.finetuned import apply_finetuning, warn_of_scale
 from samscope.models.openvino_encoder import OpenVinoEncoder
+from samscope.models.postprocessing import Postprocessing
 from samscope.models.registry import FAMILIES, HUB_NAMES, Family
 from samscope.models.weights import Weights, find_weights
 
@@ -82,7 +83,12 @@ def later_blocks(weights: Weights) -> list[int]:
     """Return the indices of the blocks that end a half, three quarters and all of the encoder."""
     family = _family_of(weights)
     depth = len(family.encoder(family.load(weights), "fp32").blocks)
-    return [math.ceil(depth * quarters / 4) - 1 for quarters in (2, 3, 4)]
+    return sorted({math.ceil(depth * quarters / 4) - 1 for quarters in (2, 3, 4)})
+
+
+def blocks_of(weights: Weights) -> list[int]:
+    """Return the blocks whose outputs a model needs beside the embedding."""
+    return later_blocks(weights) if weights.reads_blocks else []
 
 
 def load_decoder(weights: Weights, device: torch.device) -> Decoder:
@@ -90,13 +96,15 @@ def load_decoder(weights: Weights, device: torch.device) -> Decoder:
     family = _family_of(weights)
     network = family.load(weights)
     state = safetensors.torch.load_file(weights.tuned) if weights.tuned else {}
-    if weights.tuned_for:
-        return apply_finetuning(family.decoder(network, device), state, weights.tuned_for)
-    if state:
+    if state and not weights.tuned_for:
         network.prompt_encoder.load_state_dict(
             {name.removeprefix("prompt_encoder."): tensor for name, tensor in state.items()}
         )
-    return family.decoder(network, device)
+    decoder = family.decoder(network, device)
+    decoder.postprocessing = Postprocessing(
+        weights.threshold, weights.min_area, weights.block_share
+    )
+    return apply_finetuning(decoder, state, weights.tuned_for) if weights.tuned_for else decoder
 
 
 def _family_of(weights: Weights) -> Family:
@@ -130,8 +138,9 @@ class Model:
         hardware = resolve_device(device)
         self.name, self.device = weights.name, hardware.type
         self.precision = resolve_precision(precision, hardware)
-        self._encoder = load_encoder(weights, hardware, self.precision)
+        self._encoder = load_encoder(weights, hardware, self.precision, blocks_of(weights))
         self._decoder = load_decoder(weights, hardware)
+        self._weights, self._has_warned = weights, False
 
     def embed(self, image: ArrayLike) -> Features:
         """Encode an image, so that `predict` can answer any number of prompts on it.
@@ -156,7 +165,10 @@ class Model:
         >>> model.predict(features, points=[[290, 130]], labels=[1]).masks.shape
         (4, 400, 600)
         """
-        return self._encoder(as_rgb(image))
+        pixels = as_rgb(image)
+        if self._weights.tuned_for == "none" and not self._has_warned:
+            self._has_warned = warn_of_scale(self._weights, pixels.shape, is_tiled=False)
+        return self._encoder(pixels)
 
     def predict(
         self,

@@ -1,6 +1,7 @@
 """Finding a network's weights: on disk, on the Hugging Face hub or in torchvision."""
 
 import hashlib
+import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -16,8 +17,8 @@ from samscope.core.hashing import digest_file
 from samscope.core.messages import on_terminal
 from samscope.core.paths import is_hidden, walk_files
 
-# Of what `samscope tune` writes. A release that knows only format 1 says why it can't load it.
-TUNED_FORMAT = 2
+# Of what `samscope tune` writes. A release that doesn't know it says why it can't load the file.
+TUNED_FORMAT = 3
 _HUB_FILE = "model.safetensors"
 _TORCHVISION = "torchvision:"
 
@@ -39,6 +40,10 @@ class Weights:
 
     `tuned` is a file that changes the model at `path`. It holds a prompt encoder or, with
     `tuned_for`, what `samscope tune` made for that prompt from the images in `tuned_on`.
+
+    The last fields are such a file's settings. Its images were about `image_side` long, and it saw
+    `trained_at` pixels of them at once. A model that `reads_blocks` needs the encoder's later
+    blocks. The rest are its `Postprocessing`.
     """
 
     name: str
@@ -52,6 +57,12 @@ class Weights:
     tuned_for: str | None = None
     tuned_on: str = ""
     commit: str | None = None
+    image_side: int | None = None
+    trained_at: int | None = None
+    reads_blocks: bool = False
+    threshold: float = 0.5
+    min_area: int = 0
+    block_share: float = 0
 
     @classmethod
     def from_record(cls, record: Path) -> Self:
@@ -157,6 +168,13 @@ def _with_base(found: Weights) -> Weights:
     if "base_source" not in about:
         return found
     check_version(Path(found.path), int(about["samscope_format"]), TUNED_FORMAT)
+    if "checksum" in about:
+        others = {key: value for key, value in about.items() if key != "checksum"}
+        if about["checksum"] != tuned_checksum(Path(found.path).read_bytes(), others):
+            raise InputError(
+                f"{found.source} is damaged: its content doesn't match its checksum. Copy it "
+                "again, or tune again."
+            )
     try:
         base = _find_base(found.name, about)
     except InputError as error:
@@ -164,7 +182,14 @@ def _with_base(found: Weights) -> Weights:
     if base.sha256 != about["base_sha256"]:
         raise InputError(f"{found.source} was tuned on other weights than {base.source} now has.")
     tuning = {"tuned_for": about.get("prompt"), "tuned_on": about.get("tuned_on", "")}
+    tuning |= json.loads(about.get("settings", "{}"))
     return replace(base, tuned=found.path, tuned_sha256=found.sha256, **tuning)
+
+
+def tuned_checksum(content: bytes, metadata: dict[str, str]) -> str:
+    """Hash the tensors of a safetensors file's content, together with this metadata."""
+    tensors = content[8 + int.from_bytes(content[:8], "little") :]
+    return hashlib.sha256(json.dumps(metadata, sort_keys=True).encode() + tensors).hexdigest()
 
 
 def _find_base(name: str, about: dict[str, str]) -> Weights:

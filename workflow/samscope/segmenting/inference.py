@@ -1,51 +1,83 @@
 """Predicting the masks of images that have none, and caching each image's as soon as it is made."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from samscope.core.errors import InputError, UnusableFileError
 from samscope.core.hashing import digest_file
-from samscope.core.images import RGB
 from samscope.core.masks import encode_rle
 from samscope.core.prompts import Prompt
 from samscope.datasets.image_files import read_photo
+from samscope.datasets.object_set import ImageRecord
 from samscope.datasets.unlabelled import UnlabelledImage, check_against
-from samscope.methods.cached_sam import CachedSam
+from samscope.datasets.user_data import record_of
 from samscope.methods.scores import Row, chosen_output
-from samscope.models.encoder import ENCODER_VERSION
-from samscope.models.weights import Weights
+from samscope.methods.tiling import TiledSam
+from samscope.models.encoder import ENCODER_VERSION, INPUT_SIDE
+from samscope.models.postprocessing import Postprocessing
 from samscope.segmenting.risk import RISK_VERSION, quality_features
-from samscope.workspace import Workspace
+from samscope.workspace import Workspace, find_model
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides a folder's predictions.
+
+    `model` finds the weights from any folder, and `base` finds them without their tuning. `digests`
+    are the hashes of both. `threshold` and `min_area` are None unless the user gave them.
+    """
+
+    name: str
+    model: str
+    base: str
+    digests: list[str | None]
+    precision: str
+    choice: str
+    bands: Sequence[int]
+    tile: str | int
+    threshold: float | None
+    min_area: int | None
 
 
 @dataclass(frozen=True)
 class MaskPredictor:
-    """Predicts the mask that `choice` names. It loads the model only if an image isn't cached."""
+    """Predicts each image's masks. It loads the model only if an image isn't cached."""
 
     workspace: Workspace
-    weights: Weights
-    choice: str
-    bands: Sequence[int]
+    settings: Settings
 
     def rows(self, image: UnlabelledImage) -> list[Row]:
         """Return the image's `shape`, and then each object or the reason why it is `skipped`."""
-        weights = self.weights
-        model = [weights.sha256, weights.tuned_sha256, self.workspace.precision, self.choice]
-        given = [digest_file(image.photo), self.bands, image.boxes, image.shape]
-        key = [ENCODER_VERSION, RISK_VERSION, model, given]
-        return self.workspace.results("masks").rows(key, partial(self._segment, image))
+        settings, cache = self.settings, self.workspace.results("masks")
+        model = [*settings.digests, settings.precision, settings.choice]
+        given = [digest_file(image.photo), settings.bands, image.boxes, image.shape]
+        key, make = [ENCODER_VERSION, RISK_VERSION, model, given], partial(self._segment, image)
+        options = [settings.tile, settings.threshold, settings.min_area]
+        if options == ["auto", None, None]:
+            # Earlier releases have this key too. Their masks serve unless they shrank the image.
+            rows = cache.rows(key, make)
+            if "may_be_tiled" in rows[0] or max(rows[0]["shape"]) <= INPUT_SIDE:
+                return rows
+        return cache.rows([*key, options], make)
 
     @cached_property
-    def _sam(self) -> CachedSam:
+    def _sam(self) -> TiledSam:
+        settings, weights = self.settings, find_model(self.settings.model)
+        if [weights.sha256, weights.tuned_sha256] != settings.digests:
+            raise InputError(f"{settings.model} has changed since it made this folder's masks.")
+        chosen = Postprocessing(weights.threshold, weights.min_area, weights.block_share)
+        weights = replace(
+            weights, **asdict(chosen.overridden(settings.threshold, settings.min_area))
+        )
         # Each image is prompted only once, and thousands of embeddings would fill a disk.
-        return self.workspace.load_sam(self.weights, keep_embeddings=False)
+        return self.workspace.load_sam(weights, settings.tile, keep_embeddings=False)
 
     def _segment(self, image: UnlabelledImage) -> list[Row]:
         try:
-            pixels = read_photo(image.photo, self.bands)
+            pixels = read_photo(image.photo, self.settings.bands)
         except InputError as error:  # Such as a stack of pages, which needn't stop the others.
             raise UnusableFileError(str(error)) from error
         shape = pixels.shape[0], pixels.shape[1]
@@ -60,17 +92,17 @@ class MaskPredictor:
                 rows[number] = {"object": number, "skipped": str(error)}
         if image.boxes is None:
             prompts, rows = {1: Prompt()}, {1: {"object": 1, "category": 1}}
-        numbers = list(prompts)
-        for index, row in self._predict(pixels, list(prompts.values())) if prompts else ():
+        numbers, record = list(prompts), record_of(image.name, pixels)
+        for index, row in self._predict(record, list(prompts.values())) if prompts else ():
             rows[numbers[index]] |= row
-        return [{"shape": list(shape)}, *rows.values()]
+        return [{"shape": list(shape), "may_be_tiled": True}, *rows.values()]
 
-    def _predict(self, pixels: RGB, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Row]]:
+    def _predict(self, record: ImageRecord, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Row]]:
         """Yield each prompt's index, with its mask and that mask's risk."""
-        for indices, *outputs, _ in self._sam.predict(self._sam.embed(pixels), prompts):
+        for indices, *outputs, _ in self._sam.predict(record, prompts):
             on_host = (each.cpu().numpy() for each in outputs)
             for index, masks, predicted_iou in zip(indices, *on_host, strict=True):
-                output = int(chosen_output(self.choice, predicted_iou, predicted_iou))
+                output = int(chosen_output(self.settings.choice, predicted_iou, predicted_iou))
                 quality = quality_features(masks, predicted_iou, output, prompts[index].box)
                 row = {
                     "mask": encode_rle(masks[output]),

@@ -1,28 +1,28 @@
 """`samscope.segment`, which makes masks for a folder of images that have none."""
 
-from collections.abc import Iterator, Sequence
+import shlex
+import statistics
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from samscope.core.errors import DamagedFileError, InputError, UnusableFileError
+from samscope.core.errors import DamagedFileError, InputError, setting
 from samscope.core.file_io import read_json, remove_drafts, write_json
 from samscope.core.hashing import digest_file
-from samscope.core.messages import counted, track, warn
-from samscope.core.paths import SEGMENT_OUTPUTS, SEGMENT_RECORD, is_segment_folder, printable
-from samscope.core.table_files import write_csv
+from samscope.core.messages import counted, warn
+from samscope.core.paths import SEGMENT_OUTPUTS, SEGMENT_RECORD, WORK_FOLDER, is_segment_folder
 from samscope.datasets.data_files import checked_reading
 from samscope.datasets.reading import by_reason
-from samscope.datasets.unlabelled import Batch, UnlabelledImage, list_unlabelled
+from samscope.datasets.unlabelled import UNNAMED_CLASS, Batch, UnlabelledImage, list_unlabelled
 from samscope.methods.scores import CHOICES
-from samscope.segmenting.exports import REVIEW_COLUMNS, keeping_edits, write_coco, write_review_page
-from samscope.segmenting.inference import MaskPredictor
-from samscope.segmenting.mask_files import EDITED, REJECTED, MaskFiles
-from samscope.workspace import Workspace, find_model
+from samscope.models.postprocessing import Postprocessing
+from samscope.segmenting.folder import Exported, SegmentFolder
+from samscope.segmenting.formats import FORMATS
+from samscope.segmenting.inference import MaskPredictor, Settings
+from samscope.segmenting.mask_files import REJECTED, STATUSES, MaskFiles
+from samscope.workspace import Workspace, checked_tile, find_model
 
-_UNPAINTED = "its box is newer than your edit of the mask file, in which it isn't painted"
 # The record holds the digests of this many photos, by which they are recognised after a move.
 _RECORDED_PHOTOS = 20
 
@@ -35,13 +35,18 @@ def segment(
     boxes: str | Path | None = None,
     mask: str = "confident",
     bands: Sequence[int] | None = None,
+    tile: str | int = "auto",
+    format: str | Sequence[str] = (),
+    threshold: float | None = None,
+    min_area: int | None = None,
+    class_name: str | None = None,
     device: str = "auto",
     precision: str = "auto",
 ) -> dict[str, Any]:
     """Make masks for a folder of images, as `samscope segment` does.
 
     A second call does only the images that are new or changed, and replaces no mask file that you
-    have edited. Your edits to those files reach coco.json, review.csv and review.html.
+    have edited. Your edits to those files reach every export.
 
     Parameters
     ----------
@@ -58,6 +63,18 @@ def segment(
         Which of SAM's masks to take, as an audit recommends.
     bands : list of int, optional
         One or three bands of the photos to use, counted from 1.
+    tile : {"auto", "off"} or int
+        How a large image is cut up. `auto` leaves an image of up to 1024 px whole. In a larger one,
+        it gives a small box a magnified crop, and runs a model with no prompt in tiles of the size
+        that it was tuned on. A number is the length of each tile or crop, in pixels.
+    format : str or list of str
+        "yolo", "labelme" or both, to write beside coco.json. Later calls keep them up to date.
+    threshold : float, optional
+        The probability from which a pixel is in a mask. By default it is the tuned model's, or 0.5.
+    min_area : int, optional
+        The fewest pixels that a piece of a mask needs. By default it is the tuned model's, or 0.
+    class_name : str, optional
+        The class of the objects that have none, in the place of "object".
     device : {"auto", "cpu", "cuda"}
         Where the networks run.
     precision : {"auto", "fp32", "bf16"}
@@ -79,7 +96,11 @@ def segment(
     images, out = Path(images).expanduser(), Path(out).expanduser()
     if mask not in CHOICES:
         raise InputError(f"mask is {mask!r}, but must be one of {', '.join(CHOICES)}.")
+    tile, formats = checked_tile(tile), _checked_formats(format)
+    Postprocessing().overridden(threshold, min_area)
     batch = list_unlabelled(images, Path(boxes).expanduser() if boxes else None, ignored=out)
+    for key, name in batch.categories.items():
+        batch.categories[key] = (class_name or name) if name == UNNAMED_CLASS else name
     bands = checked_reading({"bands": bands}).get("bands", [])
     workspace, weights = Workspace(out, device, precision), find_model(model)
     workspace.check()
@@ -95,24 +116,30 @@ def segment(
         "photos": _digests(images, batch.images[:_RECORDED_PHOTOS]),
     }
     _check_destination(out, batch, origin)
+    found_by = weights.name, weights.tuned or weights.source, weights.source
+    digests = [weights.sha256, weights.tuned_sha256]
+    options = mask, bands, tile, threshold and float(threshold), min_area and int(min_area)
+    settings = Settings(*found_by, digests, workspace.precision, *options)
 
-    with workspace.lock("segment", f"Another run is still segmenting into {out}."):
-        for folder in (out / "masks", workspace.folder / "masks", workspace.folder / "written"):
-            remove_drafts(folder)
-        write_json(out / SEGMENT_RECORD, origin)
-        files = MaskFiles(out, MaskPredictor(workspace, weights, mask, bands))
-        done, review, skipped = _segment_all(batch, files, images.resolve())
-        write_csv(out / "skipped.csv", skipped)
-        if len(review) or (out / "coco.json").exists():  # Earlier exports mustn't stay as they are.
-            with keeping_edits(out, "coco.json") as path:
-                write_coco(path, done, batch.categories, files)
-            with keeping_edits(out, "review.csv") as path:
-                write_csv(path, review)
-            write_review_page(out / "review.html", review, done, files)
-    if review.empty:
+    with workspace.lock("segment", f"Another run of segment or review is still working in {out}."):
+        for name in ("masks", "marks", f"{WORK_FOLDER}/masks", f"{WORK_FOLDER}/written"):
+            remove_drafts(out / name)
+        with suppress(DamagedFileError):
+            formats = sorted({*formats, *read_json(out / SEGMENT_RECORD).get("formats", ())})
+        write_json(out / SEGMENT_RECORD, origin | {"formats": formats})
+        files = MaskFiles(out, MaskPredictor(workspace, settings))
+        exported = SegmentFolder(images.resolve(), batch, files, formats).export()
+    if exported.review.empty:
         raise InputError(f"No mask could be made or read. {out / 'skipped.csv'} says why.")
-    summary = _summary(out, review, len(done), skipped)
-    return {"review": review, "skipped": skipped, "summary": summary}
+    summary = _summary(out, exported)
+    return {"review": exported.review, "skipped": exported.skipped, "summary": summary}
+
+
+def _checked_formats(given: str | Sequence[str]) -> list[str]:
+    names = {name.strip() for name in (given.split(",") if isinstance(given, str) else given)}
+    for name in names - {*FORMATS, "coco"}:  # COCO is always written.
+        raise InputError(f"{setting('format')} has {name!r}, but takes {' and '.join(FORMATS)}.")
+    return sorted(names - {"coco"})
 
 
 def _check_destination(out: Path, batch: Batch, origin: dict[str, Any]) -> None:
@@ -159,61 +186,23 @@ def _digests(folder: Path, images: Sequence[UnlabelledImage]) -> dict[str, str]:
     return digests
 
 
-def _segment_all(
-    batch: Batch, files: MaskFiles, root: Path
-) -> tuple[list[UnlabelledImage], pd.DataFrame, pd.DataFrame]:
-    """Update each image's mask file. Return those images, and the review and skipped tables."""
-    done, review, unusable = [], [], []
-    skipped = [(each.image, each.reason, "") for each in batch.left_out]
-    for image in track(batch.images, "segment"):
-        try:
-            _, *rows = files.predictor.rows(image)
-        except (UnusableFileError, FileNotFoundError, PermissionError) as error:
-            if getattr(error, "filename", None) not in (None, str(image.photo)):
-                raise
-            skipped.append((image.name, str(error).replace(f"{root}/", ""), ""))
-            continue
-        skipped += [(image.name, x["skipped"], str(x["object"])) for x in rows if "skipped" in x]
-        if rows and not any("mask" in row for row in rows):
-            continue
-        try:
-            files.update(image)
-            _, objects = files.read(image)
-        except UnusableFileError as error:
-            warn(f"{error}. It is in no export until you mend it, or delete it to start again.")
-            skipped.append((image.name, str(error).replace(f"{files.out}/", ""), ""))
-            unusable.append(image)
-            continue
-        done.append(image)
-        unpainted = {x["object"] for x in rows if "mask" in x} - {x["object"] for x in objects}
-        skipped += [(image.name, _UNPAINTED, str(number)) for number in sorted(unpainted)]
-        for row in objects:
-            row |= {"image": image.name, "category": batch.categories[row["category"]]}
-            review.append([row[column] for column in REVIEW_COLUMNS])
-    reason = "it is in no export, since no segmented photo has this mask file"
-    skipped += [(name, reason, "") for name in _other_mask_files(files, [*done, *unusable])]
-    worst_first = pd.DataFrame(review, columns=REVIEW_COLUMNS).sort_values(
-        "risk", ascending=False, kind="stable", ignore_index=True
-    )
-    return done, worst_first, pd.DataFrame(sorted(skipped), columns=["image", "reason", "object"])
-
-
-def _other_mask_files(files: MaskFiles, images: Sequence[UnlabelledImage]) -> Iterator[str]:
-    """Name each file in masks/ that belongs to none of these images."""
-    known = set(map(files.path, images))
-    for path in (files.out / "masks").rglob("[!.]*"):
-        if path.is_file() and path not in known:
-            yield printable(path.relative_to(files.out).as_posix())
-
-
-def _summary(out: Path, review: pd.DataFrame, images: int, skipped: pd.DataFrame) -> str:
+def _summary(out: Path, exported: Exported) -> str:
     """Say in words what was written, what the user has corrected, and what was skipped."""
-    edited, rejected = (int((review["status"] == each).sum()) for each in (EDITED, REJECTED))
-    objects = counted(len(review) - rejected, "object")
-    lines = [f"{out / 'masks'} has {objects} in {counted(images, 'image')}."]
-    if edited or rejected:
-        lines.append(f"The exports follow your changes: {edited:,} edited, {rejected:,} erased.")
-    for cases in by_reason(skipped[["image", "object", "reason"]].itertuples(index=False))[:5]:
+    statuses = exported.review["status"].value_counts()
+    objects = counted(len(exported.review) - statuses.get(REJECTED, 0), "object")
+    lines = [f"{out / 'masks'} has {objects} in {counted(exported.images, 'image')}."]
+    if checked := [f"{statuses[name]:,} {name}" for name in STATUSES[1:] if name in statuses]:
+        lines.append(f"The exports follow your changes: {', '.join(checked)}.")
+    for name, ious in exported.polygon_ious.items():
+        if ious:
+            (lowest, where), mean = min(ious), statistics.fmean(iou for iou, _ in ious)
+            lines.append(
+                f"The polygons in {out / name} match their masks with a mean IoU of {mean:.3f}. "
+                f"The lowest is {lowest:.3f}, for {where}."
+            )
+    skipped = exported.skipped[["image", "object", "reason"]]
+    for cases in by_reason(skipped.itertuples(index=False))[:5]:
         count = counted(len(cases), "object" if cases[0].object else "file")
         lines.append(f"Skipped {count}, as {cases[0].image}: {cases[0].reason}")
-    return "\n".join([*lines, f"Check the riskiest first, in {out / 'review.html'}"])
+    command = shlex.join(["samscope", "review", str(out)])
+    return "\n".join([*lines, f"To check and correct the masks, riskiest first, run: {command}"])

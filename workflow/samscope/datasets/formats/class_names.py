@@ -1,26 +1,47 @@
 """The lists of class names that labelling tools leave beside their labels."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import yaml
 
-from samscope.core.errors import InputError
 from samscope.core.messages import warn
 
 _BACKGROUND = re.compile(r"_*(background|bg|unlabell?ed|void|none|other)(?![a-z])", re.IGNORECASE)
-CLASS_LISTS = ("data.yaml", "dataset.yaml", "classes.txt", "class_names.txt", "labelmap.txt")
+CLASS_LISTS = (
+    *("data.yaml", "dataset.yaml", "classes.txt", "class_names.txt", "labelmap.txt"),
+    *("obj.names", "_darknet.labels"),
+)
+_YAML = (".yaml", ".yml")
 
 
 def class_list(labels: Path) -> Path | None:
     """Find the nearest list of classes, in the labels' folder or up to two folders above it."""
-    places = (folder / name for folder in (labels, *labels.parents[:2]) for name in CLASS_LISTS)
-    return next((path for path in places if path.is_file()), None)
+    folders = labels, *labels.parents[:2]
+    usual = (folder / name for folder in folders for name in CLASS_LISTS)
+    others = (path for folder in folders for path in _other_lists(folder))
+    return next((path for path in chain(usual, others) if path.is_file()), None)
 
 
-def yolo_class_names(labels: Path, masks_are: str) -> dict[str, str]:
-    """Return the names of YOLO's classes by their numbers, which start at 0."""
-    return _read_class_names(labels, of_yolo=True)
+def _other_lists(folder: Path) -> Iterator[Path]:
+    """Yield a folder's lists that are named after their data set, such as coco8.yaml."""
+    yield from sorted(folder.glob("[!.]*.names"))
+    for path in sorted(folder.glob("[!.]*.y*ml")):
+        with suppress(OSError):
+            if re.search(rb"^(names|kpt_shape):", path.read_bytes(), re.MULTILINE):
+                yield path
+
+
+def survey_yolo(labels: Path, *_: object) -> dict[str, Any]:
+    """Find the names of YOLO's classes, which count from 0, and whether the labels are poses."""
+    path = class_list(labels)
+    has_keypoints = path and path.suffix in _YAML and b"kpt_shape:" in path.read_bytes()
+    names = _read_class_names(labels, of_yolo=True)
+    return {"class_names": names, "has_keypoints": bool(has_keypoints)}
 
 
 def mask_class_names(labels: Path, masks_are: str) -> dict[str, str]:
@@ -35,14 +56,12 @@ def _read_class_names(labels: Path, of_yolo: bool) -> dict[str, str]:
     if (path := class_list(labels)) is None:
         return {}
     try:
-        if path.suffix != ".yaml":
+        if path.suffix not in _YAML:
             return _numbered_lines(path.read_text(encoding="utf-8-sig"), of_yolo)
         content = dict(yaml.load(path.read_bytes(), yaml.BaseLoader) or {})
     except (ValueError, TypeError, yaml.YAMLError) as error:
         warn(f"Classes go by their numbers, since {path} can't be read: {error}")
         return {}
-    if of_yolo and "kpt_shape" in content:
-        raise InputError(f"{path} has `kpt_shape`, so these labels are poses and not outlines.")
     names = content.get("names", [])
     return names if isinstance(names, dict) else {str(n): name for n, name in enumerate(names)}
 

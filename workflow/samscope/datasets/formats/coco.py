@@ -45,6 +45,8 @@ class CocoFile:
         self.records: dict[str, list[dict[str, Any]]] = defaultdict(list)
         try:
             content = json.loads(path.read_bytes())
+            if isinstance(content, list) and content:
+                content = _from_results(content)
             self.images = {str(image["id"]): image for image in content["images"]}
             self.file_names = {key: str(image["file_name"]) for key, image in self.images.items()}
             names = {str(each["id"]): str(each["name"]) for each in content.get("categories") or ()}
@@ -91,7 +93,7 @@ class CocoFile:
         for position, record in enumerate(records, start=1):
             name, kind = str(record.get("id", position)), _class_id(record)
             name = f"{name}.{position}" if name in taken else name
-            box = Box(record["bbox"]) if record.get("bbox") else None
+            box = _box(record) if record.get("bbox") else None
             annotation = Annotation(name, self._names[kind], None, box, self._numbers[kind])
             if _is_crowd(record) and not with_crowds:
                 problem = f"it is marked as a crowd. {setting('include_crowds')} reads those too"
@@ -103,6 +105,21 @@ class CocoFile:
                 annotation = replace(annotation, problem="it has no box and no mask")
             annotations.append(annotation)
         return ImageLabels(self.path, annotations, shape if min(shape) > 0 else None)
+
+
+def _from_results(detections: list[dict[str, Any]]) -> dict[str, Any]:
+    """Complete a detector's results, which list no images. An image's id is its file's stem."""
+    names = {each["image_id"]: each.get("file_name", each["image_id"]) for each in detections}
+    images = [{"id": key, "file_name": name} for key, name in names.items()]
+    return {"images": images, "annotations": detections}
+
+
+def _box(record: Mapping[str, Any]) -> Box:
+    """Return an annotation's box. CVAT gives a rotated one as it was before it was turned."""
+    try:
+        return Box.enclosing(record["bbox"], float(record["attributes"]["rotation"]))
+    except (KeyError, TypeError, ValueError):
+        return Box(record["bbox"])
 
 
 def _class_id(record: Mapping[str, Any]) -> str:
@@ -169,7 +186,7 @@ def read_coco_file(
         name = prefix + found.get(key, written)
         if key not in found:
             yield Skipped(name, f"{file.name} names it, but the image is missing, or several fit")
-        elif not coco.records[key]:
+        elif not (coco.records[key] or settings.get("keeps_empty")):
             yield Skipped(name, "it has no object")
         else:
             photo = folder / found[key].replace("\\", "/")
@@ -211,7 +228,8 @@ def find_photos(file_names: Mapping[str, str], folder: Path) -> dict[str, str]:
             and printable(str(path)) == str(path)
             and is_image_file(path.relative_to(folder))
         ):
-            by_name[normalise_name(path.name)].append(path)
+            for name in {path.name, path.stem, path.stem.lstrip("0") or "0"}:
+                by_name[normalise_name(name)].append(path)
     # For each photo, the images that may mean it, by how many folders their paths have in common.
     claims: dict[Path, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     for key in file_names.keys() - found.keys():

@@ -44,7 +44,7 @@ def parse_labelme(files: LabelFiles) -> ImageLabels:
     for position, figure in enumerate(figures, start=1):
         name = str(position)
         try:
-            mask, label = _draw(figure, shape), str(figure["label"])
+            mask, label = draw_shape(figure, shape), str(figure["label"])
         except (ValueError, KeyError, TypeError, OSError) as error:
             annotations.append(Annotation(name, str(figure.get("label", "")), problem=str(error)))
             continue
@@ -63,7 +63,7 @@ def parse_labelme(files: LabelFiles) -> ImageLabels:
     return ImageLabels(path, annotations, shape, void, rules=[rule])
 
 
-def _draw(figure: Mapping[str, Any], shape: Shape) -> Mask:
+def draw_shape(figure: Mapping[str, Any], shape: Shape) -> Mask:
     """Fill one shape, including the pixels of its outline, as labelme's own export does."""
     kind = figure.get("shape_type") or "polygon"
     points = check_coordinates(np.array(figure["points"], float).reshape(-1, 2), shape)

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import skimage.measure
 from numpy.typing import NDArray
 
 from samscope.core.errors import InputError, UnusableFileError, setting
@@ -27,10 +29,14 @@ from samscope.datasets.formats.antialiasing import (
     has_only_soft_edges,
     is_photo,
 )
+from samscope.datasets.formats.class_names import mask_class_names
 from samscope.datasets.formats.label_maps import ZERO_COLOURS, LabelMap, find_background, find_void
 from samscope.datasets.image_files import decode
 
 _WHITES = (255, 2**16 - 1)
+# The files that show whether a folder's values are ids, and how many values one file needs for it.
+_SURVEYED, _FEWEST_IDS = 20, 5
+_MANY_IDS = 200
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,29 @@ class ObjectIds:
 
     def mask(self, value: int, shape: Shape) -> Mask:
         return np.asarray(self.ids == value)
+
+
+def survey_mask_images(folder: Path, paths: Sequence[Path], rules: MaskRules) -> dict[str, Any]:
+    """Find the names of a folder's classes or, if it has none, whether its values are ids."""
+    names = mask_class_names(folder, rules.masks_are)
+    is_open = rules.masks_are == "auto" and not (names or rules.categories or rules.as_stored)
+    return {"class_names": names, "values_are_ids": is_open and _are_ids(paths[:_SURVEYED])}
+
+
+def _are_ids(paths: Sequence[Path]) -> bool:
+    """Check that each file numbers single pieces from 1 to N, for a large or a varying N."""
+    counts = set()
+    for path in paths:
+        with suppress(UnusableFileError):  # It is reported when it is read.
+            stored = decode(path).values
+            if stored.dtype.kind not in "ui" or (stored != stored[..., :1]).any():
+                return False
+            ids = stored[..., 0]
+            top, present = int(ids.max()), np.count_nonzero(np.unique(ids))
+            if top != present or skimage.measure.label(ids).max() > 1.2 * top:
+                return False
+            counts.add(top)
+    return max(counts, default=0) >= (3 if len(counts - {0}) > 1 else _FEWEST_IDS)
 
 
 def parse_mask_images(files: LabelFiles) -> ImageLabels:
@@ -74,7 +103,7 @@ def parse_mask_images(files: LabelFiles) -> ImageLabels:
             if 0 < value < rules.first_id:
                 left_out.append((name, f"ids under {rules.first_id} aren't objects"))
                 continue
-            stored = labels.classes.get(value, "")
+            stored = "" if files.values_are_ids else labels.classes.get(value, "")
             category = files.class_names.get(stored, stored)
             number = int(stored) if stored.isdecimal() else None
             mask = partial(labels.mask, value)
@@ -163,6 +192,9 @@ def _objects(
         named = {1: classes[values[0]]} if classes else {}
         return replace(_one_object(marked, "the only value"), classes=named)
 
+    if rules.masks_are == "binary" and values == [1, 255]:  # A white brush on a 0/1 mask.
+        return _one_object(marked, "both 1 and 255")
+
     shades = Shades.of(label_map, background, marked, len(values))
     if not keeps_ids and counted.all() and rules.background is None and shades.has_ignore_value:
         raise InputError(
@@ -183,7 +215,9 @@ def _objects(
                 f"{path} was resized: {error}. Resize it by nearest neighbour."
             ) from error
     else:
-        if keeps_ids or not (shades.is_grey and (shades.is_soft or shades.top == 255)):
+        # White among other greys may mean anything, unless it is just the last of many ids.
+        has_odd_white = shades.top == 255 and len(values) < _MANY_IDS
+        if keeps_ids or not (shades.is_grey and (shades.is_soft or has_odd_white)):
             return as_instances
     raise InputError(
         f"{path} has several greys ({_some(values)}), which may be one object or several. Set "

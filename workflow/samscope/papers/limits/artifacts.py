@@ -327,11 +327,12 @@ LIMITS: dict[str, Artifact] = {
         _here("tables.mean_iou:after_tuning"),
         Layout(
             "Mean IoU on the half of each data set that `samscope tune` never saw. The model "
-            "without SAM is the detail head alone, trained as long.",
+            "without SAM is the detail head alone, trained as long. The ridge filter is Sato's, "
+            "with its scale, sign and threshold fitted on the labelled images.",
             ["dataset", "prompt", "labelled", "remedy"],
             ["statistic"],
             [
-                Panel("", ["untuned", "tuned", "no_sam"]),
+                Panel("", ["untuned", "tuned", "no_sam", "ridge_filter"]),
                 Panel("Paired differences.", ["tuned_less_untuned", "tuned_less_no_sam"]),
             ],
         ),

@@ -15,6 +15,7 @@ from samscope.methods.prompts import box_and_points
 from samscope.methods.registry import Method
 from samscope.models.devices import resolve_device, resolve_precision
 from samscope.models.embedding_cache import EmbeddingCache
+from samscope.models.predictor import blocks_of
 from samscope.models.weights import Weights
 
 
@@ -24,7 +25,7 @@ def embed_images(
     """Encode those images of a shard that the embedding cache doesn't hold yet."""
     model, hardware = Weights.from_record(weights), resolve_device(device)
     precision = resolve_precision(precision, hardware)
-    cache = EmbeddingCache(Path(cache_dir), model, hardware, precision)
+    cache = EmbeddingCache(Path(cache_dir), model, hardware, precision, blocks_of(model))
     records = read_object_set(object_set)
     label = f"encode {object_set.parent.name} with {model.name}"
     count = cache.encode_missing({each.digest: each.pixels for each in records}, label)

@@ -8,10 +8,16 @@ from samscope.core.cache import Cache
 from samscope.core.hashing import stable_hash
 from samscope.core.table_files import write_table
 from samscope.datasets.object_set import OBJECT_KEY, read_object_set
-from samscope.finetuning.cross_validation import TUNED
+from samscope.finetuning.cross_validation import TUNED, make_folds
 from samscope.finetuning.registry import NO_SAM, UNTUNED
 from samscope.finetuning.trainer import FINAL_EFFORT, Trainer
 from samscope.methods.cached_sam import CachedSam
+from samscope.models.devices import resolve_device, resolve_precision
+from samscope.models.embedding_cache import EmbeddingCache
+from samscope.models.postprocessing import Postprocessing
+from samscope.models.predictor import later_blocks, load_decoder
+from samscope.models.weights import Weights
+from samscope.papers.limits.experiments.ridge_filter import RIDGE_FILTER, score_ridge_filter
 from samscope.stats.estimates import MIN_N
 
 _COLUMNS = [
@@ -29,18 +35,26 @@ _COLUMNS = [
 
 def evaluate_finetuning(
     object_sets: list[Path],
-    embedded: list[Path],
     weights: Path,
     out: Path,
     *,
     prompt: str,
     labelled: int,
     cache_dir: str,
+    features_dir: str,
     seed: int,
     device: str,
+    precision: str,
 ) -> None:
     """Tune on `labelled` images from one half of a data set, and score on the other half."""
-    model, records = CachedSam.load(weights, embedded, device), read_object_set(*object_sets)
+    found, hardware = Weights.from_record(weights), resolve_device(device)
+    precision = resolve_precision(precision, hardware)
+    blocks = later_blocks(found) if prompt == "none" else []
+    cache = EmbeddingCache(Path(features_dir), found, hardware, precision, blocks)
+    model, records = (
+        CachedSam(load_decoder(found, hardware), found, [cache]),
+        read_object_set(*object_sets),
+    )
     groups = sorted({each.group for each in records}, key=lambda g: stable_hash(seed, g, "remedy"))
     pool, tested = groups[: len(groups) // 2], groups[len(groups) // 2 :]
     if len(pool) < max(labelled, MIN_N):
@@ -48,10 +62,18 @@ def evaluate_finetuning(
         return
     trainer = Trainer(records, prompt, model, Cache(Path(cache_dir)), seed)
     training = pool[:labelled]
-    method, *_ = trainer.tune(training)
+    model.encode(record for record in records if record.group in {*training, *tested})
+    method, _, postprocessing, _ = trainer.tune(training)
+    without_sam = trainer.postprocessing(NO_SAM, list(make_folds(training, seed)), on_test=True)
+    ways = {
+        UNTUNED: trainer.score(UNTUNED, training, tested, Postprocessing()),
+        TUNED: trainer.score(method, training, tested, postprocessing, FINAL_EFFORT),
+        NO_SAM: trainer.score(NO_SAM, training, tested, without_sam, FINAL_EFFORT),
+    }
+    if prompt == "none":
+        ways[RIDGE_FILTER] = score_ridge_filter(
+            *([each for each in records if each.group in part] for part in (training, tested))
+        )
     about = {"model": model.name, "prompt": prompt, "labelled": labelled, "remedy": method}
-    parts = [
-        trainer.train_and_score(name, training, tested, FINAL_EFFORT).assign(**about, way=way)
-        for way, name in {UNTUNED: UNTUNED, TUNED: method, NO_SAM: NO_SAM}.items()
-    ]
+    parts = [rows.assign(**about, way=way) for way, rows in ways.items()]
     write_table(out, pd.concat(parts)[_COLUMNS])

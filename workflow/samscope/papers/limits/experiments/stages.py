@@ -7,6 +7,7 @@ condition is given the object's box.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median_high
 from typing import TypeAlias
 
 import numpy as np
@@ -70,7 +71,7 @@ def evaluate_stages(
 ) -> None:
     """Score one model on one data set's held-out images, under each condition."""
     found, hardware = Weights.from_record(weights), resolve_device(device)
-    precision, block = resolve_precision(precision, hardware), later_blocks(found)[1]
+    precision, block = resolve_precision(precision, hardware), median_high(later_blocks(found))
     training, held_out = split_images(read_object_set(*object_sets), fitting["images"], seed)
     cache = EmbeddingCache(Path(cache_dir), found, hardware, precision, [block])
     cache.encode_missing({each.digest: each.pixels for each in (*training, *held_out)}, "encode")

@@ -73,7 +73,7 @@ def _scores(rows: pd.DataFrame, of_first_model: pd.DataFrame) -> dict[str, pd.Se
 
 
 def after_tuning(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Yield the mean IoU of the untuned model, the tuned one and the one without SAM."""
+    """Yield the mean IoU of the untuned model, the tuned one and the baselines."""
     scores = read_shards(results.finetuning, OBJECT_KEY)
     if scores.empty:
         raise InputError(
@@ -82,7 +82,8 @@ def after_tuning(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     for dataset in results.datasets:
         for labelled, rows in scores[scores["dataset"] == dataset].groupby("labelled"):
             ious = rows.pivot(index=[*OBJECT_KEY, "group"], columns="way", values="iou")
-            columns = {name: ious[name] for name in ("untuned", "tuned", "no_sam")} | {
+            ways = [name for name in ("untuned", "tuned", "no_sam", "ridge_filter") if name in ious]
+            columns = {name: ious[name] for name in ways} | {
                 "tuned_less_untuned": ious["tuned"] - ious["untuned"],
                 "tuned_less_no_sam": ious["tuned"] - ious["no_sam"],
             }

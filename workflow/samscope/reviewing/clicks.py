@@ -1,0 +1,121 @@
+"""SAM's answer to a reviewer's click, from embeddings that are made before they are needed."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from samscope.core.errors import InputError
+from samscope.core.masks import Mask, Shape, bounding_box, box_slices, label_components
+from samscope.core.prompts import Prompt
+from samscope.datasets.image_files import read_photo
+from samscope.datasets.unlabelled import UnlabelledImage
+from samscope.methods.cached_sam import CachedSam
+from samscope.methods.tiling import Tiling, Window
+from samscope.models.encoder import INPUT_SIDE, Features
+from samscope.segmenting.inference import MaskPredictor
+from samscope.workspace import find_model
+
+_KEPT_EMBEDDINGS = 12
+
+
+class Click(NamedTuple):
+    x: int
+    y: int
+    includes: bool
+
+
+class Place(NamedTuple):
+    """An object's photo, with its shape, and the box that it was predicted from, if any."""
+
+    image: UnlabelledImage
+    shape: Shape
+    box: np.ndarray | None
+
+
+class ClickAnswerer:
+    """Runs the untuned model, since tuning for boxes or for no prompt teaches nothing of clicks."""
+
+    def __init__(self, predictor: MaskPredictor) -> None:
+        self._predictor = predictor
+        # One thread does all encoding, since an encoder takes one image at a time.
+        self._encoding = ThreadPoolExecutor(1)
+        self._embeddings: dict[tuple[str, Window], Future[Features]] = {}
+
+    def prepare(self, places: Sequence[Place]) -> None:
+        """Encode for these objects in order, in the place of any work that hasn't started."""
+        self._embeddings = {key: job for key, job in self._embeddings.items() if not job.cancel()}
+        for place in places:
+            self._embedding(place.image, self._window(place, []))
+
+    def is_ready(self, place: Place) -> bool:
+        """Tell whether a click on this object needs no wait for the encoder."""
+        job = self._embeddings.get((place.image.name, self._window(place, [])))
+        return job is not None and job.done()
+
+    def close(self) -> None:
+        self._encoding.shutdown(wait=False, cancel_futures=True)
+
+    def correct(self, place: Place, mask: Mask, clicks: Sequence[Click]) -> Mask:
+        """Apply the last of an object's clicks to its mask.
+
+        Of all that SAM would now add or remove, only the piece under the click is taken. So a click
+        never undoes work elsewhere, be it a brush's or a tuned model's.
+        """
+        x, y, includes = clicks[-1]
+        window = self._window(place, clicks)
+        if (place.image.name, window) not in self._embeddings:
+            self.prepare([])
+        features = self._embedding(place.image, window).result()
+        prompt = window.shift(_prompt(place.box, clicks))
+        [decoded] = self._sam.predict(features, [prompt])
+        if place.box is None:  # The click asks what lies under it, to add or to remove.
+            output = 1 + int(decoded.predicted_iou[0, 1:].argmax())
+            agrees = decoded.masks[0, output].cpu().numpy()
+        else:
+            agrees = decoded.masks[0, 0].cpu().numpy() == includes
+        corrected = mask.copy(order="F")
+        part, point = corrected[window.slices], (y - window.top, x - window.left)
+        if (change := agrees & (part != includes))[point]:
+            x0, y0, *_ = box = bounding_box(change)
+            # Masks lie in memory by column, so their transposes are labelled without reordering.
+            labels = label_components(change[box_slices(box)].T)[0].T
+            piece = labels == labels[point[0] - y0, point[1] - x0]
+            np.copyto(part[box_slices(box)], includes, where=piece)
+        return corrected
+
+    def _window(self, place: Place, clicks: Sequence[Click]) -> Window:
+        tiling = Tiling(self._predictor.settings.tile, trained_at=INPUT_SIDE)
+        if place.box is not None:
+            return tiling.crop(place.shape, _prompt(place.box, clicks))
+        centre = (clicks[-1].y, clicks[-1].x) if clicks else np.divide(place.shape, 2)
+        return tiling.around(place.shape, centre, max(tiling.tiles(place.shape)[0][2:]))
+
+    def _embedding(self, image: UnlabelledImage, window: Window) -> Future[Features]:
+        key = image.name, window
+        job = self._embeddings.pop(key, None) or self._encoding.submit(self._encode, image, window)
+        self._embeddings[key] = job
+        for oldest in list(self._embeddings)[:-_KEPT_EMBEDDINGS]:
+            del self._embeddings[oldest]
+        return job
+
+    def _encode(self, image: UnlabelledImage, window: Window) -> Features:
+        pixels = read_photo(image.photo, self._predictor.settings.bands)
+        return self._sam.embed(np.ascontiguousarray(pixels[window.slices]))
+
+    @cached_property
+    def _sam(self) -> CachedSam:
+        try:
+            weights = find_model(self._predictor.settings.base)
+        except InputError as error:
+            raise InputError(f"Clicks need SAM, but the brush works without. {error}") from error
+        return self._predictor.workspace.load_sam(weights, keep_embeddings=False).sam
+
+
+def _prompt(box: np.ndarray | None, clicks: Sequence[Click]) -> Prompt:
+    if box is None:
+        return Prompt(np.array([clicks[-1][:2]]), np.ones(1, int))
+    table = np.array(clicks, int).reshape(-1, 3)
+    return Prompt(table[:, :2], table[:, 2], box)
