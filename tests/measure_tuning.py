@@ -64,7 +64,10 @@ def segment(name, pairs, model, **options):
 
 
 def tune(name, model, **options):
-    data, start = samscope.read_dataset(*write(name, labelled(name)[:10])), time.monotonic()
+    data, start = (
+        samscope.read_dataset(*write(f"{name}_train", labelled(name)[:10])),
+        time.monotonic(),
+    )
     print(samscope.tune(data, WORK / model, prompt="none", **options)["summary"])
     print(f"RESULT tuning {model} took {time.monotonic() - start:.0f} s")
     return WORK / model

@@ -153,7 +153,8 @@ def test_the_terminal_the_page_and_the_file_give_one_answer(messy):
     with chromium() as browser, opened(browser, out / "report.html", width=380) as page:
         assert page.inner_text(".best").startswith(f"{best['iou']:.2f}")
         for text in (done.stdout, page.inner_text("header")):
-            assert " ".join(answer["answer"]) in " ".join(text.split())
+            assert " ".join(answer["summary"]) in " ".join(text.split())
+        assert answer["answer"][-1] in page.inner_text("main")
         page.fill("#search", "&_%")
         assert "<b>&_%.png" in page.inner_text("#cards")
         assert "<i>lonely.png" in page.text_content("main")
@@ -161,9 +162,9 @@ def test_the_terminal_the_page_and_the_file_give_one_answer(messy):
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
 
-def test_scores_keep_their_columns_and_gain_two(boxes):
+def test_scores_keep_their_columns_and_gain_others(boxes):
     first = "object model prompt iou iou_oracle iou_confident iou_first iou_single boundary_iou"
-    rest = "points clicks_85 clicks_90 note stand_ins tolerant_f predicted_iou"
+    rest = "points clicks_85 clicks_90 note stand_ins tolerant_f predicted_iou cldice"
     assert list(boxes) == f"{first} {rest}".split()
     assert (boxes["tolerant_f"] >= boxes["iou"] - 1e-5).all() and boxes[
         "predicted_iou"

@@ -37,7 +37,8 @@ def test_a_free_gain_from_the_mask_is_found_and_held_out():
     choice = found.recommended
     assert choice.setting == ("vit_b", "box", "single") and choice.is_winner
     assert choice.gain.ci_low < 0.09 < choice.gain.ci_high
-    assert "Use ViT-B with a box, taking its single-answer mask" in words(found)
+    assert 'ViT-B with the prompt "box" and the mask "single"' in words(found)
+    assert "the column iou_single" in words(found)
     assert f"is {found.ious(choice.setting).mean():.2f} (95% interval" in words(found)
     assert "needs 3.0 clicks" in words(found)
 
@@ -47,7 +48,7 @@ def test_a_costlier_setting_is_recommended_where_it_is_clearly_better():
     found = findings(20, iou=better, models=("vit_b", "vit_h"), prompts=PROMPTS)
     assert found.recommended.setting[:2] == ("vit_h", "feedback")
     assert {each[:2] for each in found.recommended.ties} == {("vit_h", "feedback")}
-    assert words(found).startswith("Given simulated clicks on its errors, ViT-H works well")
+    assert words(found).startswith("SAM ViT-H works well") and 'prompt "feedback"' in words(found)
     assert "It ties with 2 other settings" in words(found)
 
 
@@ -97,7 +98,7 @@ def test_no_cause_is_named_where_the_single_mask_does_well():
 def test_a_trend_with_shape_is_named():
     found = findings(200)
     assert Causes(found).named == ["tree_like"]
-    assert words(found).startswith("Given a box, ViT-B does poorly on images like these.")
+    assert words(found).startswith("SAM ViT-B does poorly on images like these.")
     assert "thinner or more branched, at equal size (a rank correlation of 1.00)" in words(found)
 
 
@@ -158,14 +159,14 @@ def test_masks_that_are_a_few_pixels_off_are_told_from_wrong_ones(shift, is_near
     found = findings(
         8, iou=around(0.4), ground_truth=line, mask=lambda _: np.roll(line, (shift, shift), (0, 1))
     )
-    assert ("8 match once 3 px are allowed for" in words(found)) == is_near
+    assert ("8 are only off by a few pixels" in words(found)) == is_near
 
 
 def test_the_predicted_iou_is_trusted_only_where_it_finds_the_poor_masks():
     cpr = np.linspace(0, 1, 40)
     assert "can help you find" in words(findings(40, cpr=cpr, predicted_iou=1 - cpr))
     blind = words(findings(40, cpr=cpr, predicted_iou=0.95))
-    assert "can't be relied on" in blind and "rates 28 masks under 0.7 at 0.9 or more" in blind
+    assert "can't be relied on" in blind and "For 28 poor masks, it predicts 0.9" in blind
 
 
 def test_classes_run_from_the_worst():
@@ -190,12 +191,22 @@ def test_the_next_commands_are_ones_that_the_command_line_takes(level, per_image
     assert (parsed[-1].boxes is None) == (expected[0][1] == "none")
 
 
+def test_a_wide_road_across_the_frame_is_tuned_with_no_prompt():
+    found = findings(8, iou=around(0.3), cpr=0.1, ground_truth=block(20, 0, 12, 90))
+    assert "--prompt none" in next_steps(found, REQUEST, {})[0].code
+
+
+def test_a_clear_but_trivial_correlation_is_no_cause():
+    found = findings(400, iou=lambda it, _, rng: 0.9 - 0.06 * it["cpr"] + rng.normal(0, 0.08, 400))
+    assert Causes(found).correlation("cpr").ci_high < -0.05 and Causes(found).named == []
+
+
 @pytest.mark.parametrize("prompt", sorted(set(METHODS) - {"saliency"}))
 def test_the_python_for_a_setting_runs(small_sam_path, prompt):
     given = {"image": noise(), "rough": TRUTH, "last_mask": TRUTH, "box": (10, 10, 49, 49)}
     scope = given | {"points": [(20, 20)], "labels": [1]}
     exec(python_for(Setting(str(small_sam_path), prompt, "confident"), [5, 2]), scope)
-    best = scope["ratings"][1:].max() == scope["ratings"]
+    best = scope["predicted_iou"][1:].max() == scope["predicted_iou"]
     assert np.array_equal(scope["mask"], scope["masks"][best][0])
 
 

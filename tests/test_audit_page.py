@@ -73,22 +73,24 @@ def colour(canvas, x):
         ("IoU", "the overlap with your masks"),
         ("CPR", "contour pixel rate"),
         ("DoGD", "Gini impurity"),
-        ("Oracle", "The best of the three"),
-        ("K-medoids", "spread evenly"),
-        ("Feedback", "clicks the middle of the largest error"),
+        ("oracle", "the best of the three"),
+        ("kmedoids", "spread evenly"),
+        ("feedback", "clicks the middle of the largest error"),
         ("Tolerant F", "forgives any error"),
     ],
 )
 def test_a_term_is_explained_where_it_first_appears(page, term, explanation):
     text = page.inner_text("body")
-    assert explanation in text[text.index(term) :][:120]
+    assert explanation in text[text.index(term) :][:140]
 
 
-def test_the_contents_lead_to_every_section_and_the_last_says_what_to_do(page):
+def test_the_first_screen_has_examples_and_the_next_step_and_the_contents_follow(page):
     links = page.locator("nav a").evaluate_all("links => links.map(link => link.hash)")
     sections = page.locator("main > h2").evaluate_all("all => all.map(each => '#' + each.id)")
-    assert links == sections and {"#classes", "#clicks"} < set(links) and links[-1] == "#steps"
-    steps = page.inner_text("main > ol").splitlines()
+    assert links == sections and {"#classes", "#clicks"} < set(links)
+    assert page.locator("#examples canvas").count() == 3
+    assert page.locator("header pre").first.bounding_box()["y"] < 750
+    steps = page.inner_text("header ol").splitlines()
     [words] = [shlex.split(line) for line in steps if line.startswith("samscope tune")]
     folders = [str(folder.resolve()) for folder in (FILES.images, FILES.masks)]
     assert words[2:7] == [*folders, "--void=255", "--model", "vit_b"]
@@ -117,7 +119,7 @@ def test_two_settings_lie_side_by_side(page):
     page.locator("#cards button").first.click()
     expect(page.locator("#second")).to_be_hidden()
     page.get_by_label("Compare two settings").check()
-    page.get_by_label("The second setting").select_option("ViT-H, a box, single mask")
+    page.get_by_label("The second setting").select_option("ViT-H, box, single mask")
     first, second = (page.locator(f"#{side} canvas") for side in ("first", "second"))
     assert (colour(first, 0.62), colour(second, 0.62)) == ("white", "blue")
     assert first.bounding_box()["y"] == second.bounding_box()["y"]
@@ -137,6 +139,49 @@ def test_search_filters_and_orders(page):
     page.fill("#search", "24.P")
     assert names(page) == ["24"]
     expect(page.locator("#count")).to_have_text("Showing 1 of 1 objects.")
+
+
+def test_search_tells_1_from_11_and_follows_the_filters_after_back(page, reports):
+    page.fill("#search", "1.png")
+    assert names(page) == ["1"]
+    page.evaluate(
+        "document.querySelector('#search').value = '2.png'"
+    )  # As the browser restores it.
+    page.evaluate("dispatchEvent(new Event('pageshow'))")
+    expect(page.locator("#cards .name")).to_have_text(["2.png, object 0 (cat)"])
+
+
+def test_the_viewer_keeps_its_buttons_still_and_each_card_its_own_setting(page):
+    page.locator("#cards button").first.click()
+    place, setting = page.locator("#next").bounding_box(), page.get_by_label("The first setting")
+    recommended = setting.input_value()
+    setting.select_option("ViT-H, kmedoids, first mask")
+    page.get_by_label("Apart").check()
+    expect(page.locator("#separate")).to_be_visible()
+    expect(page.locator("#overlaid")).to_be_hidden()
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#title")).to_contain_text("38.png")
+    assert page.locator("#next").bounding_box() == place
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.locator("#cards button").nth(2).click()
+    assert setting.input_value() == recommended
+
+
+def test_the_settings_are_sorted_and_ties_are_marked(browser, tmp_path):
+    levels = {"box": 0.5, "random": 0.8, "kmedoids": 0.801}
+    found = findings(
+        12,
+        iou=lambda _, setting, rng: (
+            levels[setting[1]] + rng.normal(0, 0.002 + 0.02 * (setting[1] == "box"), 12)
+        ),
+        prompts=list(levels),
+        photo=save(tmp_path / "a.png", noise()),
+    )
+    (path := tmp_path / "report.html").write_text(page_of(found))
+    with opened(browser, path) as page:
+        table = page.get_by_role("region", name="Mean IoU by setting")
+        assert table.locator("tbody th").all_inner_texts()[-1] == "box"
+        assert table.locator(".tie").count() == len(found.recommended.ties) > 0
 
 
 def test_a_class_stays_text(page):
@@ -193,8 +238,8 @@ def test_it_stays_small_at_10000_objects(browser, tmp_path):
     (path := tmp_path / "large.html").write_text(page_of(found, skipped))
     assert 10e6 < path.stat().st_size < 20e6
     with opened(browser, path) as page:
-        for order in ("worst", "typical", "best"):
+        for order in ("worst", "typical", "best", "thinnest", "faintest", "smallest"):
             page.select_option("#order", order)
-            expect(page.locator("#cards figure").first.locator("canvas")).to_be_visible()
+            expect(page.locator("#cards figure").nth(3).locator("canvas")).to_be_visible()
         page.fill("#search", "999.png")
         assert names(page) == ["999"] * 10

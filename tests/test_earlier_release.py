@@ -88,9 +88,10 @@ def test_an_audit_gives_the_same_outputs_and_encodes_nothing_again(written, monk
     now = samscope.audit(
         data, "audit", model="sam.pth", prompts=["box", "kmedoids"], precision="fp32"
     )
-    assert len(tables) == 3 and {"format": 1, **now} == answer
+    assert len(tables) == 3 and answer.keys() <= {"format", *now}
+    assert all(now[key] == answer[key] for key in ("recommended", "ties", "causes", "objects"))
     for path, earlier in tables.items():
-        pd.testing.assert_frame_equal(pd.read_csv(path), earlier, atol=1e-5)
+        pd.testing.assert_frame_equal(pd.read_csv(path)[list(earlier)], earlier, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -268,3 +268,79 @@ def test_what_cannot_be_read_is_explained(tmp_path, masks, flags, message):
     (tmp_path / "gt/a.mat").write_bytes(b"MATLAB 5.0")
     with pytest.raises(ValueError, match=message):
         read(tmp_path / "im", tmp_path / masks, **flags)
+
+
+BOX = [36, 24, 53, 35]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("0,0.5,0.5,0.2,0.2", BOX),
+        ("0, 0.5, 0.5, 0.2, 0.2", BOX),
+        ("0 0,5 0,5 0,2 0,2", BOX),
+        ("0 0.4 0.4 0.6 0.4 0.6 0.6 0.4 0.6 0.93 7", BOX),
+        ("0 0.4 0.4 0.6 0.4 0.6 0.6 0.4 0.6 0.93 1\n0 0.1 0.1 0.1 0.1 0.9 2", BOX),
+        ("0 0.4 0.4 0.6 0.4 0.6 0.6 0.4 0.6 0.93 1", "or a confidence and a track's id"),
+        ("0 0.5 0.5 0.2 0.2 0.45 0.45 1 0.55 0.5 1 0.5 0.55 1", BOX),
+        ("0 0.5 0.5 0.2 0.2 0.45 0.55 0.55 0.55 0.45 0.42", "a box with keypoints"),
+    ],
+)
+def test_yolo_lines_that_are_more_than_a_box_or_a_polygon(tmp_path, text, expected):
+    save(tmp_path / "a.png", noise())
+    (tmp_path / "a.txt").write_text(text)
+    box = boxes_of(tmp_path, tmp_path)["a.png"][0]
+    assert expected in box if isinstance(expected, str) else box[2] == expected
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [("obj.names", "nut\nbolt"), ("hands.yml", "kpt_shape: [2, 2]\nnames: [nut, bolt]"), ("", "")],
+)
+def test_yolo_folders_pair_at_any_depth_and_find_their_names(tmp_path, capsys, file, text):
+    for split in ("train/images/deep", "images/val"):
+        save(tmp_path / split / "a.png", noise())
+        (labels := tmp_path / split.replace("images", "labels")).mkdir(parents=True)
+        keypoints = " 0.45 0.45 0.55 0.5" * ("kpt" in text)
+        (labels / "a.txt").write_text(f"1 0.5 0.5 0.2 0.2{keypoints}")
+    if file:
+        (tmp_path / file).write_text(text)
+    assert list(boxes_of(tmp_path, tmp_path).values()) == [[(1, "bolt" if file else "1", BOX)]] * 2
+    assert ("go by number" in capsys.readouterr().err) == (not file)
+
+
+def test_voc_xml_gives_its_objects_but_not_their_parts(tmp_path):
+    save(tmp_path / "a.png", noise())
+    box = "<bndbox><xmin>37</xmin><ymin>25.0</ymin><xmax>54</xmax><ymax>36</ymax></bndbox>"
+    objects = f"<object><name> cat </name><part><name>ear</name>{box}</part>{box}</object><object/>"
+    (tmp_path / "a.xml").write_text(f"<annotation>{objects}</annotation>", encoding="utf-16")
+    assert boxes_of(tmp_path, tmp_path)["a.png"] == [
+        (1, "cat", BOX),
+        "it has no box of four numbers",
+    ]
+
+
+def test_a_detectors_results_and_a_rotated_box(tmp_path):
+    for name in ("000042.jpg", "b.png"):
+        save(tmp_path / name, noise())
+    results = [
+        {"image_id": 42, "category_id": 3, "bbox": [36, 24, 18, 12], "score": 0.9},
+        {
+            "image_id": "b",
+            "category_id": 3,
+            "bbox": [39, 21, 12, 18],
+            "attributes": {"rotation": 90},
+        },
+    ]
+    (path := tmp_path / "results.json").write_text(json.dumps(results))
+    assert boxes_of(tmp_path, path) == {"000042.jpg": [(3, "3", BOX)], "b.png": [(3, "3", BOX)]}
+
+
+@pytest.mark.parametrize("count", [6, 255])
+def test_values_that_number_an_images_objects_are_ids_and_not_classes(tmp_path, count):
+    ids = np.pad(np.arange(1, count + 1), (0, 15 * 22 - count)).reshape(15, 22)
+    labels = np.pad(np.kron(ids, np.pad(np.ones((3, 3), int), (0, 1))), ((0, 0), (0, 2)))
+    save(tmp_path / "images/a.png", noise())
+    save(tmp_path / "masks/a.png", labels.astype(np.uint8))
+    assert read(tmp_path / "images", tmp_path / "masks")[0] == {"a.png": [("", 9)] * count}
+    assert read(tmp_path / "images", tmp_path / "masks", categories=[2])[0] == {"a.png": [("2", 9)]}

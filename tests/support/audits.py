@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from samscope.auditing.answer import answer
+from samscope.auditing.answer import explanation, verdict
 from samscope.auditing.causes import Causes
 from samscope.auditing.findings import Findings
 from samscope.auditing.next_steps import next_steps
@@ -76,11 +76,12 @@ def findings(
 
 
 def words(found):
-    return " ".join(answer(found, Causes(found)))
+    return " ".join([*verdict(found), *explanation(found, Causes(found))])
 
 
 def page_of(found, skipped=NO_SKIPS):
     causes = Causes(found)
     about = {"title": "photos", "points": [5, 2], "run": {"precision": "fp32", "device": "cpu"}}
-    about |= {"answer": answer(found, causes), "steps": next_steps(found, REQUEST, {})}
+    about |= {"opening": verdict(found), "details": explanation(found, causes)}
+    about["steps"] = next_steps(found, REQUEST, {})
     return render_page(causes, skipped, about)

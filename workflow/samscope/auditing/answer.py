@@ -25,29 +25,18 @@ _TRENDS = {
     "small": "get smaller",
 }
 
-# How a sentence names each prompt, and what it is.
-_PROMPTS = {
-    "box": ("a box", "The tightest box around the object."),
-    "box_points": ("a box and points", "That box, with random points on and off the object."),
-    FEEDBACK: (
-        "simulated clicks on its errors",
-        "A simulated user clicks the middle of the largest error, again and again.",
-    ),
-    CLICKS: (
-        "simulated clicks that refine its mask",
-        "A simulated user clicks the largest error, and SAM gets its last mask back each time.",
-    ),
-    "random": ("random points", "Points drawn at random, on and off the object."),
-    "saliency": ("points that catch the eye", "Points where a network finds the photo striking."),
-    "kmedoids": ("evenly spread points", "Points spread evenly, on and off the object."),
-    "entropy": ("points of varied texture", "Points whose textures differ most from the first's."),
-    "max_distance": ("points far apart", "Points as far as can be from the first."),
-    "shi_tomasi": ("points at corners", "Points at the photo's strongest corners."),
-}
-MASKS = {
-    "confident": "the mask that it rates highest",
-    "first": "the first of its three masks",
-    "single": "its single-answer mask",
+# What each prompt is. Every text calls a prompt by its key, which is what the user types.
+PROMPTS = {
+    "box": "the tightest box around the object",
+    "box_points": "the object's box, with random points on and off the object",
+    FEEDBACK: "a simulated user who clicks the middle of the largest error, again and again",
+    CLICKS: "a simulated user who clicks the largest error, while SAM refines its last mask",
+    "random": "points that are drawn at random, on and off the object",
+    "saliency": "points where a saliency network finds the photo striking",
+    "kmedoids": "points that are spread evenly, on and off the object",
+    "entropy": "points whose textures differ most from that at a first point",
+    "max_distance": "points that lie as far as they can from a first point",
+    "shi_tomasi": "points at the photo's strongest corners",
 }
 KINDS = {
     "tree_like": "tree-like (thin or branched)",
@@ -62,11 +51,18 @@ MEASURES = {
 }
 
 
-def answer(found: Findings, causes: Causes) -> list[str]:
-    """Write a headline, and then paragraphs on what to use, how it fails, and why."""
+def verdict(found: Findings) -> list[str]:
+    """Write the headline, and a paragraph with the score that it rests on."""
     if found.objects.empty:
         return ["No object could be audited."]
-    paragraphs = [_headline(found), _what_to_use(found), _how_it_fails(found)]
+    return [_headline(found), _score(found)]
+
+
+def explanation(found: Findings, causes: Causes) -> list[str]:
+    """Write paragraphs on how the setting was chosen, how it fails, and why."""
+    if found.objects.empty:
+        return []
+    paragraphs = [_choice(found), _how_it_fails(found)]
     if found.has_intervals:
         paragraphs += [_why(found, causes), _predicted_iou(found), _clicks(found)]
     return list(filter(None, paragraphs))
@@ -75,8 +71,8 @@ def answer(found: Findings, causes: Causes) -> list[str]:
 def trained_on(found: Findings, digests: Mapping[str, str]) -> list[str]:
     """Write a warning for each tuned model that was trained on some of these images."""
     return [
-        f"Mind that {label(model)} was tuned on {seen:,} of these images, which flatters it in "
-        "every figure here. Audit it on others."
+        f"{label(model)} was tuned on {seen:,} of these images, so every score here is too high. "
+        "Audit it on other images."
         for model, known in digests.items()
         if (seen := sum(each.digest in known.split() for each in found.records.values()))
     ]
@@ -94,10 +90,10 @@ def left_out(skipped: pd.DataFrame) -> list[str]:
 def _headline(found: Findings) -> str:
     if not found.has_intervals:
         return "Too few images to say whether SAM will work on others like them."
-    (model, prompt, _), iou = found.recommended.setting, found.recommended.iou
+    model, iou = found.recommended.setting.model, found.recommended.iou
     hedge = "" if _verdict(iou.ci_low) == _verdict(iou.ci_high) else "probably "
-    verdict = f"{hedge}{_verdict(iou.value)} images like these"
-    return f"Given {prompt_in_words(prompt)}, {label(model)} {verdict}."
+    name = f"SAM {label(model)}" if model.startswith("vit_") else label(model)
+    return f"{name} {hedge}{_verdict(iou.value)} images like these."
 
 
 def _verdict(iou: float) -> str:
@@ -106,33 +102,42 @@ def _verdict(iou: float) -> str:
     return "works only in part on" if iou >= FAIR_IOU else "does poorly on"
 
 
-def _what_to_use(found: Findings) -> str:
+def _score(found: Findings) -> str:
     choice, objects = found.recommended, found.objects
     iou = with_interval(choice.iou) if found.has_intervals else number(found.outcomes["iou"].mean())
+    is_compared = len(found.prompts) > 1 and found.has_intervals
+    return (
+        f"Its mean IoU is {iou}, over {counted(len(objects), 'object')} in "
+        f"{counted(objects['image'].nunique(), 'image')}. IoU is the overlap with your masks, from "
+        f'0 for none to 1 for exact. This score is for the prompt "{choice.setting.prompt}", which '
+        f"is {PROMPTS[choice.setting.prompt]}."
+        + " No prompt that was tried does clearly better."
+        * is_compared
+    )
+
+
+def _choice(found: Findings) -> str:
+    choice = found.recommended
     text = (
-        f"Use {in_words(choice.setting)}. Its mean IoU, the overlap with your masks from 0 for "
-        f"none to 1 for exact, is {iou} on {counted(len(objects), 'object')} in "
-        f"{counted(objects['image'].nunique(), 'image')}."
+        f"The recommended setting is {in_words(choice.setting)}. In scores.csv, its IoUs are in "
+        f"the column iou_{choice.setting.mask}."
     )
     if not found.has_intervals:
-        return f"{text} That is only the cheapest setting: comparing them needs {MIN_N} images."
+        return f"{text} It is only the cheapest setting, since comparing them needs {MIN_N} images."
     if choice.is_winner:
-        text += f" It is the clear winner, ahead of the next by {with_interval(choice.lead)}."
+        text += f" It is the clear winner, and leads the next by {with_interval(choice.lead)}."
     elif choice.ties:
-        rival = choice.ties[0]
         text += (
-            f" It ties with {counted(len(choice.ties), 'other setting')}, none of them cheaper, "
-            f"such as {in_words(rival)}, at {number(found.ious(rival).mean())}."
+            f" It ties with {counted(len(choice.ties), 'other setting')}, and none of those is "
+            "cheaper."
         )
     elif choice.lead.value:
-        text += " It scores highest, but images that didn't pick it don't confirm its lead."
+        text += " It scores highest, but its lead isn't confirmed on held-out images."
     if choice.setting != choice.plain and not math.isnan(choice.gain.value):
-        same_prompt = choice.plain[:2] == choice.setting[:2]
-        plain = MASKS[choice.plain.mask] if same_prompt else in_words(choice.plain)
         text += (
-            f" On images that took no part in the choice, choosing this way gives "
-            f"{number(choice.held_out.value)}: a change of {with_interval(choice.gain, '+z.2f')} "
-            f"from {plain}."
+            f" On images that took no part in the choice, choosing this way gives an IoU of "
+            f"{number(choice.held_out.value)}. That is a change of "
+            f"{with_interval(choice.gain, '+z.2f')} from {in_words(choice.plain)}."
         )
     return text
 
@@ -141,19 +146,18 @@ def _how_it_fails(found: Findings) -> str:
     rows = found.outcomes
     failures, poor = rows[rows["iou"] < FAILURE_IOU], rows[rows["iou"] < POOR_IOU]
     too_large = int((failures["fp"] > failures["fn"]).sum())
-    sentences = [
-        f"It fails on {counted(len(failures), 'object')}, with an IoU under {FAILURE_IOU}: "
-        f"{too_large:,} by taking in too much, and {len(failures) - too_large:,} by missing "
-        "too much."
-        if len(failures)
-        else f"No object falls under an IoU of {FAILURE_IOU}."
-    ]
+    sentences = [f"No object falls under an IoU of {FAILURE_IOU}."]
+    if len(failures):
+        sentences = [
+            f"SAM fails on {counted(len(failures), 'object')}, with an IoU under {FAILURE_IOU}.",
+            f"Its mask is too large for {too_large:,} of them, and too small for "
+            f"{len(failures) - too_large:,}.",
+        ]
     if near := int(found.near_misses.sum()):
-        verb = "matches" if near == 1 else "match"
         sentences.append(
-            f"Of the {len(poor):,} under {POOR_IOU}, {near:,} {verb} once 3 px are allowed for "
-            "(with the image at most 1024 px across). "
-            "There SAM found the right object, and its edges or your labels lie a few pixels off."
+            f"Of the {counted(len(poor), 'mask')} under {POOR_IOU} IoU, {near:,} "
+            f"{'is' if near == 1 else 'are'} only off by a few pixels at the edge. There SAM found "
+            "the right object, and either its outline or yours is a little off."
         )
     means = {name: found.mean(rows["iou"], among) for name, among in found.classes.items()}
     if len(judged := [name for name in means if not math.isnan(means[name].ci_low)]) > 1:
@@ -161,9 +165,7 @@ def _how_it_fails(found: Findings) -> str:
             f"{number(means[name].value)} for {name or 'those with none'}"
             for name in (judged[0], judged[-1])
         )
-        sentences.append(
-            f"Among the classes that are in {MIN_N} images, IoU runs from {lowest} to {highest}."
-        )
+        sentences.append(f"Among the classes, IoU runs from {lowest} to {highest}.")
     return " ".join(sentences)
 
 
@@ -176,9 +178,10 @@ def _why(found: Findings, causes: Causes) -> str:
         sentences.append(f"A likely cause: {count} objects are {KINDS[kind]}.")
         if kind in causes.shared:
             sentences.append(
-                f"Even the best of SAM's masks reaches only {number(causes.shared[kind].value)} on "
-                f"them. On our reference photos, ViT-B's reaches {number(reference()[kind].value)} "
-                f"on such objects, and {number(reference()['ordinary'].value)} on ordinary ones."
+                f"Even the best of SAM's masks has an IoU of only "
+                f"{number(causes.shared[kind].value)} on them. On our reference photos, ViT-B has "
+                f"{number(reference()[kind].value)} on such objects, and "
+                f"{number(reference()['ordinary'].value)} on ordinary ones."
             )
         if kind in trends:
             sentences.append(f"{_trend(kind, trends.pop(kind))}.")
@@ -202,21 +205,19 @@ def _predicted_iou(found: Findings) -> str:
     overrated = int(
         ((rows["iou"] < POOR_IOU) & (rows["predicted_iou"] >= _HIGH_PREDICTED_IOU)).sum()
     )
-    warning = (
-        f" It rates {counted(overrated, 'mask')} under {POOR_IOU} at {_HIGH_PREDICTED_IOU} or more."
-    )
+    warning = f" For {counted(overrated, 'poor mask')}, it predicts {_HIGH_PREDICTED_IOU} or more."
     if math.isnan(auroc.value):
         means = [number(rows[name].mean()) for name in ("predicted_iou", "iou")]
         text = (
-            "SAM also predicts each mask's IoU: on average {}, where it is really {}. Too few "
-            "masks are good, or too few poor, to say whether that rating tells them apart."
+            "SAM also predicts each mask's IoU. Its mean prediction is {}, and the true mean is "
+            "{}. Too few masks are good, or too few poor, to say whether it tells them apart."
         ).format(*means)
     else:
-        verdict = "can help you" if auroc.ci_low > _TRUSTED_AUROC else "can't be relied on to"
+        trust = "can help you" if auroc.ci_low > _TRUSTED_AUROC else "can't be relied on to"
         text = (
-            f"SAM's own rating of a mask {verdict} find the poor ones here. It puts a mask under "
-            f"{POOR_IOU} below a better one {with_interval(auroc, '.0%')} of the time, where "
-            "guessing would half of the time."
+            f"SAM's predicted IoU {trust} find the poor masks, which are those under {POOR_IOU} "
+            f"IoU. It puts a poor mask below a good one {with_interval(auroc, '.0%')} of the time. "
+            "Guessing would do so half of the time."
         )
     return text + warning * bool(overrated)
 
@@ -230,17 +231,12 @@ def _clicks(found: Findings) -> str:
     mean = f"{'at least ' if missed else ''}{number(clicks.value, '.1f')}"
     outcome = "seldom reaches" if 2 * missed > clicks.n else f"needs {mean} clicks on average for"
     text = f"A simulated user who corrects each error {outcome} an IoU of {goal}."
-    return text + f" For {counted(missed, 'object')}, {MOST_CLICKS} aren't enough." * bool(missed)
-
-
-def prompt_in_words(prompt: str) -> str:
-    return _PROMPTS.get(prompt, (f"{prompt} points",))[0]
-
-
-def prompt_explained(prompt: str) -> str:
-    return _PROMPTS.get(prompt, ("", "Points placed by a strategy of that name."))[1]
+    left = (
+        f" After {MOST_CLICKS} clicks, {missed:,} of the {clicks.n:,} objects are still below it."
+    )
+    return text + left * bool(missed)
 
 
 def in_words(setting: Setting) -> str:
     model, prompt, mask = setting
-    return f"{label(model)} with {prompt_in_words(prompt)}, taking {MASKS[mask]}"
+    return f'{label(model)} with the prompt "{prompt}" and the mask "{mask}"'

@@ -67,7 +67,7 @@ def audit(
     -------
     dict
         The content of answer.json: the `recommended` setting, its `ties`, the `causes` of poor
-        masks, the `answer` in words, and the `next` steps.
+        masks, the `answer` in words, its `summary`, and the `next` steps.
 
     Examples
     --------

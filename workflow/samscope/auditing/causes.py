@@ -28,6 +28,8 @@ PREDICTORS = {
 MIN_OBJECTS_TO_PREDICT, MIN_IMAGES_TO_PREDICT = 20, 10
 # The share of the objects that a kind needs to be a cause: by a trend, and by being common.
 _SOME, _MOST = 0.1, 0.5
+# Thousands of objects make even a trivial correlation clear.
+_LEAST_RHO = 0.3
 
 
 @cache
@@ -95,7 +97,7 @@ class Causes:
             strongest = max(clear, key=lambda other: abs(clear[other].value), default="")
             held = strongest if name == "size" else "size"
             rho = self.correlation(name, held, strict)
-            if sign * rho.ci_low > 0 and sign * rho.ci_high > 0:
+            if sign * rho.ci_low > 0 and sign * rho.ci_high > 0 and abs(rho.value) >= _LEAST_RHO:
                 clear[name] = self.correlation(name, held)
         return clear
 

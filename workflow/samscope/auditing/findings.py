@@ -51,6 +51,12 @@ class Findings:
     def settings(self) -> list[Setting]:
         return [Setting(*each) for each in product(self.models, self.prompts, CHOICES)]
 
+    @property
+    def conditions(self) -> list[tuple[str, str]]:
+        """List each model with each prompt, from the highest IoU of any of its masks down."""
+        ranked = sorted(self.settings, key=lambda each: -self.ious(each).mean())
+        return list(dict.fromkeys(each[:2] for each in ranked))
+
     def ious(self, setting: Setting) -> np.ndarray:
         return self.rows(setting.model, setting.prompt)[f"iou_{setting.mask}"].to_numpy(float)
 

@@ -19,7 +19,9 @@ const DIMMED = [0, 0, 0, 90];
 const $ = (selector) => document.querySelector(selector);
 const fixed = (value) => (value === null ? "n/a" : value.toFixed(2));
 let matches = [];
+let browsed = [];
 let opened = 0;
+const selects = document.querySelectorAll(".sides select");
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -85,16 +87,16 @@ function view(picture, setting, layers, side, ariaLabel) {
 
 const title = (each) => `${each.image}, object ${each.object}${each.category && ` (${each.category})`}`;
 
-function card(each) {
+function card(each, among) {
   const layers = ["photo", "truth", "mask"];
   const shown = each.picture
     ? element(
         "button",
-        { ariaLabel: `Enlarge ${title(each)}`, onclick: () => enlarge(matches.indexOf(each)) },
+        { ariaLabel: `Enlarge ${title(each)}`, onclick: () => open(each, among) },
         view(each.picture, data.shown[0], layers, 400, "SAM's errors"),
       )
     : element("div", { className: "absent" }, "No picture, to keep this file small.");
-  const figures = `tolerant F ${fixed(each.tolerant_f)}, rated ${fixed(each.predicted_iou)}`;
+  const figures = `tolerant F ${fixed(each.tolerant_f)}, predicted IoU ${fixed(each.predicted_iou)}`;
   const caption = [element("b", {}, `IoU ${fixed(each.iou)}`), " ", element("small", {}, figures)];
   caption.push(element("br"), element("span", { className: "name" }, title(each)));
   return element("figure", {}, shown, element("figcaption", {}, ...caption));
@@ -103,62 +105,97 @@ function card(each) {
 function showMore() {
   const cards = $("#cards");
   const start = cards.children.length;
-  cards.append(...matches.slice(start, start + PAGE).map(card));
+  cards.append(...matches.slice(start, start + PAGE).map((each) => card(each, matches)));
   $("#more").hidden = cards.children.length === matches.length;
   $("#count").textContent = `Showing ${cards.children.length} of ${matches.length} objects.`;
   return cards.children[start];
 }
 
+const chosen = () => JSON.stringify([...document.querySelectorAll("#filters :is(input, select)")].map((each) => each.value));
+let applied = "";
+
 function filter() {
+  applied = chosen();
   const [text, tag, order] = ["#search", "#kind", "#order"].map((id) => $(id).value);
-  const words = text.toLowerCase().split(/\s+/);
+  // A number matches only from its first digit, so that 1.png doesn't find 11.png.
+  const words = text.split(/\s+/).map((word) => {
+    const escaped = word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+    return new RegExp(/^\d/.test(word) ? `(?<!\\d)${escaped}` : escaped, "i");
+  });
   const category = $("#class")?.selectedIndex ? $("#class").value : null;
   matches = objects
-    .filter((each) => words.every((word) => title(each).toLowerCase().includes(word)))
+    .filter((each) => words.every((word) => word.test(title(each))))
     .filter((each) => (!tag || each.tags.includes(tag)) && (category ?? each.category) === each.category)
     .sort((a, b) => ORDERS[order](a) - ORDERS[order](b));
   $("#cards").replaceChildren();
   showMore();
 }
 
+// Each card opens at the setting that it shows itself.
+function open(each, among) {
+  browsed = among;
+  selects.forEach((select, side) => (select.selectedIndex = data.shown[side]));
+  enlarge(among.indexOf(each));
+}
+
 function enlarge(index) {
-  const each = matches[(opened = index)];
+  const each = browsed[(opened = index)];
   const ticked = [...document.querySelectorAll("[name=layer]:checked")];
   const isApart = $("#apart").checked;
+  const isOverlaid = !isApart && ticked.filter((box) => ["truth", "mask"].includes(box.value)).length === 2;
   $("#title").textContent = title(each);
   $("#second").hidden = !$("#compare").checked;
-  for (const side of document.querySelectorAll(".sides > div:not([hidden])")) {
-    const setting = side.querySelector("select").selectedIndex;
+  [$("#overlaid").hidden, $("#separate").hidden] = [!isOverlaid, isOverlaid];
+  const sides = [...document.querySelectorAll(".sides > div:not([hidden])")];
+  const settings = sides.map((side) => side.querySelector("select").selectedIndex);
+  const picture = settings.some((setting) => each.picture.cut?.includes(setting)) ? each.picture.wide : each.picture;
+  sides.forEach((side, place) => {
     const views = (isApart ? ticked.map((box) => [box]) : [ticked]).map((boxes) => {
       const layers = boxes.map((box) => box.value);
       const name = boxes.map((box) => box.parentNode.textContent.trim()).join(", ");
       // Points mean nothing without the photo under them.
       if (isApart && layers[0] === "prompt") layers.push("photo");
-      const canvas = view(each.picture, setting, layers, 1000, name);
+      const canvas = view(picture, settings[place], layers, 1000, name);
       return element("figure", {}, canvas, element("figcaption", {}, name));
     });
-    side.querySelector("b").textContent = `IoU ${fixed(each.picture.results[setting][1])}`;
+    side.querySelector("b").textContent = `IoU ${fixed(picture.results[settings[place]][1])}`;
     side.querySelector(".views").replaceChildren(...views);
     side.querySelector(".views").classList.toggle("apart", isApart);
-  }
+  });
   if (!$("dialog").open) $("dialog").showModal();
 }
 
 function step(direction) {
   let index = opened;
-  do index = (index + direction + matches.length) % matches.length;
-  while (!matches[index].picture);
+  do index = (index + direction + browsed.length) % browsed.length;
+  while (!browsed[index].picture);
   enlarge(index);
 }
 
-document.querySelectorAll(".sides select").forEach((select, side) => {
-  select.append(...data.settings.map((name) => element("option", {}, name)));
-  select.selectedIndex = data.shown[side];
-});
+function showExamples() {
+  const first = (order) => objects.filter((each) => each.picture).sort((a, b) => ORDERS[order](a) - ORDERS[order](b))[0];
+  const examples = new Map(["typical", "worst", "best"].map((order) => [first(order), order]));
+  const ordered = [...examples.keys()].sort((a, b) => a.iou - b.iou);
+  $("#examples").append(...ordered.map((each) => {
+    const figure = card(each, ordered);
+    const name = { worst: "The worst", typical: "A typical one", best: "The best" }[examples.get(each)];
+    figure.lastChild.replaceChildren(element("b", {}, name), `: IoU ${fixed(each.iou)}`);
+    return figure;
+  }));
+}
+
+for (const select of selects) select.append(...data.settings.map((name) => element("option", {}, name)));
 $("#filters").oninput = filter;
 $("#more").onclick = () => showMore().querySelector("button")?.focus();
 $("dialog").onchange = () => enlarge(opened);
 $("#previous").onclick = () => step(-1);
 $("#next").onclick = () => step(1);
 $("#close").onclick = () => $("dialog").close();
+$("dialog").onkeydown = ({ key, target }) => {
+  if (!target.matches("select") && ["ArrowLeft", "ArrowRight"].includes(key)) step(key === "ArrowLeft" ? -1 : 1);
+};
+addEventListener("beforeprint", () => $("dialog").close());
+// After Back, the browser restores the filters' values only once this script has run.
+addEventListener("pageshow", () => setTimeout(() => chosen() === applied || filter()));
+showExamples();
 filter();

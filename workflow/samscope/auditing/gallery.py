@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from samscope.auditing.answer import prompt_in_words
 from samscope.auditing.findings import Findings
 from samscope.core.masks import decode_rle
 from samscope.measures.registry import FAILURE_IOU
@@ -16,6 +15,7 @@ from samscope.render.labels import label
 
 # These bound the page's size and the time that it takes to make, however many objects there are.
 _MOST_BYTES, _MOST_PICTURED, _MOST_LISTED = 12_000_000, 600, 10_000
+_WIDE_SIDE = 400
 _MEASURED = ["iou", "tolerant_f", "predicted_iou", "cpr", "separability", "area"]
 
 
@@ -33,8 +33,7 @@ def gallery(found: Findings) -> dict[str, Any]:
     listed = listed.astype(object).where(listed.notna(), None).iloc[order[:_MOST_LISTED]]
     return {
         "settings": [
-            f"{label(each.model)}, {prompt_in_words(each.prompt)}, {label(each.mask).lower()} mask"
-            for each in found.settings
+            f"{label(each.model)}, {each.prompt}, {each.mask} mask" for each in found.settings
         ],
         "shown": _compared(found),
         "columns": list(listed),
@@ -59,12 +58,15 @@ def _compared(found: Findings) -> list[int]:
 
 
 def _most_telling_first(found: Findings) -> list[int]:
-    """Order the objects in turns: worst, most typical, best, and worst of each class and kind."""
-    iou = found.outcomes["iou"]
+    """Order the objects in turns from the top of each of the page's orders, classes and kinds."""
+    rows = found.outcomes
+    iou = rows["iou"]
     worst = iou.sort_values(kind="stable").index
     typical = (iou - iou.median()).abs().sort_values(kind="stable").index
     parts = [worst[among[worst]] for among in (found.kinds | found.classes).values()]
-    turns = zip_longest(worst, typical, worst[::-1], _in_turns(zip_longest(*parts)))
+    keys = iou - rows["predicted_iou"], -rows["cpr"], rows["separability"], rows["area"]
+    others = [key.sort_values(kind="stable").index for key in keys]
+    turns = zip_longest(worst, typical, worst[::-1], *others, _in_turns(zip_longest(*parts)))
     return _in_turns(turns)
 
 
@@ -82,29 +84,33 @@ def _pictures(found: Findings, positions: list[int]) -> Iterator[dict[str, Any]]
 
 
 def _picture(found: Findings, position: int) -> dict[str, Any]:
-    """Crop an object's photo, with each setting's mask, IoU, points and box."""
+    """Crop an object's photo to its mask, and add a `wide` crop if another setting's needs one."""
     outcome = found.outcomes.iloc[position]
     record = found.records[outcome["image"]]
-    ground_truth, void = record.mask(outcome["object"]), record.void()
+    ground_truth, void, pixels = record.mask(outcome["object"]), record.void(), record.pixels()
     counted = np.ones_like(ground_truth) if void is None else ground_truth | ~void
-    close_up = CloseUp(ground_truth | (decode_rle(outcome["mask"], record.shape) & counted))
     rows = {each[:2]: found.rows(*each[:2]).iloc[position] for each in found.settings}
-    places: dict[str, int] = {}
-    results = []
-    for model, prompt, mask in found.settings:
-        row = rows[model, prompt]
-        points = close_up.place(np.column_stack([row["xs"], row["ys"]]))
-        results.append(
-            [
-                places.setdefault(row[f"mask_{mask}"], len(places)),
-                round(row[f"iou_{mask}"], 3),
-                [[*point, int(kind)] for point, kind in zip(points, row["labels"], strict=True)],
-                close_up.place(np.reshape(row["box"], (-1, 2))),
-            ]
-        )
-    return {
-        "photo": close_up.photo(record.pixels()),
-        "truth": close_up.runs(ground_truth),
-        "masks": [close_up.runs(decode_rle(runs, record.shape) & counted) for runs in places],
-        "results": results,
-    }
+    runs = [rows[model, prompt][f"mask_{mask}"] for model, prompt, mask in found.settings]
+    masks = {each: decode_rle(each, record.shape) & counted for each in runs}
+
+    def crop(close_up: CloseUp) -> dict[str, Any]:
+        results = []
+        for (model, prompt, mask), own in zip(found.settings, runs, strict=True):
+            row = rows[model, prompt]
+            points = close_up.place(np.column_stack([row["xs"], row["ys"]]))
+            marked = [[*xy, int(kind)] for xy, kind in zip(points, row["labels"], strict=True)]
+            box = close_up.place(np.reshape(row["box"], (-1, 2)))
+            results.append([list(masks).index(own), round(row[f"iou_{mask}"], 3), marked, box])
+        return {
+            "photo": close_up.photo(pixels),
+            "truth": close_up.runs(ground_truth),
+            "masks": [close_up.runs(mask) for mask in masks.values()],
+            "results": results,
+        }
+
+    near = CloseUp(ground_truth | masks[outcome["mask"]])
+    is_cut = {each: not near.holds(mask) for each, mask in masks.items()}
+    if not (cut := [index for index, each in enumerate(runs) if is_cut[each]]):
+        return crop(near)
+    wide = CloseUp(np.logical_or.reduce([ground_truth, *masks.values()]), longest=_WIDE_SIDE)
+    return crop(near) | {"wide": crop(wide), "cut": cut}

@@ -2,15 +2,22 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
+
+import numpy as np
 
 from samscope.auditing.findings import GOOD_IOU, POOR_IOU, Findings
 from samscope.auditing.recommendation import Setting
 from samscope.auditing.request import AuditRequest
+from samscope.core.masks import crop_to_object
 from samscope.methods.registry import CLICKS, STRATEGIES
 from samscope.stats.estimates import MIN_N
 
-_OUTPUTS = {"single": "0", "first": "1", "confident": "1 + ratings[1:].argmax()"}
+_OUTPUTS = {"single": "0", "first": "1", "confident": "1 + predicted_iou[1:].argmax()"}
+# An object spans the frame if it reaches this far across it, but covers no more of it than this.
+_LEAST_REACH, _MOST_COVER = 0.95, 0.4
+_IMAGES_LOOKED_AT = 50
 
 
 class Step(NamedTuple):
@@ -34,7 +41,9 @@ def python_for(setting: Setting, points: Sequence[int]) -> str:
     elif setting.prompt == CLICKS:
         lines.append("# `last_mask` is the result of the click before, or None.")
         given = "points, labels, previous=last_mask"
-    lines.append(f"masks, ratings = model.predict(model.embed(image), {given or 'points, labels'})")
+    lines.append(
+        f"masks, predicted_iou = model.predict(model.embed(image), {given or 'points, labels'})"
+    )
     return "\n".join([*lines, f"mask = masks[{_OUTPUTS[setting.mask]}]"])
 
 
@@ -44,43 +53,58 @@ def next_steps(found: Findings, request: AuditRequest, bases: Mapping[str, str])
     if found.objects.empty:
         return [Step("See how your files were read.", _command("inspect", *data))]
     setting, rows = found.recommended.setting, found.outcomes
-    steps = [Step("To use this setting in Python:", python_for(setting, request.points))]
+    in_python = Step("To get this score's masks in Python:", python_for(setting, request.points))
     if not found.has_intervals:
-        return [*steps, Step(f"Label at least {MIN_N} images, better 20, and audit again.")]
+        return [Step(f"Label at least {MIN_N} images, better 20, and audit again."), in_python]
+    steps = []
     if 2 * found.near_misses.sum() > max((rows["iou"] < POOR_IOU).sum(), len(rows) / 5):
-        steps.append(Step("Look at the near misses first. Your labels may be what is off."))
-    if "box" not in found.prompts:
+        steps.append(Step("Look at the near misses in the report. Your own masks may be off."))
+    bands = [word for word in data if word.startswith("--bands=")]
+    tile = [f"--tile={request.tile}"] * (request.tile != "auto")
+    segment = ["segment", "NEW_IMAGES", "--out", "segmented", *bands, *tile]
+    tuned, base = request.out.resolve() / "tuned.safetensors", bases.get(setting.model)
+    labels = "more labelled images" if base else "your masks"
+
+    def tune(prompt: str) -> str:
+        flags = ["--model", base or setting.model, "--prompt", prompt, *tile]
+        return _command("tune", *data, *flags, "--out", tuned)
+
+    if _spans_the_frame(found):
+        why = "Your objects spread across their images, so a box says little about them."
         return [
             *steps,
-            Step("Audit again with `box` in --prompts: tuning and segmenting use boxes."),
+            Step(f"{why} Fine-tune SAM on {labels} to find them with no prompt:", tune("none")),
+            Step("Then segment new images:", _command(*segment, "--model", tuned)),
         ]
+    if "box" not in found.prompts:
+        again = "Audit again with `box` in --prompts, since tuning and segmenting use boxes."
+        return [*steps, Step(again), in_python]
     by_box = max(
         (each for each in found.settings if each[:2] == (setting.model, "box")),
         key=lambda each: (each == setting, found.ious(each).mean()),
     )
-    bands = [word for word in data if word.startswith("--bands=")]
-    tile = [f"--tile={request.tile}"] * (request.tile != "auto")
-    segment = ["segment", "NEW_IMAGES", "--out", "segmented", *bands, *tile]
-    boxes = ["--boxes", "BOXES.json"]
+    segment += ["--boxes", "BOXES.json", "--model"]
     if found.ious(by_box).mean() >= GOOD_IOU:
-        command = _command(*segment, "--model", setting.model, *boxes, "--mask", by_box.mask)
-        return [*steps, Step("To segment new images from their boxes:", command)]
-    # Where an image's one object is a whole network of thin parts, a box says nothing.
-    is_network = found.kinds["tree_like"].mean() >= 0.5 and rows["image"].is_unique
-    tuned, base = request.out.resolve() / "tuned.safetensors", bases.get(setting.model)
-    flags = ["--model", base or setting.model, "--prompt", "none" if is_network else "box"]
+        command = _command(*segment, setting.model, "--mask", by_box.mask)
+        return [*steps, Step("Segment new images from their objects' boxes:", command), in_python]
     return [
         *steps,
-        Step(
-            f"To do better, tune on {'more' if base else 'these'} labels. Tuning says "
-            "whether it helped:",
-            _command("tune", *data, *flags, *tile, "--out", tuned),
-        ),
-        Step(
-            f"Then segment new images, {'with no prompt' if is_network else 'from their boxes'}:",
-            _command(*segment, "--model", tuned, *([] if is_network else boxes)),
-        ),
+        Step(f"Fine-tune SAM on {labels}. The command says whether that helped:", tune("box")),
+        Step("Then segment new images from their objects' boxes:", _command(*segment, tuned)),
+        in_python,
     ]
+
+
+def _spans_the_frame(found: Findings) -> bool:
+    """Tell whether most images hold one network, such as vessels or roads, which nobody boxes."""
+    if found.kinds["tree_like"].mean() >= 0.5 and found.objects["image"].is_unique:
+        return True
+    spans = []
+    for record in islice(found.records.values(), _IMAGES_LOOKED_AT):
+        largest = max((mask for _, mask in record.masks()), key=np.count_nonzero)
+        reach = np.divide(crop_to_object(largest).shape, record.shape).max()
+        spans.append(reach >= _LEAST_REACH and largest.mean() <= _MOST_COVER)
+    return bool(np.mean(spans) > 0.5)
 
 
 def _command(*words: object) -> str:

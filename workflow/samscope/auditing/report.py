@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from samscope.auditing.answer import MEASURES, answer, left_out, prompt_explained, trained_on
+from samscope.auditing.answer import MEASURES, PROMPTS, explanation, left_out, trained_on, verdict
 from samscope.auditing.causes import (
     MIN_IMAGES_TO_PREDICT,
     MIN_OBJECTS_TO_PREDICT,
@@ -41,6 +41,7 @@ _CONSTANTS = {
     "FAIR_IOU": FAIR_IOU,
     "GOOD_IOU": GOOD_IOU,
     "MEASURES": MEASURES,
+    "PROMPTS": PROMPTS,
     "LOW_SEPARABILITY": LOW_SEPARABILITY,
     "MIN_IMAGES_TO_PREDICT": MIN_IMAGES_TO_PREDICT,
     "MIN_N": MIN_N,
@@ -75,15 +76,17 @@ def write_report(
     bootstrap = Bootstrap(seed=SEED, student=True)
     found = Findings(objects, scores, by_name, request.models, request.prompts, bootstrap)
     causes = Causes(found)
-    headline, *rest = answer(found, causes)
     warnings = trained_on(found, {each.name: each.tuned_on for each in models})
-    paragraphs = [headline, *warnings, *rest, *left_out(skipped)]
+    opening, details = [*verdict(found), *warnings, *left_out(skipped)], explanation(found, causes)
     steps = next_steps(found, request, {each.name: each.source for each in models if each.tuned})
     about = {"title": request.files.images.resolve().name, "points": request.points, "run": ran_on}
-    page = render_page(causes, skipped, about | {"answer": paragraphs, "steps": steps})
+    page = render_page(
+        causes, skipped, about | {"opening": opening, "details": details, "steps": steps}
+    )
     summary = {
         **(_verdicts(found, causes) if len(objects) else {"recommended": None, "causes": []}),
-        "answer": paragraphs,
+        "summary": opening,
+        "answer": [*opening, *details],
         "next": [step._asdict() for step in steps],
         "objects": len(objects),
     }
@@ -119,7 +122,6 @@ def render_page(why: Causes, skipped: pd.DataFrame, about: Mapping[str, Any]) ->
         Path(__file__).with_name("report.html.jinja"),
         **_CONSTANTS,
         **about,
-        prompt_explained=prompt_explained,
         found=found,
         why=why,
         reference=reference(),

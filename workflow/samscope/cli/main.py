@@ -49,12 +49,12 @@ def _data_files(options: dict[str, Any]) -> DataFiles:
 def _audit(**options: Any) -> None:
     answer = samscope.audit(_data_files(options), **options)
     wrap = partial(textwrap.fill, width=100, break_long_words=False, break_on_hyphens=False)
-    print(*map(wrap, answer["answer"]), "What to do next", sep="\n\n")
-    for step in answer["next"]:
-        print(wrap(step["text"], initial_indent="- ", subsequent_indent="  "))
+    print(*map(wrap, answer["summary"]), "What to do next", sep="\n\n")
+    for number, step in enumerate(answer["next"], start=1):
+        print(wrap(step["text"], initial_indent=f"{number}. ", subsequent_indent="   "))
         if step["code"]:
-            print(textwrap.indent(step["code"], "      "))
-    print(f"\nThe report is {options['out'] / 'report.html'}")
+            print(textwrap.indent(step["code"], "       "))
+    print(f"\nThe report shows every mask, and why some fail: {options['out'] / 'report.html'}")
 
 
 def _tune(**options: Any) -> None:
@@ -74,7 +74,11 @@ def _inspect(**options: Any) -> None:
 def _parser() -> _Parser:
     parser = _Parser(prog="samscope", description="Where SAM fails, and how to prompt it.")
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("run", help="run the workflow in this folder, with Snakemake's arguments")
+    commands.add_parser("run", help="rebuild the papers' tables here, with Snakemake's arguments")
+
+    example = commands.add_parser("example", help="write generated images to try the commands on")
+    example.add_argument("out", type=Path, metavar="DIR", help="a new folder")
+    example.set_defaults(run=Lazy("samscope.cli.example:write_example"))
 
     inspect = commands.add_parser("inspect", help="show how your images and masks are read")
     inspect.add_argument(
@@ -82,7 +86,7 @@ def _parser() -> _Parser:
         type=Path,
         default=Path(),
         metavar="PATH",
-        help=f"the contact sheet, or a folder for it (./{CONTACT_SHEET})",
+        help=f"the contact sheet, or a folder for it (default: ./{CONTACT_SHEET})",
     )
 
     audit = commands.add_parser("audit", help="report how SAM does on your own images")
@@ -100,20 +104,28 @@ def _parser() -> _Parser:
         type=_names(list(METHODS)),
         default=list(DEFAULT_PROMPTS),
         metavar="NAME,...",
-        help=f"out of {', '.join(METHODS)} (all but saliency and clicks)",
+        help=f"any of {', '.join(METHODS)} (default: all but saliency and clicks)",
     )
-    add("--points", type=_points, default=[5, 2], metavar="IN,OUT", help="points to place (5,2)")
+    add(
+        "--points",
+        type=_points,
+        default=[5, 2],
+        metavar="IN,OUT",
+        help="the numbers of inclusion and exclusion points (default: 5,2)",
+    )
 
-    tune = commands.add_parser("tune", help="make SAM better on your images, and say by how much")
+    tune = commands.add_parser(
+        "tune", help="fine-tune SAM on your images, and say how much it gains"
+    )
     add = tune.add_argument
     add("--out", type=Path, required=True, metavar="MODEL", help="the file to write")
     add(
         "--prompt",
         required=True,
         choices=["box", "none"],
-        help="each object from its box, or all that is labelled with no prompt",
+        help="box learns each object from its box. none learns to find all of them unprompted",
     )
-    add("--model", default="vit_b", metavar="NAME", help="the model to start from (vit_b)")
+    add("--model", default="vit_b", metavar="NAME", help="the model to start from (default: vit_b)")
     add(
         "--method",
         metavar="NAME",
@@ -134,7 +146,7 @@ def _parser() -> _Parser:
             "masks",
             type=Path,
             metavar="MASKS",
-            help="a folder, which may be IMAGES, or a COCO JSON",
+            help="a folder of masks or label files, which may be IMAGES, or one COCO file",
         )
         group = command.add_argument_group("reading")
         for key, details in _READING.items():
@@ -144,19 +156,38 @@ def _parser() -> _Parser:
     add = segment.add_argument
     add("images", type=Path, metavar="IMAGES", help="a folder of images")
     add("--out", type=Path, required=True, metavar="DIR", help="where the masks go")
-    add("--model", default="vit_b", metavar="NAME", help="a name (vit_b), or a tuned model's file")
-    add("--boxes", type=Path, metavar="PATH", help="labels in any format, such as COCO or YOLO")
+    add(
+        "--model",
+        default="vit_b",
+        metavar="NAME",
+        help="a model's name, or a tuned model's file (default: vit_b)",
+    )
+    add(
+        "--boxes",
+        type=Path,
+        metavar="PATH",
+        help="the objects' boxes, as COCO, YOLO, Pascal VOC, labelme or masks",
+    )
     add(
         "--mask",
         default="confident",
         choices=["confident", "first", "single"],
-        help="which of SAM's masks to take, as the audit recommends (confident)",
+        help="which of SAM's masks to take, as the audit recommends (default: confident)",
     )
     add("--bands", **_READING["bands"])
     add("--format", default=(), metavar="NAME,...", help="yolo, labelme or both, beside COCO")
-    add("--threshold", type=float, metavar="P", help="a pixel's least probability (the model's)")
-    add("--min-area", type=int, metavar="PIXELS", help="a piece's least area (the model's)")
-    add("--class-name", metavar="NAME", help="the class of objects that have none (object)")
+    add(
+        "--threshold",
+        type=float,
+        metavar="P",
+        help="a pixel's least probability (default: the model's)",
+    )
+    add(
+        "--min-area", type=int, metavar="PIXELS", help="a piece's least area (default: the model's)"
+    )
+    add(
+        "--class-name", metavar="NAME", help="the class of objects that have none (default: object)"
+    )
     for command in (audit, tune, segment):
         command.add_argument(
             "--tile",
@@ -167,19 +198,31 @@ def _parser() -> _Parser:
 
     review = commands.add_parser("review", help="check and correct the masks of segment, in a page")
     review.add_argument("out", type=Path, metavar="DIR", help="a folder that segment wrote")
-    review.add_argument("--port", type=int, default=0, help="the port to listen on (any free one)")
-    review.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
+    review.add_argument(
+        "--port", type=int, default=0, help="the port to listen on (default: any free one)"
+    )
     review.set_defaults(run=Lazy("samscope.reviewing.server:serve"))
 
     bench = commands.add_parser("bench", help="time the hot stages beside their baselines")
     add = bench.add_argument
-    add("stages", nargs="*", metavar="STAGE", help="the stages to time (all)")
+    add("stages", nargs="*", metavar="STAGE", help="the stages to time (default: all)")
     add("--model", help="vit_b (on a CPU), vit_l, vit_h (on a GPU) or a checkpoint")
     add("--random-weights", action="store_true", help="download nothing")
 
     for command in (audit, tune, segment, bench):
-        command.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
-        command.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16"])
+        command.add_argument(
+            "--precision",
+            default="auto",
+            choices=["auto", "fp32", "bf16"],
+            help="the image encoder's precision. auto takes bf16 where the device has it",
+        )
+    for command in (audit, tune, segment, review, bench):
+        command.add_argument(
+            "--device",
+            default="auto",
+            choices=["auto", "cpu", "cuda"],
+            help="where the networks run. auto takes a GPU if there is one",
+        )
     bench.set_defaults(run=Lazy("samscope.bench.suite:run_benchmarks"))
     for command, run in ((inspect, _inspect), (audit, _audit), (tune, _tune), (segment, _segment)):
         command.set_defaults(run=run)
@@ -219,10 +262,10 @@ _READING: dict[str, dict[str, Any]] = {
     "masks_are": {
         "choices": ["auto", "binary", "instances"],
         "default": "auto",
-        "help": "one object in a mask file, or one for each value",
+        "help": "whether a mask file holds one object, or an object for each value",
     },
     "void": {"metavar": "VALUE", "help": "the mask value, or R,G,B, that scoring ignores"},
-    "background": {"metavar": "VALUE", "help": "the mask value, or R,G,B, that is no object"},
+    "background": {"metavar": "VALUE", "help": "the mask value, or R,G,B, of the background"},
     "categories": {"metavar": "NAME,...", "help": "keep only objects of these classes"},
     "split_components": {"action": "store_true", "help": "make each separate piece an object"},
     "include_crowds": {"action": "store_true", "help": "read what COCO marks as iscrowd too"},

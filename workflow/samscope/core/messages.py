@@ -57,7 +57,11 @@ def _report_in_lines(items: Iterable[T], label: str, total: int | None, delay: i
     for done, item in enumerate(items):
         if (now := time.monotonic()) >= due:
             due, gone = now + _SECONDS_BETWEEN_LINES, tqdm.format_interval(now - start)
-            print(f"{label}: {done} of {total or '?'}, {gone} gone", file=_terminal(), flush=True)
+            left = (
+                tqdm.format_interval((now - start) * (total / done - 1)) if total and done else "?"
+            )
+            line = f"{label}: {done} of {total or '?'} ({gone} gone, {left} left)"
+            print(line, file=_terminal(), flush=True)
         yield item
 
 

@@ -91,10 +91,19 @@ def _bundled(name: str) -> Image.Image:
     return Image.fromarray(getattr(skimage.data, name)())
 
 
-def vessels(side: int, rng: Generator) -> Mask:
+def vessels_on_tissue(rng: Generator) -> tuple[RGB, Mask]:
+    """Draw a fine tree that darkens a photo of tissue, and return the image with its mask."""
+    side = 384
+    mask = np.rot90(vessels(side, rng, depth=7), int(rng.integers(4)))
+    shade = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 0.7)[..., None] * (0.25, 0.6, 0.5)
+    tissue = _random_crop("immunohistochemistry", (side, side), rng)
+    return (tissue * (1 - shade)).round().astype(np.uint8), np.ascontiguousarray(mask)
+
+
+def vessels(side: int, rng: Generator, depth: int | None = None) -> Mask:
     """Draw a tree whose branches fork and taper, from a stout fork to a fine thicket."""
     canvas = np.zeros((side, side), np.uint8)
-    depth = int(rng.integers(2, 8))
+    levels = depth or int(rng.integers(2, 8))
 
     def grow(start: complex, heading: float, length: float, width: float, level: int) -> None:
         for _ in range(3):
@@ -102,12 +111,12 @@ def vessels(side: int, rng: Generator) -> Mask:
             end = start + length / 3 * np.exp(1j * heading)
             _stroke(canvas, start, end, width)
             start = end
-        if level < depth:
+        if level < levels:
             for turn in (-1, 1):
                 fork = heading + turn * rng.uniform(0.3, 0.8)
                 grow(start, fork, length * rng.uniform(0.62, 0.8), width * 0.72, level + 1)
 
-    grow(complex(side / 2, side * 0.95), -np.pi / 2, side * 0.27, side * 0.3 / depth**1.8, level=1)
+    grow(complex(side / 2, side * 0.95), -np.pi / 2, side * 0.27, side * 0.3 / levels**1.8, level=1)
     return canvas.astype(bool)
 
 

@@ -216,9 +216,9 @@ class DatasetSummary(Collector):
                 f"{counted(n, 'image')} {how}, as {examples[how]}"
                 for how, n in pairings.most_common()
             ],
-            "Masks": [f"{counted(n, 'time')}, {rule}" for rule, n in self.rules.most_common()],
+            "Masks": [f"in {counted(n, 'file')}, {rule}" for rule, n in self.rules.most_common()],
             "Classes": [f"{name or 'no class'}: {counted(n, 'object')}" for name, n in classes],
-            "Sizes": [f"{sizes} (by 32 and 96 px squared, with the image 1024 px across)"],
+            "Sizes": [f"{sizes} (the limits are 32 x 32 and 96 x 96 px, at an image size of 1024)"],
             "Skipped": self._skips() or ["nothing"],
             "Check": self._warnings(),
         }

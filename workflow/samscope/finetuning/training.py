@@ -185,7 +185,7 @@ def train_block_head(
             window = np.s_[top : top + height, left : left + width]
             crops.append((inputs[index][window], targets[index][window]))
         values, shares = map(torch.stack, zip(*crops, strict=True))
-        flips = [axis for axis in (-2, -1) if rng.random() < 0.5]
+        flips = tuple(axis for axis in (-2, -1) if rng.random() < 0.5)
         optimiser.zero_grad()
         _loss(head(values, flips, rng.random() < 0.5), shares).backward()
         optimiser.param_groups[0]["lr"] = _BLOCK_RATE * schedule(step, steps)

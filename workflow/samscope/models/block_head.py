@@ -70,7 +70,7 @@ class BlockHead(nn.Module):
         return torch.cat([each(x.to(self.last.weight.device)) for each, x in pairs], dim=-1)
 
     def forward(
-        self, inputs: Tensor, flips: Sequence[int] = (), transposes: bool = False
+        self, inputs: Tensor, flips: tuple[int, ...] = (), transposes: bool = False
     ) -> Tensor:
         """Compute (B, h, w) logits. The grid is flipped on its way through, and flipped back."""
         values = inputs.permute(0, 3, 1, 2)

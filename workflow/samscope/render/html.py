@@ -46,6 +46,10 @@ class CloseUp:
         self._size = fit_longest_side(shape, min(max(shape), longest))[::-1]
         self._scale = np.divide(self._size, shape[::-1])
 
+    def holds(self, mask: Mask) -> bool:
+        """Tell whether all of a mask lies in the crop."""
+        return np.count_nonzero(mask[self._crop]) == np.count_nonzero(mask)
+
     def pixels(self, image: RGB) -> RGB:
         return np.asarray(Image.fromarray(image[self._crop]).resize(self._size))
 

@@ -3,7 +3,7 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any, NamedTuple
 
 import cv2
@@ -40,12 +40,15 @@ class _State(NamedTuple):
 
 
 class ReviewQueue:
-    """Each mask is known by its position in `review`. `on_change` is called after every save."""
+    """Each mask is known by its position in `review`. Each save is made within `saving()`."""
 
     def __init__(
-        self, folder: SegmentFolder, review: pd.DataFrame, on_change: Callable[[], object]
+        self,
+        folder: SegmentFolder,
+        review: pd.DataFrame,
+        saving: Callable[[], AbstractContextManager[None]],
     ) -> None:
-        self.folder, self._on_change = folder, on_change
+        self.folder, self._saving = folder, saving
         self._rows = review.to_dict("records")
         self._images = {image.name: image for image in folder.batch.images}
         self._keys = [(row["image"], row["object"]) for row in self._rows]
@@ -78,8 +81,9 @@ class ReviewQueue:
     def next_unchecked(self, after: int, in_spot_check: bool = False) -> list[int]:
         """List the next few unchecked masks, in the spot check's order or else by risk."""
         order = self._spot_check.sample if in_spot_check and self._spot_check else self._keys
-        key = self._keys[after] if after >= 0 else None
-        start = order.index(key) + 1 if key in order else 0
+        start = (
+            order.index(self._keys[after]) + 1 if after >= 0 and self._keys[after] in order else 0
+        )
         waiting = (x for x in (*order[start:], *order[:start]) if self._statuses[x] == UNCHECKED)
         return [self._positions[x] for x, _ in zip(waiting, range(_PREPARED_AHEAD), strict=False)]
 
@@ -120,10 +124,10 @@ class ReviewQueue:
                 new = self._changed(position, place, state, action, **details)
             if new.version != state.version:
                 number = self._keys[position][1]
-                self.folder.files.save(place.image, number, new.mask, new.status)
+                with self._saving():
+                    self.folder.files.save(place.image, number, new.mask, new.status)
                 self._statuses[self._keys[position]] = new.status
                 history[:] = history[:-1] if action == "undo" else [*history[-_MOST_UNDONE:], new]
-                self._on_change()
             return self._describe(position, place, new)
 
     def _changed(

@@ -6,8 +6,8 @@ import secrets
 import signal
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ def serve(out: Path, port: int = 0, device: str = "auto") -> None:
             for name in ("masks", "marks"):
                 remove_drafts(out / name)
             review = exporter.export()
-        queue = ReviewQueue(folder, review, exporter.request)
+        queue = ReviewQueue(folder, review, exporter.saving)
         logging.getLogger("werkzeug").setLevel(logging.ERROR)  # Its log would show the token.
         server = make_server(_LOOPBACK, port, create_app(queue, exporter, token), threaded=True)
         address = f"http://{_LOOPBACK}:{server.port}/?token={token}"
@@ -65,7 +65,7 @@ class BackgroundExporter:
 
     def __init__(self, folder: SegmentFolder) -> None:
         self._folder, self._flag = folder, folder.files.out / WORK_FOLDER / "exports_are_behind"
-        self._changes, self._exporting = 0, threading.Lock()
+        self._changes, self._flagging, self._exporting = 0, threading.Lock(), threading.Lock()
         self._pause: float = _PAUSE
         self._timer = threading.Timer(0, self.export_if_behind)
 
@@ -73,10 +73,13 @@ class BackgroundExporter:
     def is_behind(self) -> bool:
         return self._flag.exists()
 
-    def request(self) -> None:
-        """Note that a mask is changing, and export once the changes pause."""
-        self._changes += 1
-        self._flag.touch()
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """Note that a mask is being saved, and export once the changes pause."""
+        with self._flagging:
+            self._changes += 1
+            self._flag.touch()
+            yield
         self._timer.cancel()
         self._timer = threading.Timer(self._pause, self._export_or_warn)
         self._timer.daemon = True
@@ -84,12 +87,14 @@ class BackgroundExporter:
 
     def export(self) -> pd.DataFrame:
         """Write every export, and return the table for review."""
-        changes, start = self._changes, time.monotonic()
+        with self._flagging:
+            changes, start = self._changes, time.monotonic()
         review = self._folder.export().review
         # In a large folder, exporting after each pause would slow the clicks.
         self._pause = max(_PAUSE, 3 * (time.monotonic() - start))
-        if changes == self._changes:
-            self._flag.unlink(missing_ok=True)
+        with self._flagging:
+            if changes == self._changes:
+                self._flag.unlink(missing_ok=True)
         return review
 
     def export_if_behind(self) -> None:

@@ -1,5 +1,6 @@
 """A random spot check of the unchecked masks, and its bound on the number of bad ones."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -67,6 +68,8 @@ def most_bad_left(population: int, checked: int, bad: int) -> int:
 
     It is the most for which a sample with so few bad masks still has a chance of 5%.
     """
-    totals = np.arange(bad, population - checked + bad + 1)
-    is_plausible = hypergeom.cdf(bad, population, totals, checked) > 1 - _CONFIDENCE
-    return int(totals[is_plausible].max(initial=bad)) - bad
+
+    def is_ruled_out(left: int) -> bool:
+        return bool(hypergeom.cdf(bad, population, bad + left, checked) <= 1 - _CONFIDENCE)
+
+    return max(bisect_left(range(population - checked + 1), True, key=is_ruled_out) - 1, 0)

@@ -78,7 +78,7 @@ class ImageExporter:
         ]
         photo = os.path.relpath(image.photo, (self._exports.out / name).parent.resolve())
         about = {"imagePath": photo, "imageData": None, "imageHeight": shape[0]}
-        content = {"version": "5.0.0", "flags": {}, "shapes": shapes, **about}
+        content: Row = {"version": "5.0.0", "flags": {}, "shapes": shapes, **about}
         with self._exports.replacing(name) as path:
             write_text(path, json.dumps(content | {"imageWidth": shape[1]}))
 

@@ -116,10 +116,18 @@ def segment(
         "photos": _digests(images, batch.images[:_RECORDED_PHOTOS]),
     }
     _check_destination(out, batch, origin)
-    found_by = weights.name, weights.tuned or weights.source, weights.source
-    digests = [weights.sha256, weights.tuned_sha256]
-    options = mask, bands, tile, threshold and float(threshold), min_area and int(min_area)
-    settings = Settings(*found_by, digests, workspace.precision, *options)
+    settings = Settings(
+        name=weights.name,
+        model=weights.tuned or weights.source,
+        base=weights.source,
+        digests=[weights.sha256, weights.tuned_sha256],
+        precision=workspace.precision,
+        choice=mask,
+        bands=bands,
+        tile=tile,
+        threshold=threshold and float(threshold),
+        min_area=min_area and int(min_area),
+    )
 
     with workspace.lock("segment", f"Another run of segment or review is still working in {out}."):
         for name in ("masks", "marks", f"{WORK_FOLDER}/masks", f"{WORK_FOLDER}/written"):

@@ -78,7 +78,7 @@ def _with_shape(
 
 def _ends_in_track_id(numbers: Sequence[float], least: int) -> bool:
     """Check for shares that end in a confidence and an id. Only the id 1 can pass for a share."""
-    *shares, last = numbers or [0]
+    *shares, last = numbers or [0.0]
     is_long = len(numbers) >= 6 and len(numbers) % 2 == 0
     return is_long and last >= least and last.is_integer() and (last > 1 or max(shares) <= 1)
 
@@ -103,7 +103,9 @@ def _may_be_pose(numbers: Sequence[float]) -> bool:
         keypoints = np.reshape(numbers[4 : 4 + count * stride], (count, stride))[:, :2]
         shown = keypoints[keypoints.any(axis=1)]  # A keypoint that can't be seen is at 0, 0.
         if len(shown) >= 2 and in_box(shown) and (np.abs(centre - 0.5) + size / 2 <= 0.51).all():
-            return _crosses_itself(np.reshape(numbers[: len(numbers) // 2 * 2], (-1, 2)))
+            # As a point, the box's size would be a spike, or make the outline cross itself.
+            outline = np.reshape(numbers[: len(numbers) // 2 * 2], (-1, 2))
+            return not in_box(size) or _crosses_itself(outline)
     return False
 
 
