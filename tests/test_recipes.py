@@ -23,8 +23,6 @@ BLOCKS = re.findall(
     re.DOTALL,
 )
 EXTENTS = [corner(4 + 3 * number).sum() / 40**2 for number in range(5)]
-VOC_XML = """<annotation><object><name>cat</name><bndbox>
-<xmin>11</xmin><ymin>6</ymin><xmax>30</xmax><ymax>20</ymax></bndbox></object></annotation>"""
 CALLS = """
 import json, sys
 from pathlib import Path
@@ -42,8 +40,8 @@ from samscope.stats.estimates import Bootstrap
 records = DatasetSummary(list_images(Path("../mine"), {"kind": "cases"}, "cases", 0)).records
 objects = measure_shapes(records, {"longest_side": "native", "dogd_region": "frame"}, 0)
 [cell] = ARTIFACTS["limits_extent"].query(SimpleNamespace(objects=objects), Bootstrap(20))
-batch = list_unlabelled(Path("../voc"), Path("../voc"), Path("../out"))
-data = samscope.read_dataset("../voc", "../voc")
+batch = list_unlabelled(Path("../boxed"), Path("../boxed"), Path("../out"))
+data = samscope.read_dataset("../boxed", "../boxed")
 points = samscope.sample_points("innermost", np.zeros((5, 5), np.uint8), np.ones((5, 5)), 1)
 print(json.dumps({
     "points": points.tolist(),
@@ -79,8 +77,8 @@ def checkout(tmp_path_factory):
     for number in range(5):
         save(folder / f"mine/case{number}/photo.png", noise(number))
         save(folder / f"mine/case{number}/mask.png", grey(corner(4 + 3 * number)))
-    save(folder / "voc/a.png", noise())
-    (folder / "voc/a.xml").write_text(VOC_XML)
+    save(folder / "boxed/a.png", noise())
+    (folder / "boxed/a.csv").write_text("cat,10,5,29,19\n")
     return folder
 
 

@@ -322,7 +322,7 @@ LIMITS: dict[str, Artifact] = {
         ),
     ),
     "remedies": Table(
-        "Untuned, tuned and no-SAM IoU, with 5, 10 and 20 labelled images.",
+        "IoU before and after tuning on 5, 10 and 20 images, beside baselines with no SAM.",
         FineTuned("remedies", models="first"),
         _here("tables.mean_iou:after_tuning"),
         Layout(
