@@ -193,6 +193,8 @@ def test_new_boxes_replace_our_masks_and_name_an_edited_one(segment, out, capsys
     assert "out/masks/a.png was edited, and" in capsys.readouterr().err
     # The new mask fills the frame, but none of it is added to the user's.
     assert review.loc[("a.png", 1), "area"] == changes["a.png", 1].sum() - 8 * 8
+    # Its mask would differ from the new prediction even if the user had never touched it.
+    assert review.loc[("a.png", 1), "status"] == "unchecked"
 
 
 def test_a_box_added_after_an_edit_harms_no_other_object(segment, out, capsys):

@@ -82,6 +82,7 @@ def served(out, first=""):
             yield server, re.search(r"http://\S+", server.stdout.readline())[0]
         finally:
             server.terminate()
+            server.communicate()
 
 
 @pytest.fixture(scope="module")
@@ -138,6 +139,7 @@ def test_a_review_by_mouse_and_keyboard_reaches_the_exports(browser, out):
         expect(title).to_contain_text("3. <b>=1.png, object 1")
         page.keyboard.press("a")
         expect(page.locator("#counts")).to_contain_text("1 accepted, 1 edited and 1 rejected")
+        expect(title).to_contain_text("4. <b>=1.png, object 2")
 
         with tab(browser, address) as other:  # It opens at the first that is unchecked.
             expect(other.locator("#title")).to_contain_text("4. <b>=1.png, object 2")
@@ -150,6 +152,7 @@ def test_a_review_by_mouse_and_keyboard_reaches_the_exports(browser, out):
         page.get_by_role("button", name="Start a spot check").click()
         for left in (2, 1):
             expect(page.locator("#outcome")).to_contain_text(f"{left} of the spot check's 2")
+            expect(title).to_contain_text("unchecked")
             page.keyboard.press("a")
         expect(page.locator("#outcome")).to_contain_text("rejected 0 of 2 random masks")
         expect(page.locator("#exports")).to_contain_text("hold all of your changes", timeout=20_000)
@@ -280,4 +283,45 @@ def test_tuning_takes_checked_images_and_never_an_unchecked_prediction(out, smal
         assert [record.objects for record in folder.checked_records(prompt)] == objects
     with few_steps():
         result = samscope.tune(data, out.parent / "model", prompt="box", **options)
-    assert result["held_out"]["tuned"]["n"] == 5 + 3
+    assert result["held_out"]["tuned"]["n"] == 5  # Accepted masks are never scored.
+
+
+def test_tuning_takes_no_mask_that_a_person_may_not_have_seen(out, small_sam_path, capsys):
+    def taken():
+        return [each.image for each in SegmentFolder.open(out)[0].checked_records("box")]
+
+    shutil.rmtree(out / ".samscope")  # So the small SAM now predicts quite other masks.
+    assert set(segment(out, small_sam_path)["status"]) == {"edited"}
+    assert taken() == [] and "accept its masks" in capsys.readouterr().err
+    reviewer, (_, review) = Reviewer(out), SegmentFolder.open(out)
+    for position, expected in zip(
+        review.query("image == 'a.png'").index, ([], ["out/a.png"]), strict=True
+    ):
+        reviewer.change(position, "accept")
+        assert taken() == expected
+    save(out.parent / "images/a.png", noise(9))
+    assert taken() == []
+
+
+def test_a_box_added_after_a_review_gets_a_mask(out, small_sam_path):
+    Reviewer(out).change(0, "accept")
+    with (out.parent / "images/a.txt").open("a") as file:
+        file.write("\n0 0.8 0.8 0.2 0.2")
+    segment(out, small_sam_path)
+    assert [status for status, _ in exported(out).values()] == ["accepted", *["unchecked"] * 2]
+
+
+def test_a_second_key_press_accepts_no_mask_that_is_not_shown_yet(browser, out):
+    with served(out) as (_, address), tab(browser, address) as page:
+        page.evaluate("accept.click(); accept.click()")
+        expect(page.locator("#title")).to_contain_text("object 2")
+        page.evaluate("turns")
+        save(out / "masks/c.png", np.uint8(block()))  # An edit by hand, which no page has shown.
+    statuses = ["accepted", *["unchecked"] * 4, "rejected"]
+    assert list(pd.read_csv(out / "review.csv")["status"]) == statuses
+
+
+def test_exports_never_replace_the_boxes_that_they_come_from(out, small_sam_path):
+    with pytest.raises(ValueError, match="where the exports would go"):
+        options = {"model": small_sam_path, "boxes": out / "yolo/labels", "format": "yolo"}
+        samscope.segment(out.parent / "images", out, **options)

@@ -80,6 +80,11 @@ class Redness(TrainedDecoder):
         return drawn
 
 
+def test_a_model_that_learned_from_tiles_cuts_a_small_image_too():
+    assert Tiling("auto", 256, True).tiles((900, 1000)) == Tiling(256).tiles((900, 1000))
+    assert len(Tiling("auto", 256).tiles((900, 1000))) == 1
+
+
 def test_tiles_leave_no_seams(small_sam_path, monkeypatch):
     weights = find_sam_weights(str(small_sam_path))
     monkeypatch.setattr(CachedSam, "embed", lambda _, x: Features({}, x.shape[:2], lambda: x))

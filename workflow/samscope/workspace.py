@@ -86,7 +86,8 @@ class Workspace:
         caches = [EmbeddingCache(*where)] if keep_embeddings else []
         decoder = load_decoder(weights, self.device)
         sam = CachedSam(decoder, weights, caches, self.precision)
-        return TiledSam(sam, Tiling(tile, weights.trained_at))
+        learned_from_tiles = (weights.image_side or 0) > (weights.trained_at or 0)
+        return TiledSam(sam, Tiling(tile, weights.trained_at, learned_from_tiles))
 
 
 def checked_tile(tile: object) -> str | int:

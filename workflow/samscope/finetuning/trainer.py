@@ -44,7 +44,10 @@ class Tuned(NamedTuple):
 
 
 class Trainer:
-    """Fine-tunes `model` on some of the records. A `group` is a photo with all of its copies."""
+    """Fine-tunes `model` on some of the records. A `group` is a photo with all of its copies.
+
+    The `training_only` groups join every training, and are never scored.
+    """
 
     def __init__(
         self,
@@ -54,7 +57,9 @@ class Trainer:
         cache: Cache,
         seed: int,
         tile: str | int = "off",
+        training_only: Sequence[str] = (),
     ) -> None:
+        self._training_only = training_only
         ordered = sorted(records, key=lambda record: record.image)
         self._records = [objects_to_learn(record, prompt) for record in ordered]
         self._prompt, self._model, self._cache, self._seed = prompt, model, cache, seed
@@ -65,7 +70,7 @@ class Trainer:
         self._examples = [
             Example(part, prompt, model)
             for parts in self._parts
-            for part in sorted(parts, key=lambda each: stable_hash(seed, each.image))[:most]
+            for part in _sample_parts(parts, most, seed)
         ]
 
     @property
@@ -139,7 +144,7 @@ class Trainer:
 
         def fit() -> Arrays:
             assert method.train
-            examples = self._among(groups)
+            examples = self._among([*groups, *self._training_only])
             label = f"train {method.description} on {len(examples)} images"
             with torch.random.fork_rng(devices=[]), exact_fp32():
                 torch.manual_seed(self._seed)
@@ -195,5 +200,15 @@ class Trainer:
     def _key(self, name: str, groups: Sequence[str], effort: float) -> list[Any]:
         encodings = [cache.folder.name for cache in self._model.caches]
         is_trained = FINETUNING_METHODS[name].train is not None
+        groups = [*groups, *self._training_only]
         training = [effort, self._seed, self._contents(groups)] if is_trained else []
         return [TUNING_VERSION, name, self._prompt, encodings, self._tiling.tile, training]
+
+
+def _sample_parts(parts: Sequence[ImageRecord], count: int, seed: int) -> list[ImageRecord]:
+    """Draw some parts of an image. Objects may be sparse, so most are drawn from those with one."""
+    shuffled = sorted(parts, key=lambda part: stable_hash(seed, part.image))
+    if len(shuffled) <= count:
+        return shuffled
+    with_objects = [part for part in shuffled if part.union().any()][: count - count // 4]
+    return [*with_objects, *(part for part in shuffled if part not in with_objects)][:count]

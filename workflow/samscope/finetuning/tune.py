@@ -62,7 +62,8 @@ def tune(
     method : {"head", "decoder", "single"}, optional
         The method to keep, whatever it scores. The others aren't tried, which saves time.
     reviewed : str, Path or list, optional
-        Folders that `segment` wrote. Their images whose masks are all checked are trained on too.
+        Folders that `segment` wrote. Their images whose masks are all checked are trained on too,
+        but never scored.
     tile : {"auto", "off"} or int
         How a large image is cut up, as for `segment`. With no prompt, `auto` trains on tiles of
         1024 px.
@@ -99,8 +100,12 @@ def tune(
     workspace.check()
     if weights.tuned:
         raise InputError(f"--model: {model} is tuned already. Name its base, {weights.source}.")
-    records = _group_copies([*_read_records(files, prompt), *_read_reviewed(reviewed, prompt)])
-    if len(groups := sorted({record.group for record in records})) < MIN_N:
+    labelled, checked = _read_records(files, prompt), _read_reviewed(reviewed, prompt)
+    records, names = _group_copies([*labelled, *checked]), {record.image for record in labelled}
+    groups = sorted({record.group for record in records if record.image in names})
+    # An accepted mask is a model's own, so scoring on it would favour that model.
+    training_only = sorted({record.group for record in records} - set(groups))
+    if len(groups) < MIN_N:
         found = counted(len(groups), "different image")
         raise InputError(
             f"Tuning needs {MIN_N} labelled images to tell if it helps, but has {found}."
@@ -110,7 +115,8 @@ def tune(
 
     with workspace.lock(out.name, f"Another run is still making {out}."):
         sam = workspace.load_sam(replace(weights, reads_blocks=prompt == "none")).sam
-        trainer = Trainer(records, prompt, sam, workspace.results("tuning"), _SEED, tile)
+        cache = workspace.results("tuning")
+        trainer = Trainer(records, prompt, sam, cache, _SEED, tile, training_only)
         trainer.encode()
         tuned = trainer.tune(groups, [] if method else [NO_SAM], method)
         scores = _mean_scores(tuned.held_out)

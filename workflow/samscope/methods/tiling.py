@@ -64,13 +64,16 @@ class Tiling:
 
     tile: str | int = "auto"
     trained_at: int | None = None
+    learned_from_tiles: bool = False
 
     def tiles(self, shape: Shape) -> list[Window]:
         """Cover an image with tiles, for a model that needs no prompt."""
         side = self.tile if isinstance(self.tile, int) else max(shape)
         if self.tile == "auto" and self.trained_at:
             is_large = max(shape) > max(INPUT_SIDE, _SAME_SCALE * self.trained_at)
-            side = self.trained_at if is_large else side
+            # If training cut its images, one of their size is cut in the same way.
+            is_cut = self.learned_from_tiles and self.trained_at < min(max(shape), INPUT_SIDE)
+            side = self.trained_at if is_large or is_cut else side
         tops, lefts = (_starts(length, side) for length in shape)
         if len(tops) * len(lefts) > _MOST_TILES:
             raise InputError(

@@ -29,6 +29,12 @@ function inTurn(action) {
   });
 }
 
+// An action is for the mask on the screen, and is dropped if another is there by its turn.
+function onShownMask(action) {
+  const meant = mask?.position;
+  inTurn(() => meant === position && action());
+}
+
 async function open(next) {
   const [photo, shown] = [viewer.photo, mask?.image];
   [position, mask, viewer.photo] = [next, null, null];
@@ -117,11 +123,11 @@ function setTool(name) {
 }
 
 function useTool(points) {
-  const [x, y] = points[0].map(Math.floor), meant = position;
+  const [x, y] = points[0].map(Math.floor);
   const [action, details] = viewer.radius
     ? ["brush", { points, radius: viewer.radius / viewer.scale, erases: tool === "erase" }]
     : ["click", { x, y, includes: tool === "include" }];
-  inTurn(() => meant === position && change(action, details));
+  onShownMask(() => change(action, details));
 }
 
 let drag = null;
@@ -150,9 +156,9 @@ viewer.canvas.onwheel = event => {
 };
 
 const BUTTONS = {
-  accept: () => inTurn(() => judge("accept")),
-  reject: () => inTurn(() => judge("reject")),
-  undo: () => inTurn(() => change("undo")),
+  accept: () => onShownMask(() => judge("accept")),
+  reject: () => onShownMask(() => judge("reject")),
+  undo: () => onShownMask(() => change("undo")),
   previous: () => inTurn(() => step(-1)),
   next: () => inTurn(() => step(1)),
   in: () => viewer.zoom(1.5),
@@ -185,7 +191,7 @@ document.onkeydown = event => {
     viewer.draw();
   } else if (key === "Enter" && target.matches("body, canvas")) useTool([viewer.cursor]);
   else if (/^[1-4]$/.test(key)) document.querySelectorAll("[data-tool]")[key - 1].click();
-  // A held key must not accept masks that nobody has seen.
+  // A held key must not accept each mask as soon as it is shown.
   else if (name && !(event.repeat && ["accept", "reject"].includes(name))) byId(name).click();
   else return;
   event.preventDefault();

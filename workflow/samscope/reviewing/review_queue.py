@@ -122,10 +122,12 @@ class ReviewQueue:
                 new = history[-2] if len(history) > 1 else state
             else:
                 new = self._changed(position, place, state, action, **details)
-            if new.version != state.version:
+            # Accepting an edited mask changes nothing in it, but records that a person saw it.
+            if new.version != state.version or action == "accept":
                 number = self._keys[position][1]
                 with self._saving():
                     self.folder.files.save(place.image, number, new.mask, new.status)
+            if new.version != state.version:
                 self._statuses[self._keys[position]] = new.status
                 history[:] = history[:-1] if action == "undo" else [*history[-_MOST_UNDONE:], new]
             return self._describe(position, place, new)
@@ -135,6 +137,8 @@ class ReviewQueue:
     ) -> _State:
         if action == "reject":
             return state._replace(status=REJECTED)
+        if action == "accept" and state.status in (UNCHECKED, ACCEPTED):
+            return state._replace(status=ACCEPTED)
         if action == "accept":
             # A corrected mask stays `edited`, so that a spot check counts it as one that was bad.
             _, *predicted = self.folder.files.predictor.rows(place.image)
@@ -162,9 +166,12 @@ class ReviewQueue:
         if not (rows := [row for row in objects if row["object"] == number]):
             raise InputError(f"The mask file of {name} no longer has object {number}.")
         state, history = _State(rows[0]["mask"], rows[0]["status"]), self._history[position]
-        if not history or history[-1].version != state.version:  # Its file was edited by hand.
+        is_edited_by_hand = bool(history) and history[-1].version != state.version
+        if is_edited_by_hand or self._statuses[name, number] != state.status:
+            with self._saving():  # So that the exports follow.
+                self._statuses[name, number] = state.status
+        if is_edited_by_hand or not history:
             history[:] = [state]
-        self._statuses[name, number] = state.status
         box = np.array(image.boxes[number - 1].corners(shape)) if image.boxes else None
         return Place(image, shape, box), history[-1]
 

@@ -53,8 +53,8 @@ def serve(out: Path, port: int = 0, device: str = "auto") -> None:
             print(f"Open {address}\nEach change is saved at once. Ctrl-C stops.", flush=True)
             server.serve_forever()
         queue.answerer.close()
-        exporter.export_if_behind()
-        print(f"\nThe exports in {out} hold all of your changes.")
+        exporter.export()  # A mask file may also have been edited by hand.
+        print(f"\nThe exports in {out} are up to date.")
 
 
 class BackgroundExporter:
@@ -67,7 +67,7 @@ class BackgroundExporter:
         self._folder, self._flag = folder, folder.files.out / WORK_FOLDER / "exports_are_behind"
         self._changes, self._flagging, self._exporting = 0, threading.Lock(), threading.Lock()
         self._pause: float = _PAUSE
-        self._timer = threading.Timer(0, self.export_if_behind)
+        self._timer = threading.Timer(0, self.export)
 
     @property
     def is_behind(self) -> bool:
@@ -87,24 +87,21 @@ class BackgroundExporter:
 
     def export(self) -> pd.DataFrame:
         """Write every export, and return the table for review."""
-        with self._flagging:
-            changes, start = self._changes, time.monotonic()
-        review = self._folder.export().review
-        # In a large folder, exporting after each pause would slow the clicks.
-        self._pause = max(_PAUSE, 3 * (time.monotonic() - start))
-        with self._flagging:
-            if changes == self._changes:
-                self._flag.unlink(missing_ok=True)
-        return review
-
-    def export_if_behind(self) -> None:
         with self._exporting:
-            if self.is_behind:
-                self.export()
+            with self._flagging:
+                changes, start = self._changes, time.monotonic()
+            review = self._folder.export().review
+            # In a large folder, exporting after each pause would slow the clicks.
+            self._pause = max(_PAUSE, 3 * (time.monotonic() - start))
+            with self._flagging:
+                if changes == self._changes:
+                    self._flag.unlink(missing_ok=True)
+        return review
 
     def _export_or_warn(self) -> None:
         try:
-            self.export_if_behind()
+            if self.is_behind:
+                self.export()
         except (InputError, OSError) as error:
             warn(f"Your changes are saved, but the exports couldn't be made anew: {error}")
 

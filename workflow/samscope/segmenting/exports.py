@@ -87,7 +87,9 @@ def write_coco(
     def annotations() -> Iterator[Row]:
         for key, image in zip(ids, images, strict=True):
             shape, objects = files.read(image)
-            for row in (each for each in objects if each["status"] != REJECTED):
+            for row in objects:
+                if row["status"] == REJECTED or (row["status"] != UNCHECKED and not row["area"]):
+                    continue
                 runs = {"size": list(shape), "counts": row["mask"]}
                 yield {
                     "image_id": key,

@@ -102,6 +102,12 @@ class SegmentFolder:
             except UnusableFileError as error:
                 warn(f"{error}. Tuning leaves it out.")
                 continue
+            if self.files.is_in_doubt(image):
+                warn(
+                    f"Nothing shows that a person checked {self.files.path(image)} for this photo, "
+                    "so tuning leaves it out. To use it, accept its masks in `samscope review`."
+                )
+                continue
             kept = [row for row in objects if row["status"] != REJECTED]
             is_complete = len(kept) == (1 if image.boxes is None else len(image.boxes))
             kept = [row for row in kept if row["area"]]
@@ -129,6 +135,8 @@ class SegmentFolder:
             except (UnusableFileError, FileNotFoundError, PermissionError) as error:
                 if getattr(error, "filename", None) not in (None, str(image.photo)):
                     raise
+                if files.is_changed(image):
+                    warn(f"{error}. So your changes to {files.path(image)} are in no export.")
                 skipped.append((image.name, str(error).replace(f"{self.root}/", ""), ""))
                 continue
             skipped += [

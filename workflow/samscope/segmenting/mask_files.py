@@ -31,6 +31,7 @@ from samscope.methods.scores import Row
 from samscope.segmenting.inference import MaskPredictor
 
 UNCHECKED, ACCEPTED, EDITED, REJECTED = STATUSES = "unchecked", "accepted", "edited", "rejected"
+_TO_CHECK = {"status": UNCHECKED}
 _WHITE = 255
 _MARKED = ("object", "status", "area", "mask")
 # The digest in the stamp of a file that the user made, which no file matches.
@@ -98,6 +99,15 @@ class MaskFiles:
             return False
         return self.marks_path(image).exists() or not Stamp(self.out, path).matches()
 
+    def is_in_doubt(self, image: UnlabelledImage) -> bool:
+        """Tell whether an image's changes may be no person's, or may be those of another photo.
+
+        A file that lost its stamp may differ from the predictions only because those have changed.
+        """
+        if marks := self._read_marks(image):
+            return bool(marks["photo"] != digest_file(image.photo))
+        return Stamp(self.out, self.path(image)).read()[1] in ("", _NOT_OURS)
+
     def update(self, image: UnlabelledImage) -> None:
         """Write the predicted masks, unless the file holds them already or is the user's."""
         with self._lock:
@@ -109,9 +119,13 @@ class MaskFiles:
         if not path.exists() and self.marks_path(image).exists():
             place = set_aside(self.out, self.marks_path(image))
             warn(f"{path} is gone, so it is made anew. Its marks from review are kept as {place}.")
-        if (marks := self._read_marks(image)) and marks.get("replaces") == digest_file(path):
+        if marks := self._read_marks(image):
             rows, highest = marks["objects"], max(row["object"] for row in marks["objects"])
-            self._write(image, shape, rows, paint(shape, _kept(rows), highest))  # It was killed.
+            new = [row | _TO_CHECK for row in objects if row["object"] > highest]
+            was_killed = marks.get("replaces") == digest_file(path)
+            if was_killed or (new and marks["file"] == digest_file(path)):
+                rows = [*rows, *new]
+                self._write(image, shape, rows, paint(shape, _kept(rows), highest), marks["photo"])
         predictions, (made_from, digest) = _describe(shape, objects), stamp.read()
         if made_from == _legacy_hash(shape, objects):
             stamp.write(made_from := predictions, digest)
@@ -137,8 +151,8 @@ class MaskFiles:
         An object that was predicted after the user's edit is left out, unless they have painted it.
         """
         shape, objects = self._predicted(image)
-        objects = [row | {"status": UNCHECKED} for row in objects]
-        stamp = Stamp(self.out, path := self.path(image))
+        objects = [row | _TO_CHECK for row in objects]
+        stamp, is_outdated = Stamp(self.out, path := self.path(image)), False
         with self._lock:
             if marks := self._read_marks(image):
                 marked = {row["object"]: row for row in marks["objects"]}
@@ -151,10 +165,15 @@ class MaskFiles:
             else:
                 made_from = stamp.read()[0].split(",")
                 seen = [row for row in objects if _describe_object(row) in made_from]
+                is_outdated = not seen or len(seen) < len(made_from[1:])
             labels = _object_numbers(path, _read_labels(path, shape), objects)
         painted, before = paint(shape, _kept(seen)), {row["object"]: row for row in seen}
+        # If an object's prediction has changed since, nothing shows that the user edited its mask.
+        unseen = _TO_CHECK if is_outdated else {}
         return shape, [
-            _corrected(before.get(row["object"], row), labels, painted if is_seen else None)
+            _corrected(before[row["object"]], labels, painted)
+            if is_seen
+            else _corrected(row, labels, None) | unseen
             for row in objects
             if (is_seen := row["object"] in before) or (labels == row["object"]).any()
         ]
@@ -163,6 +182,8 @@ class MaskFiles:
         """Give one object a mask, as run lengths, and a status."""
         with self._lock:
             shape, objects = self.read(image)
+            if self.is_in_doubt(image):  # Checking one object vouches for no other.
+                objects = [x if x["status"] == REJECTED else x | _TO_CHECK for x in objects]
             [row] = (each for each in objects if each["object"] == number)
             runs = [{"size": list(shape), "counts": each} for each in (row["mask"], mask)]
             row |= {"mask": mask, "area": int(coco_mask.area(runs[1])), "status": status}
@@ -171,16 +192,21 @@ class MaskFiles:
                 labels = _repaint(labels.copy(), _kept(objects), coco_mask.merge(runs))
             else:
                 labels = paint(shape, _kept(objects), max(each["object"] for each in objects))
-            self._write(image, shape, objects, labels)
+            self._write(image, shape, objects, labels, digest_file(image.photo))
 
     def _write(
-        self, image: UnlabelledImage, shape: Shape, objects: Sequence[Row], labels: NDArray[Any]
+        self,
+        image: UnlabelledImage,
+        shape: Shape,
+        objects: Sequence[Row],
+        labels: NDArray[Any],
+        photo_digest: str,
     ) -> None:
         """Write the marks and the mask file, so that a kill between the two loses nothing."""
         Image.fromarray(labels).save(content := io.BytesIO(), "png", compress_level=1)
         digest, path = hashlib.sha256(content.getvalue()).hexdigest(), self.path(image)
         rows = [{key: row[key] for key in _MARKED} for row in objects]
-        marks = {"shape": shape, "objects": rows, "file": digest}
+        marks = {"shape": shape, "objects": rows, "file": digest, "photo": photo_digest}
         write_json(self.marks_path(image), marks | {"replaces": digest_file(path)}, shared=True)
         with atomic(path, shared=True) as draft:
             draft.write_bytes(content.getvalue())
@@ -192,7 +218,7 @@ class MaskFiles:
             return None
         try:
             marks = read_json(path)
-            is_whole = {"file", "shape"} <= marks.keys() and all(
+            is_whole = {"file", "shape", "photo"} <= marks.keys() and all(
                 row["status"] in STATUSES and row.keys() >= set(_MARKED) for row in marks["objects"]
             )
         except (DamagedFileError, KeyError, TypeError):

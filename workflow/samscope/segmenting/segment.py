@@ -4,6 +4,7 @@ import shlex
 import statistics
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -116,6 +117,9 @@ def segment(
         "photos": _digests(images, batch.images[:_RECORDED_PHOTOS]),
     }
     _check_destination(out, batch, origin)
+    for name, given in product(formats, filter(None, (images, boxes))):
+        if Path(given).expanduser().resolve().is_relative_to(out.resolve() / name):
+            raise InputError(f"--out: {given} lies in {out / name}, where the exports would go.")
     settings = Settings(
         name=weights.name,
         model=weights.tuned or weights.source,

@@ -29,7 +29,7 @@ def parse_yolo(files: LabelFiles) -> ImageLabels:
     path = files.path
     try:
         lines = map(_split, path.read_text(encoding="utf-8-sig").splitlines())
-        rows = [(int(float(kind)), list(map(float, rest))) for kind, *rest in filter(None, lines)]
+        rows = [(int(float(kind)), list(map(_number, rest))) for kind, *rest in filter(None, lines)]
     except (ValueError, OverflowError) as error:
         raise UnusableFileError(f"{path} isn't a YOLO label file: {error}") from error
     require_few_objects(path, len(rows))
@@ -51,6 +51,11 @@ def _split(line: str) -> list[str]:
     if len(words) >= 5 and all(re.fullmatch(r"-?\d+(,\d+)?", word) for word in words):
         return [word.replace(",", ".") for word in words]
     return line.replace(",", " ").split()
+
+
+def _number(word: str) -> float:
+    """Read a number. One with no decimal point stays an integer, since only that can be an id."""
+    return int(word) if word.isdecimal() and len(word) < 10 else float(word)
 
 
 def _with_shape(
@@ -80,7 +85,8 @@ def _ends_in_track_id(numbers: Sequence[float], least: int) -> bool:
     """Check for shares that end in a confidence and an id. Only the id 1 can pass for a share."""
     *shares, last = numbers or [0.0]
     is_long = len(numbers) >= 6 and len(numbers) % 2 == 0
-    return is_long and last >= least and last.is_integer() and (last > 1 or max(shares) <= 1)
+    is_id = last % 1 == 0 if last > 1 else isinstance(last, int) and all(x <= 1 for x in shares)
+    return is_long and last >= least and is_id
 
 
 def _has_visibilities(numbers: Sequence[float]) -> bool:
