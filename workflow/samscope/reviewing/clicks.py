@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -47,8 +48,9 @@ class ClickAnswerer:
     def prepare(self, places: Sequence[Place]) -> None:
         """Encode for these objects in order, in the place of any work that hasn't started."""
         self._embeddings = {key: job for key, job in self._embeddings.items() if not job.cancel()}
-        for place in places:
-            self._embedding(place.image, self._window(place, []))
+        with suppress(RuntimeError):  # A request may arrive while the server is stopping.
+            for place in places:
+                self._embedding(place.image, self._window(place, []))
 
     def is_ready(self, place: Place) -> bool:
         """Tell whether a click on this object needs no wait for the encoder."""

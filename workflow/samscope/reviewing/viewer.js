@@ -57,7 +57,7 @@ class Viewer {
     pen.setTransform(zoom, 0, 0, zoom, canvas.width / 2 - this.x * zoom, canvas.height / 2 - this.y * zoom);
     pen.imageSmoothingEnabled = scale < 2;
     pen.drawImage(photo, 0, 0);
-    pen.fillStyle = this.isRejected ? "#ff403060" : "#ffe11970";
+    pen.fillStyle = this.isRejected ? "#ff403060" : "#00ff9c90";
     if (!this.hidesMask) pen.fill(this.path);
     pen.lineWidth = 1.5 / scale;
     pen.strokeStyle = "#00c8ff";
