@@ -163,6 +163,8 @@ def test_a_gain_that_may_be_chance_is_not_taken():
     assert choose_method(ious.assign(head=[0.9, 0.3, 0.9, 0.3])) == "decoder"
     assert choose_method(ious.assign(head=[0.9, 0.3, 0.9, 0.3], decoder=0.5)) == "untuned"
     assert choose_method(ious.assign(head=0.55, single=0.6)) == "single"
+    assert choose_method(ious.assign(head=0.8, decoder=[0.95, 0.7, 0.95, 0.7])) == "head"
+    assert choose_method(ious.assign(head=0.8, decoder=0.9)) == "decoder"
 
 
 def test_the_single_mask_as_a_method_is_rated_highest(tmp_path, small_sam_path):

@@ -78,7 +78,10 @@ def choose_method(ious: pd.DataFrame) -> str:
     trained = [name for name in candidates() if name not in untrained]
     fallback = best([name for name in untrained if _clearly_beats(ious, name, UNTUNED)], UNTUNED)
     rival = best([UNTUNED, *untrained], UNTUNED)
-    return best([name for name in trained if _clearly_beats(ious, name, rival)], fallback)
+    helpful = [name for name in trained if _clearly_beats(ious, name, rival)]
+    chosen = best(helpful, fallback)
+    # The mean of a few images is noisy, and on thin objects the head is the safer of two that tie.
+    return "head" if "head" in helpful and not _clearly_beats(ious, chosen, "head") else chosen
 
 
 def _clearly_beats(ious: pd.DataFrame, method: str, other: str) -> bool:

@@ -5,7 +5,9 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import maximum_filter
 from skimage.filters import sato
+from skimage.segmentation import clear_border
 
 from samscope.core.masks import Mask
 from samscope.datasets.object_set import ImageRecord
@@ -15,7 +17,7 @@ RIDGE_FILTER = "ridge_filter"
 # Each set of Gaussian widths, in pixels, from hairlines to roads.
 _SCALES = ((1, 2), (1, 2, 3), (2, 4), (4, 8))
 _QUANTILES = 1 - np.geomspace(0.003, 0.5, 24)
-_GREEN = 1
+_GREEN, _BLACK = 1, 32
 
 
 def score_ridge_filter(
@@ -40,10 +42,14 @@ def score_ridge_filter(
     )
 
 
-def _respond(record: ImageRecord, scales: Sequence[float], is_dark: bool) -> np.ndarray:
+def _respond(record: ImageRecord, scales: Sequence[int], is_dark: bool) -> np.ndarray:
+    pixels = record.pixels()
     # Green has the most contrast in a retina, and is close to grey in other photos.
-    green = record.pixels()[..., _GREEN].astype(np.float32)
-    return np.asarray(sato(green, scales, black_ridges=is_dark, mode="reflect"))
+    response = sato(pixels[..., _GREEN].astype(np.float32), scales, black_ridges=is_dark)
+    # The rim of a black surround, such as a retina's, would be the strongest ridge of all.
+    is_black = pixels.max(axis=2) < _BLACK
+    near_rim = maximum_filter(is_black & ~clear_border(is_black), 6 * max(scales) + 1)
+    return np.where(near_rim, 0, response)
 
 
 def _ious(masks: Mask, record: ImageRecord) -> np.ndarray:
