@@ -72,15 +72,23 @@ def _inspect(**options: Any) -> None:
 
 
 def _parser() -> _Parser:
-    parser = _Parser(prog="samscope", description="Where SAM fails, and how to prompt it.")
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("run", help="rebuild the papers' tables here, with Snakemake's arguments")
+    parser = _Parser(
+        prog="samscope",
+        description="Find out where the Segment Anything Model (SAM) fails, and fine-tune it.",
+        epilog="On your own images, the usual order is inspect, audit, tune, segment and review.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    example = commands.add_parser("example", help="write generated images to try the commands on")
+    def add_command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose)
+
+    add_command("run", "Rebuild the papers' tables and figures. It takes Snakemake's arguments.")
+
+    example = add_command("example", "Generate images and masks on which to try the commands.")
     example.add_argument("out", type=Path, metavar="DIR", help="a new folder")
     example.set_defaults(run=Lazy("samscope.cli.example:write_example"))
 
-    inspect = commands.add_parser("inspect", help="show how your images and masks are read")
+    inspect = add_command("inspect", "Show how your images and masks are read, without a model.")
     inspect.add_argument(
         "--out",
         type=Path,
@@ -89,7 +97,7 @@ def _parser() -> _Parser:
         help=f"the contact sheet, or a folder for it (default: ./{CONTACT_SHEET})",
     )
 
-    audit = commands.add_parser("audit", help="report how SAM does on your own images")
+    audit = add_command("audit", "Score SAM against your masks, and say what to do next.")
     add = audit.add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="where the report goes")
     add(
@@ -114,22 +122,21 @@ def _parser() -> _Parser:
         help="the numbers of inclusion and exclusion points (default: 5,2)",
     )
 
-    tune = commands.add_parser(
-        "tune", help="fine-tune SAM on your images, and say how much it gains"
-    )
+    tune = add_command("tune", "Fine-tune SAM on your labelled images, and say how much it gains.")
     add = tune.add_argument
     add("--out", type=Path, required=True, metavar="MODEL", help="the file to write")
     add(
         "--prompt",
         required=True,
         choices=["box", "none"],
-        help="box learns each object from its box. none learns to find all of them unprompted",
+        help="with box, the model learns to segment an object from its box. With none, it learns "
+        "to find everything that is labelled, such as vessels or roads, with no prompt",
     )
     add("--model", default="vit_b", metavar="NAME", help="the model to start from (default: vit_b)")
     add(
         "--method",
         metavar="NAME",
-        help="head, decoder or single, to skip the comparison of the three",
+        help="the fine-tuning method: head, decoder or single (default: the best of the three)",
     )
     add(
         "--reviewed",
@@ -148,11 +155,11 @@ def _parser() -> _Parser:
             metavar="MASKS",
             help="a folder of masks or label files, which may be IMAGES, or one COCO file",
         )
-        group = command.add_argument_group("reading")
+        group = command.add_argument_group("how your files are read")
         for key, details in _READING.items():
             group.add_argument(f"--{key.replace('_', '-')}", **details)
 
-    segment = commands.add_parser("segment", help="make masks for images that have none")
+    segment = add_command("segment", "Predict masks for new images, and export them.")
     add = segment.add_argument
     add("images", type=Path, metavar="IMAGES", help="a folder of images")
     add("--out", type=Path, required=True, metavar="DIR", help="where the masks go")
@@ -175,15 +182,23 @@ def _parser() -> _Parser:
         help="which of SAM's masks to take, as the audit recommends (default: confident)",
     )
     add("--bands", **_READING["bands"])
-    add("--format", default=(), metavar="NAME,...", help="yolo, labelme or both, beside COCO")
+    add(
+        "--format",
+        default=(),
+        metavar="NAME,...",
+        help="export to yolo, labelme or both, as well as to COCO",
+    )
     add(
         "--threshold",
         type=float,
         metavar="P",
-        help="a pixel's least probability (default: the model's)",
+        help="the probability from which a pixel is in a mask (default: the model's)",
     )
     add(
-        "--min-area", type=int, metavar="PIXELS", help="a piece's least area (default: the model's)"
+        "--min-area",
+        type=int,
+        metavar="PIXELS",
+        help="remove the pieces of a mask that are smaller than this (default: the model's)",
     )
     add(
         "--class-name", metavar="NAME", help="the class of objects that have none (default: object)"
@@ -196,14 +211,14 @@ def _parser() -> _Parser:
             help="how images are cut into tiles or crops. auto cuts only those over 1024 px",
         )
 
-    review = commands.add_parser("review", help="check and correct the masks of segment, in a page")
+    review = add_command("review", "Check and correct the predicted masks in your browser.")
     review.add_argument("out", type=Path, metavar="DIR", help="a folder that segment wrote")
     review.add_argument(
         "--port", type=int, default=0, help="the port to listen on (default: any free one)"
     )
     review.set_defaults(run=Lazy("samscope.reviewing.server:serve"))
 
-    bench = commands.add_parser("bench", help="time the hot stages beside their baselines")
+    bench = add_command("bench", "Time encoding, decoding and training against their baselines.")
     add = bench.add_argument
     add("stages", nargs="*", metavar="STAGE", help="the stages to time (default: all)")
     add("--model", help="vit_b (on a CPU), vit_l, vit_h (on a GPU) or a checkpoint")
@@ -257,8 +272,14 @@ def _count(text: str) -> int:
 
 
 _READING: dict[str, dict[str, Any]] = {
-    "image_names": {"metavar": "PATTERN", "help": "paths below IMAGES, such as '{id}_test.tif'"},
-    "mask_names": {"metavar": "PATTERN", "help": "paths below MASKS, such as '{id}/masks/*.png'"},
+    "image_names": {
+        "metavar": "PATTERN",
+        "help": "the images' paths within IMAGES, such as '{id}_test.tif'",
+    },
+    "mask_names": {
+        "metavar": "PATTERN",
+        "help": "the masks' paths within MASKS, such as '{id}/masks/*.png'",
+    },
     "masks_are": {
         "choices": ["auto", "binary", "instances"],
         "default": "auto",
@@ -268,7 +289,13 @@ _READING: dict[str, dict[str, Any]] = {
     "background": {"metavar": "VALUE", "help": "the mask value, or R,G,B, of the background"},
     "categories": {"metavar": "NAME,...", "help": "keep only objects of these classes"},
     "split_components": {"action": "store_true", "help": "make each separate piece an object"},
-    "include_crowds": {"action": "store_true", "help": "read what COCO marks as iscrowd too"},
-    "bands": {"metavar": "R,G,B", "help": "the photos' bands to use, one or three, from 1"},
+    "include_crowds": {
+        "action": "store_true",
+        "help": "also read the annotations that COCO marks as iscrowd",
+    },
+    "bands": {
+        "metavar": "R,G,B",
+        "help": "one or three bands of the images to use, counted from 1",
+    },
     "limit": {"type": _count, "metavar": "N", "help": "take only N images, at random"},
 }
