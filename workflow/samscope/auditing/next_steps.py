@@ -69,6 +69,15 @@ def next_steps(found: Findings, request: AuditRequest, bases: Mapping[str, str])
         flags = ["--model", base or setting.model, "--prompt", prompt, *tile]
         return _command("tune", *data, *flags, "--out", tuned)
 
+    by_box = max(
+        (each for each in found.settings if each[:2] == (setting.model, "box")),
+        key=lambda each: (each == setting, found.ious(each).mean()),
+        default=None,
+    )
+    with_boxes = [*segment, "--boxes", "BOXES.json", "--model"]
+    if by_box and found.ious(by_box).mean() >= GOOD_IOU:
+        command = _command(*with_boxes, setting.model, "--mask", by_box.mask)
+        return [*steps, Step("Segment new images from their objects' boxes:", command), in_python]
     if _spans_the_frame(found):
         why = "Your objects spread across their images, so a box says little about them."
         return [
@@ -76,21 +85,13 @@ def next_steps(found: Findings, request: AuditRequest, bases: Mapping[str, str])
             Step(f"{why} Fine-tune SAM on {labels} to find them with no prompt:", tune("none")),
             Step("Then segment new images:", _command(*segment, "--model", tuned)),
         ]
-    if "box" not in found.prompts:
+    if by_box is None:
         again = "Audit again with `box` in --prompts, since tuning and segmenting use boxes."
         return [*steps, Step(again), in_python]
-    by_box = max(
-        (each for each in found.settings if each[:2] == (setting.model, "box")),
-        key=lambda each: (each == setting, found.ious(each).mean()),
-    )
-    segment += ["--boxes", "BOXES.json", "--model"]
-    if found.ious(by_box).mean() >= GOOD_IOU:
-        command = _command(*segment, setting.model, "--mask", by_box.mask)
-        return [*steps, Step("Segment new images from their objects' boxes:", command), in_python]
     return [
         *steps,
         Step(f"Fine-tune SAM on {labels}. The command says whether that helped:", tune("box")),
-        Step("Then segment new images from their objects' boxes:", _command(*segment, tuned)),
+        Step("Then segment new images from their objects' boxes:", _command(*with_boxes, tuned)),
         in_python,
     ]
 
