@@ -1,5 +1,6 @@
 """Rebuilds all that rests on the replication's bundle. Run it after `keep` has added a part."""
 
+import io
 import re
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from typing import Any
 
 import jinja2
 import pandas as pd
+from PIL import Image
 
 from samscope.render.labels import label, number
 from samscope.stats.estimates import read_cells
@@ -18,7 +20,7 @@ PUBLISHED = Path("results/replication")
 # The sweeps and the other plots are left to the reader to rebuild.
 TARGETS = """limits_table1 limits_table2 limits_table3 limits_controls limits_branching limits_kinds
     limits_sensitivity limits_oversegmentation limits_retina_roads limits_mask_choice
-    limits_remedies limits_figure4 limits_figure8
+    limits_stages limits_density limits_remedies limits_figure4 limits_figure8
     prompting_table1 prompting_table2 prompting_table3 prompting_table4 prompting_mask_choice
     prompting_budgets prompting_counts prompting_people prompting_clicks
     prompting_corrections scorecard"""
@@ -47,10 +49,20 @@ def files_from(folder: Path) -> dict[Path, bytes]:
     texts = {
         "README.md": _HEADLINES.sub(lambda _: _filled("headlines.md.jinja", folder), readme),
         "docs/findings.md": _filled("findings.md.jinja", folder),
+        "docs/appendix.md": _filled("appendix.md.jinja", folder),
         "workflow/samscope/auditing/reference.csv": columns.round(3).to_csv(index=False),
     }
-    copies = {PUBLISHED / path.relative_to(folder): path.read_bytes() for path in made}
+    copies = {PUBLISHED / path.relative_to(folder): _compact(path) for path in made}
     return copies | {Path(name): text.encode() for name, text in texts.items()}
+
+
+def _compact(path: Path) -> bytes:
+    """Return a file's content. A figure is given a palette, which makes it a third of the size."""
+    if path.suffix != ".png":
+        return path.read_bytes()
+    figure = Image.open(path).convert("RGB").quantize(dither=Image.Dither.NONE)
+    figure.save(content := io.BytesIO(), "png", optimize=True)
+    return content.getvalue()
 
 
 def _filled(template: str, folder: Path) -> str:

@@ -1,8 +1,12 @@
 """Measure `tune` and `segment` on real data: `python tests/measure_tuning.py DATA WORK PART...`.
 
-A part is `roads`, `drive`, `cracks`, `scene`, `nuclei` or `round`. The last three need `roads`.
+A part is `roads`, `drive`, `cracks`, `nuclei`, `large`, `scene` or `round`. The last two need
+`roads`.
 """
 
+import resource
+import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -17,6 +21,7 @@ from samscope.core.hashing import stable_hash
 from samscope.core.masks import encode_rle, label_components
 from samscope.datasets.public_datasets import read_crackforest
 from samscope.segmenting.folder import SegmentFolder
+from support.networks import save_small_sam
 
 DATA, WORK = map(Path, sys.argv[1:3])
 
@@ -63,14 +68,14 @@ def segment(name, pairs, model, **options):
     return out, masks
 
 
-def tune(name, model, **options):
+def tune(name, file, **options):
     data, start = (
         samscope.read_dataset(*write(f"{name}_train", labelled(name)[:10])),
         time.monotonic(),
     )
-    print(samscope.tune(data, WORK / model, prompt="none", **options)["summary"])
-    print(f"RESULT tuning {model} took {time.monotonic() - start:.0f} s")
-    return WORK / model
+    print(samscope.tune(data, WORK / file, prompt="none", **options)["summary"])
+    print(f"RESULT tuning {file} took {time.monotonic() - start:.0f} s")
+    return WORK / file
 
 
 def held_out(name):
@@ -105,11 +110,26 @@ def nuclei():
         print("RESULT nuclei alone {:.3f}, framed {:.3f}, with no crop {:.3f}".format(*ious))
 
 
+def large():
+    """Segment ever larger images in tiles, with a small random SAM that keeps the run short."""
+    base = save_small_sam(WORK / "small.pth")
+    model = tune("roads", "roads_small", model=str(base), method="head")
+    for side in (2500, 5000, 10000):
+        (folder := WORK / f"large_{side}").mkdir()
+        labelled("roads")[0][0].resize((side, side)).save(folder / "image.jpg")
+        flags = [folder, "--model", model, "--tile", "1024", "--out", f"{folder}_out"]
+        start = time.monotonic()
+        subprocess.run(["samscope", "segment", *flags], check=True)
+        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+        print(f"RESULT {side**2 / 1e6} MP: {time.monotonic() - start:.0f} s, peak {peak:.1f} GB")
+
+
 def one_round():
     """Correct five of 20 roads with their ground truth, tune again, and score the last ten."""
     roads = labelled("roads")
+    pool, _ = segment("pool", roads[10:30], WORK / "roads")
     for name in ("riskiest", "random"):
-        out, _ = segment(f"pool_{name}", roads[10:30], WORK / "roads")
+        out = shutil.copytree(pool, pool.with_name(name))
         folder, review = SegmentFolder.open(out)
         chosen = review.head(5) if name == "riskiest" else review.sample(5, random_state=0)
         for number, image in enumerate(folder.batch.images):
@@ -121,5 +141,5 @@ def one_round():
 
 
 for part in sys.argv[3:]:
-    others = {"scene": scene, "nuclei": nuclei, "round": one_round}
+    others = {"scene": scene, "nuclei": nuclei, "large": large, "round": one_round}
     others[part]() if part in others else held_out(part)
