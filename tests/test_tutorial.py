@@ -29,7 +29,7 @@ def test_each_command_of_the_tutorial_runs(tmp_path, monkeypatch, small_sam_path
         for command in commands:
             assert run(*shlex.split(command)) is None, command
     assert "adds 1 checked image" in capsys.readouterr().err
-    review = pd.read_csv("example/segmented/review.csv")
+    review = pd.read_csv("vessels/segmented/review.csv")
     assert list(review["status"]) == ["accepted", "unchecked", "unchecked"]
     assert set(review["category"]) == {"vessel"}
-    assert "exists already" in run("example", "example")
+    assert "exists already" in run("example", "vessels")

@@ -105,13 +105,14 @@ def _verdict(iou: float) -> str:
 def _score(found: Findings) -> str:
     choice, objects = found.recommended, found.objects
     iou = with_interval(choice.iou) if found.has_intervals else number(found.outcomes["iou"].mean())
-    is_compared = len(found.prompts) > 1 and found.has_intervals
+    others = [f'"{name}"' for name in found.prompts if name != choice.setting.prompt]
+    is_compared = bool(others) and found.has_intervals
     return (
         f"Its mean IoU is {iou}, over {counted(len(objects), 'object')} in "
         f"{counted(objects['image'].nunique(), 'image')}. IoU is the overlap with your masks, from "
         f'0 for none to 1 for exact. This score is for the prompt "{choice.setting.prompt}", which '
         f"is {PROMPTS[choice.setting.prompt]}."
-        + " No prompt that was tried does clearly better."
+        + f" The audit also tried {', '.join(others)}, with no clear gain."
         * is_compared
     )
 

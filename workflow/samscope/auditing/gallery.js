@@ -178,7 +178,7 @@ function showExamples() {
   const ordered = [...examples.keys()].sort((a, b) => a.iou - b.iou);
   $("#examples").append(...ordered.map((each) => {
     const figure = card(each, ordered);
-    const name = { worst: "The worst", typical: "A typical one", best: "The best" }[examples.get(each)];
+    const name = { worst: "The worst", typical: "The median", best: "The best" }[examples.get(each)];
     figure.lastChild.replaceChildren(element("b", {}, name), `: IoU ${fixed(each.iou)}`);
     return figure;
   }));

@@ -79,10 +79,10 @@ def next_steps(found: Findings, request: AuditRequest, bases: Mapping[str, str])
         command = _command(*with_boxes, setting.model, "--mask", by_box.mask)
         return [*steps, Step("Segment new images from their objects' boxes:", command), in_python]
     if _spans_the_frame(found):
-        why = "Your objects spread across their images, so a box says little about them."
+        why = "Your objects are thin and spread out, so their boxes are mostly background."
         return [
             *steps,
-            Step(f"{why} Fine-tune SAM on {labels} to find them with no prompt:", tune("none")),
+            Step(f"{why} Fine-tune SAM on {labels}, so that it needs no box:", tune("none")),
             Step("Then segment new images:", _command(*segment, "--model", tuned)),
         ]
     if by_box is None:
