@@ -26,7 +26,7 @@ def targets(config):
     ("name", "lacking"),
     [
         ("config.yaml", {"prompting_people", "prompting_clicks", "limits_remedies"}),
-        ("sample.yaml", {"prompting_clicks", "limits_remedies"}),
+        ("sample.yaml", {"prompting_clicks", "limits_remedies", "limits_stages", "limits_density"}),
         ("paper.yaml", {"prompting_people", "prompting_clicks", "limits_remedies"}),
         ("replication.yaml", {"limits_search"}),
     ],

@@ -48,7 +48,9 @@ def test_it_gives_torchs_embedding_and_middle_blocks(weights):
         "embedding": (32, 64, 64),
         "block_0": (16, 64, 64),
     }
-    torch.testing.assert_close(ours, on_torch, atol=1e-4, rtol=0)
+    torch.testing.assert_close(ours["embedding"], on_torch["embedding"], atol=1e-4, rtol=0)
+    # A block is stored in 16 bits, so the two may round to neighbouring values.
+    torch.testing.assert_close(ours["block_0"], on_torch["block_0"], atol=1e-4, rtol=2**-10)
     with pytest.raises(InputError, match="blocks 0 to 1, but no block 2"):
         load_encoder(weights, CPU, "fp32", blocks=[2])
 

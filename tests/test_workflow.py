@@ -111,7 +111,7 @@ def test_a_comment_or_docstring_re_runs_nothing(project, edit_code):
         ),
         ("core/masks.py", "def encode_rle", "def unused(): ...\ndef encode_rle", set()),
         ("core/locks.py", "0o666", "0o644", set()),
-        ("core/messages.py", "else 60", "else 30", set()),
+        ("core/messages.py", "LINES = 20", "LINES = 30", set()),
     ],
 )
 def test_a_change_of_code_re_runs_only_what_uses_it(project, edit_code, file, old, new, rules):

@@ -105,14 +105,14 @@ def _verdict(iou: float) -> str:
 def _score(found: Findings) -> str:
     choice, objects = found.recommended, found.objects
     iou = with_interval(choice.iou) if found.has_intervals else number(found.outcomes["iou"].mean())
-    others = [f'"{name}"' for name in found.prompts if name != choice.setting.prompt]
-    is_compared = bool(others) and found.has_intervals
+    others = len(found.prompts) - 1
+    is_compared = others > 0 and found.has_intervals
     return (
         f"Its mean IoU is {iou}, over {counted(len(objects), 'object')} in "
         f"{counted(objects['image'].nunique(), 'image')}. IoU is the overlap with your masks, from "
         f'0 for none to 1 for exact. This score is for the prompt "{choice.setting.prompt}", which '
         f"is {PROMPTS[choice.setting.prompt]}."
-        + f" The audit also tried {', '.join(others)}, with no clear gain."
+        + f" The audit also tried {counted(others, 'other prompt')}, with no clear gain."
         * is_compared
     )
 
