@@ -24,18 +24,17 @@ from samscope.segmenting.folder import SegmentFolder
 from samscope.segmenting.inference import MaskPredictor
 from support.browser import chromium
 
-WORK = Path(sys.argv[1])
 BOXES_PER_IMAGE = 10
 
 
-def segmented(name, image, count, boxes):
+def segmented(folder, image, count, boxes):
     """Segment copies of one image, each with the same YOLO boxes."""
-    (images := WORK / name / "images").mkdir(parents=True, exist_ok=True)
+    (images := folder / "images").mkdir(parents=True, exist_ok=True)
     for number in range(count):
         Image.fromarray(image).save(images / f"{number}.jpg")
         (images / f"{number}.txt").write_text("\n".join(boxes))
-    samscope.segment(images, WORK / name / "out", boxes=images)
-    return WORK / name / "out"
+    samscope.segment(images, folder / "out", boxes=images)
+    return folder / "out"
 
 
 def seconds(function, *arguments, **options):
@@ -44,10 +43,10 @@ def seconds(function, *arguments, **options):
     return time.perf_counter() - start
 
 
-def time_clicks():
+def time_clicks(work):
     """Time a request that clicks, changes the mask and saves it. Undoing it is not timed."""
     image = np.array(Image.fromarray(skimage.data.astronaut()).resize((1000, 1000)))
-    folder, review = SegmentFolder.open(segmented("click", image, 1, ["0 0.4 0.5 0.7 0.9"]))
+    folder, review = SegmentFolder.open(segmented(work / "click", image, 1, ["0 0.4 0.5 0.7 0.9"]))
     queue = ReviewQueue(folder, review, nullcontext)
     client, url = create_app(queue, BackgroundExporter(folder), "t").test_client(), "/masks/0"
     model = samscope.load_model("vit_b")
@@ -93,10 +92,12 @@ def open_page(out, browser):
     return served - start, shown - served
 
 
-def time_opening():
+def time_opening(work):
     image, boxes = skimage.data.astronaut()[::4, ::4], ["0 0.5 0.5 0.5 0.5"] * BOXES_PER_IMAGE
     with patch.object(MaskPredictor, "_predict", draw_boxes):
-        outs = {n: segmented(str(n), image, n // BOXES_PER_IMAGE, boxes) for n in (100, 10_000)}
+        outs = {
+            n: segmented(work / str(n), image, n // BOXES_PER_IMAGE, boxes) for n in (100, 10_000)
+        }
     with chromium() as browser:
         times = np.median([[open_page(x, browser) for x in outs.values()] for _ in range(3)], 0)
     for count, (command, page) in zip(outs, times, strict=True):
@@ -104,5 +105,6 @@ def time_opening():
     print(f"ratio {times[1].sum() / times[0].sum():.2f}")
 
 
-time_clicks()
-time_opening()
+if __name__ == "__main__":
+    time_clicks(Path(sys.argv[1]))
+    time_opening(Path(sys.argv[1]))

@@ -23,8 +23,6 @@ from samscope.datasets.public_datasets import read_crackforest
 from samscope.segmenting.folder import SegmentFolder
 from support.networks import save_small_sam
 
-DATA, WORK = map(Path, sys.argv[1:3])
-
 
 def labelled(name):
     """Give a set's photos and masks in a fixed order. The first ten are for tuning."""
@@ -140,6 +138,8 @@ def one_round():
         )
 
 
-for part in sys.argv[3:]:
+if __name__ == "__main__":
+    DATA, WORK = map(Path, sys.argv[1:3])
     others = {"scene": scene, "nuclei": nuclei, "large": large, "round": one_round}
-    others[part]() if part in others else held_out(part)
+    for part in sys.argv[3:]:
+        others[part]() if part in others else held_out(part)
