@@ -1,10 +1,9 @@
 """Measure `tune` and `segment` on real data: `python tests/measure_tuning.py DATA WORK PART...`.
 
-A part is `roads`, `drive`, `cracks`, `nuclei`, `large`, `scene` or `round`. The last two need
+A part is `roads`, `drive`, `cracks`, `nuclei`, `large`, `scene` or `round`. The last three need
 `roads`.
 """
 
-import resource
 import shutil
 import subprocess
 import sys
@@ -22,6 +21,12 @@ from samscope.core.masks import encode_rle, label_components
 from samscope.datasets.public_datasets import read_crackforest
 from samscope.segmenting.folder import SegmentFolder
 from support.networks import save_small_sam
+
+# A child's peak memory starts at its parent's, so a small process stands between the two.
+PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 
 def labelled(name):
@@ -113,13 +118,18 @@ def large():
     base = save_small_sam(WORK / "small.pth")
     model = tune("roads", "roads_small", model=str(base), method="head")
     for side in (2500, 5000, 10000):
-        (folder := WORK / f"large_{side}").mkdir()
-        labelled("roads")[0][0].resize((side, side)).save(folder / "image.jpg")
-        flags = [folder, "--model", model, "--tile", "1024", "--out", f"{folder}_out"]
-        start = time.monotonic()
-        subprocess.run(["samscope", "segment", *flags], check=True)
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
-        print(f"RESULT {side**2 / 1e6} MP: {time.monotonic() - start:.0f} s, peak {peak:.1f} GB")
+        segment_large(side, model, 1024)
+    segment_large(10000, WORK / "roads", 2500)
+
+
+def segment_large(side, model, tile):
+    (folder := WORK / f"large_{side}_{tile}").mkdir()
+    labelled("roads")[0][0].resize((side, side)).save(folder / "image.jpg")
+    flags = [folder, "--model", model, "--tile", str(tile), "--out", f"{folder}_out"]
+    start = time.monotonic()
+    output = subprocess.check_output([sys.executable, "-c", PEAK, "samscope", "segment", *flags])
+    peak = int(output.split()[-1]) * 1024 / 1e9
+    print(f"RESULT {side**2 / 1e6} MP: {time.monotonic() - start:.0f} s, peak {peak:.1f} GB")
 
 
 def one_round():
