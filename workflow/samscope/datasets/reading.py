@@ -216,9 +216,9 @@ class DatasetSummary(Collector):
                 f"{counted(n, 'image')} {how}, as {examples[how]}"
                 for how, n in pairings.most_common()
             ],
-            "Masks": [f"in {counted(n, 'file')}, {rule}" for rule, n in self.rules.most_common()],
+            "Masks": [f"{counted(n, 'file')} with {rule}" for rule, n in self.rules.most_common()],
             "Classes": [f"{name or 'no class'}: {counted(n, 'object')}" for name, n in classes],
-            "Sizes": [f"{sizes} (the limits are 32 x 32 and 96 x 96 px, at an image size of 1024)"],
+            "Sizes": [f"{sizes} (medium is 32 x 32 to 96 x 96 px, with the image 1024 px long)"],
             "Skipped": self._skips() or ["nothing"],
             "Check": self._warnings(),
         }

@@ -190,7 +190,7 @@ def _objects(
         return as_instances
     if len(values) < 2:
         named = {1: classes[values[0]]} if classes else {}
-        return replace(_one_object(marked, "the only value"), classes=named)
+        return replace(_one_object(marked, "all but the background"), classes=named)
 
     if rules.masks_are == "binary" and values == [1, 255]:  # A white brush on a 0/1 mask.
         return _one_object(marked, "both 1 and 255")
@@ -285,7 +285,7 @@ def _on_transparency(
 
 
 def _one_object(mask: Mask, what: str) -> ObjectIds:
-    return ObjectIds(mask.view(np.uint8), [1] if mask.any() else [], f"one object: {what}")
+    return ObjectIds(mask.view(np.uint8), [1] if mask.any() else [], f"one object, made of {what}")
 
 
 def _some(values: Sequence[int]) -> str:
