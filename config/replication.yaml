@@ -27,8 +27,6 @@ datasets:
     texture_pairs: 7
     draw: uniformly
     min_component: 0
-    # A random 40 of the 160 shapes, to save time. Without this line, the set is the whole design.
-    images_per_source: 20
   # For comparing models: 28 of those shapes, each in its first three pairs of textures.
   synthetic_subset: {<<: *synthetic, images_per_source: 14, texture_pairs: 3}
   # A draw by area gives whole vessel trees and road networks, all with a CPR near 1.
