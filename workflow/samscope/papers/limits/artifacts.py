@@ -37,7 +37,7 @@ _SYNTHETIC = Roles("synthetic")
 _DETAILED = Roles("detailed")
 _INSTANCES = Roles("instances")
 _REAL = Roles("detailed instances")
-_FAINT = Roles("instances low_contrast", also="textures")
+_LOW_CONTRAST = Roles("instances low_contrast", also="textures")
 _ALL_SHAPES = Roles("synthetic detailed instances", models="none")
 _STYLING = Roles("styled", models="none", also="object_sets composites")
 _METRICS = {
@@ -87,7 +87,7 @@ LIMITS: dict[str, Artifact] = {
     ),
     "table3": Table(
         "Rank correlations of IoU with textural separability.",
-        _FAINT,
+        _LOW_CONTRAST,
         _here("tables.correlations:separability_checked"),
         Layout(
             "Kendall's τ and Spearman's ρ between IoU and textural separability.",
@@ -136,7 +136,7 @@ LIMITS: dict[str, Artifact] = {
     ),
     "table10": _ranked(
         "Table 3 for each classifier.",
-        _FAINT,
+        _LOW_CONTRAST,
         "textural separability",
         "classifier C n_estimators model",
         "dataset",
@@ -388,7 +388,7 @@ LIMITS: dict[str, Artifact] = {
     ),
     "figure10": Plot(
         "IoU against textural separability, in groups of five.",
-        _FAINT,
+        _LOW_CONTRAST,
         _here("tables.correlations:iou_against", settings=[SEPARABILITY]),
         _IN_FIVES,
     ),
