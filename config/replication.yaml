@@ -96,18 +96,6 @@ datasets:
     mask_names: "{id}/masks/*.png"
     box_points: [0, 2]
 
-  # A pilot, which is too small for a verdict.
-  styled:
-    kind: styled_objects
-    objects: [voc, coco]
-    textures: brodatz
-    count: 6
-    side: 128
-    extra_alpha: 1000000
-    evaluations: 160
-    inpainting: biharmonic
-    style_network: vgg19
-    box_points: [0, 2]
   # VOC's void band parts the instances of a class, so a class's components stand for instances.
   voc_photos:
     kind: folder
@@ -117,14 +105,15 @@ datasets:
     masks_are: instances
     void: 255
     split_components: true
-  # The full test, which hasn't run yet: name it as `limits.styled`, preferably on a GPU. The
-  # paper's eight intensities, three composites and 320 evaluations are the defaults.
-  styled_full:
+  # The paper's eight intensities and three composites are the defaults. It gives no number of
+  # evaluations, and the tutorial that it cites takes 320, which would need seven hours here.
+  styled:
     kind: styled_objects
     objects: [voc_photos]
     textures: brodatz
     count: 24
     side: 192
+    evaluations: 100
     inpainting: biharmonic
     style_network: vgg19
     box_points: [0, 2]
@@ -144,7 +133,7 @@ datasets:
 limits:
   models: [vit_b, sam2_tiny, vit_h]
   only_on:
-    vit_h: [drive, coco, cod10k]
+    vit_h: [synthetic_subset, drive, coco, cod10k]
     sam2_tiny:
       [synthetic_subset, synthetic_by_area, branching, drive, cracks, aerial_roads, cables, dis5k,
        voc, davis, coco, cod10k, kvasir, busi, nuclei, lattices, magnified]
