@@ -106,7 +106,7 @@ datasets:
     void: 255
     split_components: true
   # The paper's eight intensities and three composites are the defaults. It gives no number of
-  # evaluations, and the tutorial that it cites takes 320, which would need seven hours here.
+  # evaluations. The tutorial that it follows takes 320, which would add five hours on two cores.
   styled:
     kind: styled_objects
     objects: [voc_photos]
