@@ -16,6 +16,6 @@ def without_stand_in(labels: str, label: str) -> str:
     return merge_stand_ins(set(labels.split(_SEPARATOR)) - {label})
 
 
-def departure(what: str, ours: int, paper: int) -> str:
-    """Return a stand-in label for a count that differs from the paper's, or else ""."""
-    return "" if ours == paper else f"{ours} {what} for the paper's {paper}"
+def departure(what: str, ours: int, theirs: int, source: str = "paper") -> str:
+    """Return a stand-in label for a count that differs from its source's, or else ""."""
+    return "" if ours == theirs else f"{ours} {what} for the {source}'s {theirs}"

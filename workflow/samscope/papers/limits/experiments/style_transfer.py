@@ -179,7 +179,8 @@ def transfer_style(
     network = StyleFeatures(model, hardware, precision)
     labels = [
         network.stand_in,
-        departure("evaluations", dataset["evaluations"], 320),
+        # The paper gives no number, but says that it follows PyTorch's tutorial.
+        departure("evaluations", dataset["evaluations"], 320, source="cited tutorial"),
         departure("intensities", dataset["intensities"], 8),
     ]
     styled, objects = Cache(Path(cache_dir)), read_variants(composites).values()
