@@ -19,7 +19,7 @@ WITH_CLAIMS = [target for target, artifact in ARTIFACTS.items() if artifact.clai
 
 def has_control(claim):
     """No model could beat a control on tree-likeness, and none moves while the mask stays put."""
-    rivalled = ("real_separability", "style_altered_over_mixed")
+    rivalled = ("real_separability", "style_altered_over_")
     return claim.paper != "Limits" or claim.claim.startswith(rivalled)
 
 

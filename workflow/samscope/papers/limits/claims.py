@@ -119,7 +119,8 @@ def style_claims(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Ite
         about = f"Change in {name} from the weakest style transfer to the strongest"
         yield _paired(f"style_{name.lower()}_change", about, scores, ends, NEGATIVE, bootstrap)
     # Only the altered object has a ground truth of its own, so only there can a control move.
-    for pair, rivals in {("altered", "mixed"): list(CONTROLS), ("mixed", "controlled"): []}.items():
+    for pair in ("altered", "controlled"), ("altered", "mixed"), ("mixed", "controlled"):
+        rivals = list(CONTROLS) if "altered" in pair else []
         key, about = "style_{}_over_{}".format(*pair), "IoU of {} less {} objects".format(*pair)
         yield _paired(key, about, rows, ("composite", *pair), POSITIVE, bootstrap, rivals)
 
