@@ -7,8 +7,8 @@ from samscope.core.table_files import write_csv, write_table
 from samscope.methods.scores import OUTPUT_COLUMNS
 from samscope.papers.artifacts import Table
 from samscope.papers.limits.experiments.branching_shapes import LENGTHS, WIDTHS
+from samscope.papers.prompting.analysis.regressions import FEATURES
 from samscope.papers.prompting.inputs import PAPER_STRATEGIES
-from samscope.papers.prompting.tables.regressions import FEATURES
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import read_cells, to_table
 

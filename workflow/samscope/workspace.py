@@ -19,11 +19,9 @@ if TYPE_CHECKING:
     import torch
 
     from samscope.core.cache import Cache
-    from samscope.methods.tiling import TiledSam
+    from samscope.inference.tiling import TiledSam
     from samscope.models.weights import Weights
 
-# Every release has kept embeddings here, so the folders of earlier ones are reused.
-_EMBEDDINGS = "results/features/store"
 _SMALLEST_TILE = 32
 _CODE_SUFFIXES = (".py", ".jinja", ".js", ".css", ".csv")
 
@@ -77,12 +75,12 @@ class Workspace:
         self, weights: "Weights", tile: str | int = "auto", keep_embeddings: bool = True
     ) -> "TiledSam":
         """Load the model through which every command predicts its masks."""
-        from samscope.methods.cached_sam import CachedSam
-        from samscope.methods.tiling import TiledSam, Tiling
+        from samscope.inference.cached_sam import CachedSam
+        from samscope.inference.tiling import TiledSam, Tiling
         from samscope.models.embedding_cache import EmbeddingCache
         from samscope.models.predictor import blocks_of, load_decoder
 
-        where = self.folder / _EMBEDDINGS, weights, self.device, self.precision, blocks_of(weights)
+        where = self.folder / "embeddings", weights, self.device, self.precision, blocks_of(weights)
         caches = [EmbeddingCache(*where)] if keep_embeddings else []
         decoder = load_decoder(weights, self.device)
         sam = CachedSam(decoder, weights, caches, self.precision)
@@ -118,6 +116,6 @@ def find_model(name: str | Path) -> "Weights":
 
 @cache
 def package_hash() -> str:
-    """Hash samscope's own files, so that no cached score or report outlives an upgrade."""
+    """Hash samscope's own files, templates included, so that no report outlives an upgrade."""
     files = sorted(path for path in PACKAGE.rglob("*") if path.suffix in _CODE_SUFFIXES)
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]

@@ -12,6 +12,7 @@ import pandas as pd
 
 from samscope.auditing.request import AuditRequest, checked_points
 from samscope.core.cache import Cache
+from samscope.core.code_hash import code_hash
 from samscope.core.errors import InputError
 from samscope.core.masks import decode_rle
 from samscope.core.messages import track
@@ -19,12 +20,12 @@ from samscope.core.prompts import PROMPT_COLUMNS
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
 from samscope.datasets.user_data import USER_DATASET, Item, to_records
+from samscope.inference.custom_model import CustomModel
 from samscope.measures.objects import area_at_1024, measure_shapes, measure_textures
 from samscope.measures.registry import MEASURES
 from samscope.measures.separability import load_stem
 from samscope.methods import evaluation
 from samscope.methods.boundary_metrics import boundary_iou, cldice, tolerant_f
-from samscope.methods.custom_model import CustomModel
 from samscope.methods.evaluation import Counts, Options, Segmenter
 from samscope.methods.prompts import default_saliency
 from samscope.methods.registry import BOX_PROMPTS, METHODS, Method, strategy
@@ -40,7 +41,7 @@ from samscope.methods.simulated_clicks import MOST_CLICKS
 from samscope.models.registry import TEXTURE_NETWORK
 from samscope.models.weights import Weights
 from samscope.stats.estimates import Bootstrap
-from samscope.workspace import Workspace, checked_tile, find_model, package_hash
+from samscope.workspace import Workspace, checked_tile, find_model
 
 SEED = 0
 CLICK_GOALS = {"clicks_85": 0.85, "clicks_90": 0.9}
@@ -219,7 +220,7 @@ def measure_objects(records: Iterable[ImageRecord], results: Cache | None) -> pd
 
     rows = []
     for record in track(records, "measure"):
-        key = [package_hash(), record.content, record.categories]
+        key = [code_hash(measure_objects), record.content, record.categories]
         make = partial(measure_image, record)
         rows += results.rows(key, make) if results else make()
     columns = ["dataset", "group", *OBJECT_COLUMNS, "size"]
@@ -292,7 +293,7 @@ class Scorer:
         assert isinstance(self._model, Weights)
         model = [self._model.sha256, self._model.tuned_sha256, self._workspace.precision]
         prompt = [method.name, method.places_points and repr(self._counts)]
-        return [package_hash(), model, prompt, self._tile, record.content]
+        return [code_hash(Scorer), model, prompt, self._tile, record.content]
 
 
 def _load(

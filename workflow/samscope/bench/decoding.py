@@ -13,7 +13,7 @@ from samscope.bench.timing import Comparison, Options, best_times
 from samscope.core.masks import bounding_box
 from samscope.core.messages import counted
 from samscope.core.prompts import Prompt, draw_points
-from samscope.methods.cached_sam import CachedSam
+from samscope.inference.cached_sam import CachedSam
 from samscope.methods.scores import Row, count_pixels, iou_of, selected_iou
 from samscope.models.encoder import Features, fitted_shape
 from samscope.models.predictor import Model, load_encoder

@@ -29,7 +29,7 @@ _UNREADABLE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error)
 class Cache:
     """A folder of results. `made` counts those that weren't found in it.
 
-    A key is a list of JSON values: digests of the inputs, the settings, and a version.
+    A key is a list of JSON values: digests of the inputs, the settings, and a `code_hash`.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -79,8 +79,7 @@ def _write_rows(path: Path, rows: list[dict[str, Any]]) -> None:
 
 def _read_arrays(path: Path) -> Arrays:
     with np.load(path) as archive:
-        # Under NumPy 2.0 and 2.1, an earlier release saved this argument as if it were an array.
-        return {name: archive[name] for name in archive if name != "allow_pickle"}
+        return dict(archive)
 
 
 def _write_arrays(path: Path, arrays: Arrays) -> None:

@@ -8,7 +8,8 @@ from typing import TypeAlias
 import pandas as pd
 
 from samscope.core.hashing import stable_hash
-from samscope.finetuning.registry import FINETUNING_METHODS, UNTUNED, candidates
+from samscope.finetuning.registry import FINETUNING_METHODS, candidates
+from samscope.models.finetuned import UNTUNED
 
 TUNED = "tuned"
 _SCORES = ("iou", "cldice", "pieces")

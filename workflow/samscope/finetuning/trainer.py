@@ -10,26 +10,32 @@ import pandas as pd
 import torch
 
 from samscope.core.cache import Arrays, Cache
+from samscope.core.code_hash import code_hash
 from samscope.core.hashing import stable_hash
 from samscope.core.masks import label_components
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import ImageRecord
 from samscope.finetuning.cross_validation import Fold, choose_method, cross_validate, make_folds
 from samscope.finetuning.postprocessing import choose_postprocessing, sweep
-from samscope.finetuning.registry import FINETUNING_METHODS, UNTUNED, apply_finetuning, candidates
+from samscope.finetuning.registry import FINETUNING_METHODS, candidates
 from samscope.finetuning.training import MOST_IMAGES, Example, objects_to_learn, prompt_for
+from samscope.inference.cached_sam import CachedSam
+from samscope.inference.tiling import Cropper, TiledSam, Tiling
 from samscope.methods.boundary_metrics import cldice
-from samscope.methods.cached_sam import CachedSam
 from samscope.methods.scores import Row, chosen_output
-from samscope.methods.tiling import Cropper, TiledSam, Tiling
 from samscope.models.decoder import Decoder
 from samscope.models.devices import exact_fp32
 from samscope.models.encoder import INPUT_SIDE
-from samscope.models.finetuned import State, TrainedDecoder
+from samscope.models.finetuned import (
+    FINETUNED_DECODERS,
+    UNTUNED,
+    State,
+    TrainedDecoder,
+    apply_finetuning,
+)
 from samscope.models.postprocessing import Postprocessing
+from samscope.models.predictor import load_decoder
 
-# Part of every cached training's key. Raise it whenever a change alters the weights.
-TUNING_VERSION = 2
 # The model that is kept trains this many times as long as those of the folds.
 FINAL_EFFORT = 4
 
@@ -101,7 +107,7 @@ class Trainer:
         self, name: str, folds: Sequence[Fold], on_test: bool = False
     ) -> Postprocessing:
         """Choose a method's postprocessing on the folds' validation or test images."""
-        if not issubclass(FINETUNING_METHODS[name].decoder, TrainedDecoder):
+        if not issubclass(FINETUNED_DECODERS[name], TrainedDecoder):
             return Postprocessing()
 
         def swept(training: Sequence[str], groups: Sequence[str]) -> np.ndarray:
@@ -202,7 +208,9 @@ class Trainer:
         is_trained = FINETUNING_METHODS[name].train is not None
         groups = [*groups, *self._training_only]
         training = [effort, self._seed, self._contents(groups)] if is_trained else []
-        return [TUNING_VERSION, name, self._prompt, encodings, self._tiling.tile, training]
+        # The decoder that is tuned comes from outside this class.
+        code = code_hash(Trainer, load_decoder)
+        return [code, name, self._prompt, encodings, self._tiling.tile, training]
 
 
 def _sample_parts(parts: Sequence[ImageRecord], count: int, seed: int) -> list[ImageRecord]:

@@ -20,7 +20,7 @@ from samscope.core.messages import track
 from samscope.core.prompts import Prompt
 from samscope.datasets.object_set import ImageRecord
 from samscope.finetuning.muon import Muon, schedule
-from samscope.methods.cached_sam import CachedSam
+from samscope.inference.cached_sam import CachedSam
 from samscope.models.block_head import BlockHead, block_tokens
 from samscope.models.decoder import Decoder
 from samscope.models.detail_head import DetailHead, HeadInput

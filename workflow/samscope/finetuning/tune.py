@@ -19,10 +19,10 @@ from samscope.datasets.object_set import ImageRecord
 from samscope.datasets.reading import DatasetSummary
 from samscope.datasets.user_data import Dataset, list_user_data
 from samscope.finetuning.cross_validation import TUNED
-from samscope.finetuning.registry import FINETUNING_METHODS, NO_SAM, UNTUNED, candidates
+from samscope.finetuning.registry import FINETUNING_METHODS, NO_SAM, candidates
 from samscope.finetuning.trainer import FINAL_EFFORT, Trainer, Tuned
 from samscope.finetuning.training import MOST_IMAGES, MOST_OBJECTS
-from samscope.models.finetuned import save_finetuned_model
+from samscope.models.finetuned import UNTUNED, save_finetuned_model
 from samscope.render.labels import number, with_interval
 from samscope.segmenting.folder import SegmentFolder
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate

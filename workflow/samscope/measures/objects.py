@@ -11,6 +11,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from samscope.core.cache import Cache
+from samscope.core.code_hash import code_hash
 from samscope.core.hashing import derive_rng
 from samscope.core.masks import Mask
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
@@ -68,27 +69,33 @@ def measure_textures(
 ) -> pd.DataFrame:
     """Tabulate the measures that need the photo's ResNet features, through the cache if given."""
     measures = {name: each for name, each in MEASURES.items() if each.of_texture}
-
-    def compute(record: ImageRecord, purpose: str) -> list[dict[str, float]]:
-        texture = lru_cache(partial(stem, record.pixels()))
-        return [
-            measures[purpose].compute(
-                ObjectSample(mask, settings, _rng(seed, record, name, purpose), texture)
-            )
-            for name, mask in record.masks()
-        ]
-
     rows = []
     for record in records:
         of_image: list[dict[str, Any]] = [record.key(name) for name in record.objects]
         for purpose, measure in measures.items():
-            make = partial(compute, record, purpose)
-            key = [purpose, measure.version, record.content, stem.weights.sha256, settings, seed]
+            make = partial(_measure_texture, record, purpose, measure, stem, settings, seed)
+            code = code_hash(_measure_texture, repr(measure), "samscope.models.resnet:ResNetStem")
+            key = [code, purpose, record.content, stem.weights.sha256, settings, seed]
             computed = cache.rows(key, make) if cache else make()
             for row, values in zip(of_image, computed, strict=True):
                 row |= values
         rows += of_image
     return _table(rows, [], measures).assign(stand_ins=stem.weights.stand_in)
+
+
+def _measure_texture(
+    record: ImageRecord,
+    purpose: str,
+    measure: Measure,
+    stem: "ResNetStem",
+    settings: Mapping[str, Any],
+    seed: int,
+) -> list[dict[str, float]]:
+    texture = lru_cache(partial(stem, record.pixels()))
+    return [
+        measure.compute(ObjectSample(mask, settings, _rng(seed, record, name, purpose), texture))
+        for name, mask in record.masks()
+    ]
 
 
 def _rng(seed: int, record: ImageRecord, name: str, purpose: str) -> Generator:

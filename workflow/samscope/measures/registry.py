@@ -50,14 +50,12 @@ class Measure:
     """A property of an object. `compute(sample)` returns its columns of the `objects` table.
 
     `reported` lists the columns that an audit shows, each under its name there. A measure
-    `of_texture` is costly, so its results are cached: raise its `version` when a change alters
-    them.
+    `of_texture` is costly, so its results are cached.
     """
 
     compute: Lazy
     reported: Mapping[str, str]
     of_texture: bool = False
-    version: int = 1
 
 
 MEASURES = {
@@ -69,6 +67,5 @@ MEASURES = {
         Lazy("samscope.measures.separability:measure_separability"),
         reported={"separability": SEPARABILITY.column, "separability_cv": "separability_cv"},
         of_texture=True,
-        version=2,
     ),
 }

@@ -1,4 +1,4 @@
-"""Encoded images on disk, keyed on pixels, weights, precision and the encoder's version.
+"""Encoded images on disk, keyed on pixels, weights, precision and the encoder's code.
 
 Snakemake never deletes these files, so a job that is re-run or resumed finds what was encoded.
 """
@@ -13,13 +13,14 @@ import safetensors
 import safetensors.torch
 import torch
 
+from samscope.core.code_hash import code_hash
 from samscope.core.errors import InputError
 from samscope.core.file_io import atomic
 from samscope.core.images import RGB
 from samscope.core.messages import track
-from samscope.models.encoder import ENCODER_VERSION, Encoder, Maps
+from samscope.models.encoder import Encoder, Maps
 from samscope.models.predictor import load_encoder
-from samscope.models.weights import Weights
+from samscope.models.weights import Checkpoint
 
 
 class EmbeddingCache:
@@ -31,13 +32,13 @@ class EmbeddingCache:
     def __init__(
         self,
         root: Path,
-        weights: Weights,
+        weights: Checkpoint,
         device: torch.device,
         precision: str,
         blocks: Sequence[int] = (),
     ) -> None:
         kept = "".join(f"-block{index}" for index in blocks)
-        self.folder = root / f"{weights.sha256[:16]}-{precision}-v{ENCODER_VERSION}{kept}"
+        self.folder = root / f"{weights.sha256[:16]}-{precision}-{code_hash(EmbeddingCache)}{kept}"
         self._weights, self._device, self._precision = weights, device, precision
         self._blocks = blocks
         self._checked: set[str] = set()

@@ -26,8 +26,6 @@ Maps: TypeAlias = dict[str, Tensor]
 
 T = TypeVar("T")
 
-# Part of every cached embedding's key. Raise it whenever a change alters more than rounding.
-ENCODER_VERSION = 1
 _BATCH_SIZES = {"cpu": 1, "cuda": 8}
 # Compiling takes some 20 s, and saves a GPU some 10 ms an image.
 _IMAGES_THAT_REPAY_COMPILING = 2000

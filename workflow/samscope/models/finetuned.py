@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from samscope.core.errors import InputError
 from samscope.core.file_io import FORMAT_VERSION, atomic
-from samscope.core.lazy import Lazy
 from samscope.core.masks import Shape, bounding_box
 from samscope.core.messages import warn
 from samscope.core.paths import without_home
@@ -39,8 +39,7 @@ _BACKGROUND_LOGIT = -16.0
 # With no prompt, each head's logits are averaged over these flips of the last two axes.
 _FLIPS = ((), (-1,), (-2,), (-2, -1))
 
-# The registry of methods lies with their training, which itself builds on this folder.
-apply_finetuning = Lazy("samscope.finetuning.registry:apply_finetuning")
+UNTUNED = "untuned"
 
 
 def whole_frame(shape: Shape) -> Prompt:
@@ -263,6 +262,27 @@ class DetailHeadDecoder(TrainedDecoder):
         logits = sam_logits.new_full((1, 1, *image.shape), _BACKGROUND_LOGIT)
         logits[0, :, top:bottom, left:right] = drawn[:, : bottom - top, : right - left]
         return logits, sam_logits
+
+
+# By the name of the fine-tuning method. That name is stored in tuned models, so it never changes.
+FINETUNED_DECODERS: dict[str, type[FinetunedDecoder]] = {
+    UNTUNED: FinetunedDecoder,
+    "single": SingleMaskDecoder,
+    "decoder": TrainedMaskDecoder,
+    "head": DetailHeadDecoder,
+    "no_sam": DetailHeadDecoder,
+}
+
+
+def apply_finetuning(base: Decoder, state: State, prompt: str) -> Decoder:
+    """Build the decoder for fine-tuned weights, whose names start with their method's."""
+    name = next(iter(state), UNTUNED).partition(".")[0]
+    if name not in FINETUNED_DECODERS:
+        raise InputError(f"This model was tuned by the method {name!r}. Upgrade to run it.")
+    if name == UNTUNED and prompt != "none":
+        return base
+    own = {key.removeprefix(f"{name}."): tensor for key, tensor in state.items()}
+    return FINETUNED_DECODERS[name](base, own, needs_prompt=prompt != "none")
 
 
 def save_prompt_encoder(

@@ -21,17 +21,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from samscope.core.code_hash import code_hash
 from samscope.core.errors import InputError
 from samscope.core.file_io import atomic
 from samscope.core.hashing import digest_file
 from samscope.core.locks import waiting_lock
 from samscope.core.messages import inform, warn
 from samscope.models.encoder import INPUT_SIDE, Encoder, ImageEncoder, Maps, is_block, name_blocks
-from samscope.models.weights import Weights
+from samscope.models.weights import Checkpoint
 
 CACHE_VARIABLE = "SAMSCOPE_CACHE"
-# Part of a converted model's key. Raise it whenever an `ImageEncoder` computes in another way.
-_GRAPH_VERSION = 3
 _GRAPH, _EXPECTED, _CHECKSUMS = "encoder.xml", "expected.npy", "checksums.txt"
 # Relative errors. Rounding to bf16 gives 0.01 to 0.03, and a faulty kernel has given 0.15.
 _TOLERANCES = {"fp32": 0.001, "bf16": 0.07}
@@ -42,7 +41,7 @@ class OpenVinoEncoder(Encoder):
 
     def __init__(
         self,
-        weights: Weights,
+        weights: Checkpoint,
         load_network: Callable[[], ImageEncoder],
         precision: str,
         stretches: bool,
@@ -58,7 +57,7 @@ class OpenVinoEncoder(Encoder):
         self._compiled = compile_graph(selected, precision)
         self._check_once(weights, precision)
 
-    def _check_once(self, weights: Weights, precision: str) -> None:
+    def _check_once(self, weights: Checkpoint, precision: str) -> None:
         """Compare one embedding with torch's, the first time that this kind of CPU runs the model.
 
         OpenVINO generates kernels for each CPU and precision, and a faulty one raises no error.
@@ -128,15 +127,16 @@ def compile_graph(graph: Any, precision: str) -> Any:
     return compiled
 
 
-def converted_folder(weights: Weights) -> Path:
+def converted_folder(weights: Checkpoint) -> Path:
     """Return the folder in which the cache keeps the converted encoder of these weights."""
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     root = Path(os.environ.get(CACHE_VARIABLE) or user_cache / "samscope").expanduser()
     release = import_openvino().__version__.partition("-")[0]
-    return root / "openvino" / f"{weights.sha256[:16]}-{release}-v{_GRAPH_VERSION}"
+    code = code_hash(_save_graph, "samscope.models.registry:FAMILIES")
+    return root / "openvino" / f"{weights.sha256[:16]}-{release}-{code}"
 
 
-def _load_graph(weights: Weights, load_network: Callable[[], ImageEncoder]) -> Any:
+def _load_graph(weights: Checkpoint, load_network: Callable[[], ImageEncoder]) -> Any:
     folder = converted_folder(weights)
     try:
         with waiting_lock(folder.with_name(f"{folder.name}.lock")):

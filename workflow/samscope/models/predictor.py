@@ -30,8 +30,8 @@ from samscope.models.encoder import (
 from samscope.models.finetuned import apply_finetuning, warn_of_scale
 from samscope.models.openvino_encoder import OpenVinoEncoder
 from samscope.models.postprocessing import Postprocessing
-from samscope.models.registry import FAMILIES, HUB_NAMES, Family
-from samscope.models.weights import Weights, find_weights
+from samscope.models.registry import DECODERS, FAMILIES, HUB_NAMES
+from samscope.models.weights import Checkpoint, Weights, find_weights
 
 # About what SAM's own logits reach, well inside a mask and well outside it.
 _SURE_LOGIT = 8
@@ -43,13 +43,13 @@ def find_sam_weights(name: str) -> Weights:
 
 
 def load_encoder(
-    weights: Weights, device: torch.device, precision: str, blocks: Sequence[int] = ()
+    weights: Checkpoint, device: torch.device, precision: str, blocks: Sequence[int] = ()
 ) -> Encoder:
     """Load the image encoder on the back end that suits the device.
 
     The output of each of `blocks`, counted from 0, joins an image's maps as `block_<index>`.
     """
-    family = _family_of(weights)
+    family = FAMILIES[family_of(weights)]
 
     def load_network(precision: str = "fp32") -> ImageEncoder:
         return family.encoder(family.load(weights), precision)
@@ -63,7 +63,7 @@ def load_random_encoder(
     weights: Weights, device: torch.device, precision: str, blocks: Sequence[int], seed: int
 ) -> Encoder:
     """Build an encoder with the architecture of these weights, but as it was before training."""
-    family = _family_of(weights)
+    family = FAMILIES[family_of(weights)]
     network = family.load(weights)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
@@ -81,7 +81,7 @@ def load_random_encoder(
 @cache
 def later_blocks(weights: Weights) -> list[int]:
     """Return the indices of the blocks that end a half, three quarters and all of the encoder."""
-    family = _family_of(weights)
+    family = FAMILIES[family_of(weights)]
     depth = len(family.encoder(family.load(weights), "fp32").blocks)
     return sorted({math.ceil(depth * quarters / 4) - 1 for quarters in (2, 3, 4)})
 
@@ -93,28 +93,26 @@ def blocks_of(weights: Weights) -> list[int]:
 
 def load_decoder(weights: Weights, device: torch.device) -> Decoder:
     """Load the prompt encoder and mask decoder, with any fine-tuning that the weights carry."""
-    family = _family_of(weights)
+    family = FAMILIES[family_of(weights)]
     network = family.load(weights)
     state = safetensors.torch.load_file(weights.tuned) if weights.tuned else {}
     if state and not weights.tuned_for:
         network.prompt_encoder.load_state_dict(
             {name.removeprefix("prompt_encoder."): tensor for name, tensor in state.items()}
         )
-    decoder = family.decoder(network, device)
+    decoder = DECODERS[family_of(weights)](network, device)
     decoder.postprocessing = Postprocessing(
         weights.threshold, weights.min_area, weights.block_share
     )
     return apply_finetuning(decoder, state, weights.tuned_for) if weights.tuned_for else decoder
 
 
-def _family_of(weights: Weights) -> Family:
+def family_of(weights: Checkpoint) -> str:
     """Read the family from the config.json beside the weights. With none, it is the first SAM."""
     path, model_type = Path(weights.path), None
     if path.name == "model.safetensors" and (config := path.with_name("config.json")).exists():
         model_type = json.loads(config.read_bytes()).get("model_type")
-    return next(
-        (each for each in FAMILIES.values() if model_type in each.model_types), FAMILIES["sam"]
-    )
+    return next((name for name, each in FAMILIES.items() if model_type in each.model_types), "sam")
 
 
 class _Outputs(NamedTuple):

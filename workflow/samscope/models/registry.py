@@ -1,6 +1,6 @@
-"""The families of SAM. A new family is one entry here."""
+"""The families of SAM. A new family is an entry in `FAMILIES` and one in `DECODERS`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from samscope.core.lazy import Lazy
@@ -8,19 +8,16 @@ from samscope.core.lazy import Lazy
 
 @dataclass(frozen=True)
 class Family:
-    """How to load and run one family of SAM.
+    """How to load one family of SAM, and encode images with it.
 
-    `load` makes a network from its weights, and `encoder` and `decoder` take that network.
+    `load` makes a network from its weights, and `encoder` takes that network.
     `model_types` are the values that mark the family in a config.json beside the weights.
-    `names` are the short names of its published weights.
     A family that `stretches` an image to a square doesn't pad it, as SAM does.
     """
 
     load: Lazy
     encoder: Lazy
-    decoder: Lazy
     model_types: Sequence[str]
-    names: Mapping[str, str]
     stretches: bool = False
     converts_to_openvino: bool = True
 
@@ -29,42 +26,41 @@ FAMILIES = {
     "sam": Family(
         load=Lazy("samscope.models.sam1:load_sam"),
         encoder=Lazy("samscope.models.vit:FastViT"),
-        decoder=Lazy("samscope.models.sam1:SamDecoder"),
         model_types=["sam"],
-        names={
-            "vit_b": "facebook/sam-vit-base",
-            "vit_l": "facebook/sam-vit-large",
-            "vit_h": "facebook/sam-vit-huge",
-        },
     ),
     "sam2": Family(
         load=Lazy("samscope.models.sam2_and_hq_sam:load_pretrained", builder="Sam2Model"),
         encoder=Lazy("samscope.models.sam2_and_hq_sam:Sam2ImageEncoder"),
-        decoder=Lazy("samscope.models.sam2_and_hq_sam:Sam2Decoder"),
         model_types=["sam2", "sam2_video"],
-        names={
-            "sam2_tiny": "facebook/sam2.1-hiera-tiny",
-            "sam2_small": "facebook/sam2.1-hiera-small",
-            "sam2_base_plus": "facebook/sam2.1-hiera-base-plus",
-            "sam2_large": "facebook/sam2.1-hiera-large",
-        },
         stretches=True,
     ),
     "sam_hq": Family(
         load=Lazy("samscope.models.sam2_and_hq_sam:load_pretrained", builder="SamHQModel"),
         encoder=Lazy("samscope.models.sam2_and_hq_sam:HqImageEncoder"),
-        decoder=Lazy("samscope.models.sam2_and_hq_sam:HqDecoder"),
         model_types=["sam_hq"],
-        names={
-            "hq_vit_b": "syscv-community/sam-hq-vit-base",
-            "hq_vit_l": "syscv-community/sam-hq-vit-large",
-            "hq_vit_h": "syscv-community/sam-hq-vit-huge",
-        },
         converts_to_openvino=False,
     ),
 }
 
-HUB_NAMES = {name: source for family in FAMILIES.values() for name, source in family.names.items()}
+# Each takes its family's network. They stand apart, so that an edit to one encodes nothing again.
+DECODERS = {
+    "sam": Lazy("samscope.models.sam1:SamDecoder"),
+    "sam2": Lazy("samscope.models.sam2_and_hq_sam:Sam2Decoder"),
+    "sam_hq": Lazy("samscope.models.sam2_and_hq_sam:HqDecoder"),
+}
+
+HUB_NAMES = {
+    "vit_b": "facebook/sam-vit-base",
+    "vit_l": "facebook/sam-vit-large",
+    "vit_h": "facebook/sam-vit-huge",
+    "sam2_tiny": "facebook/sam2.1-hiera-tiny",
+    "sam2_small": "facebook/sam2.1-hiera-small",
+    "sam2_base_plus": "facebook/sam2.1-hiera-base-plus",
+    "sam2_large": "facebook/sam2.1-hiera-large",
+    "hq_vit_b": "syscv-community/sam-hq-vit-base",
+    "hq_vit_l": "syscv-community/sam-hq-vit-large",
+    "hq_vit_h": "syscv-community/sam-hq-vit-huge",
+}
 
 
 # The name and source of the networks that the audit and the library use beside SAM.

@@ -17,7 +17,7 @@ from samscope.core.errors import InputError
 from samscope.models.decoder import Decoder
 from samscope.models.encoder import INPUT_SIDE, Maps
 from samscope.models.mask_decoder import FastMaskHead, ImageTokens
-from samscope.models.weights import Weights
+from samscope.models.weights import Checkpoint
 
 _GRID_SIDE = 64
 
@@ -81,7 +81,7 @@ class SamDecoder(Decoder):
         return self._fast(image, sparse)
 
 
-def load_sam(weights: Weights) -> Sam:
+def load_sam(weights: Checkpoint) -> Sam:
     """Load a frozen SAM. Its sizes are read from the weights, so every size loads alike."""
     state = weights.load()
     if "vision_encoder.pos_embed" in state:

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from samscope.core.errors import InputError
 from samscope.models.decoder import Decoder
 from samscope.models.encoder import ImageEncoder, Maps
-from samscope.models.weights import Weights
+from samscope.models.weights import Checkpoint
 
 _ATTENTION = "samscope_heads_as_batch"
 
 
-def load_pretrained(weights: Weights, builder: str) -> Any:
+def load_pretrained(weights: Checkpoint, builder: str) -> Any:
     """Load a frozen network in fp32. `builder` names its class in transformers."""
     transformers.logging.set_verbosity_error()  # It warns of SAM 2's unused parts for video.
     transformers.logging.disable_progress_bar()

@@ -33,8 +33,41 @@ _PAPER_PIPELINE = "stable-diffusion-v1-5/stable-diffusion-inpainting"
 
 
 @dataclass(frozen=True)
-class Weights:
-    """A network's weights on this machine, and where they came from.
+class Checkpoint:
+    """A file of weights on this machine. This is all that an image encoder depends on."""
+
+    name: str
+    source: str
+    revision: str | None
+    path: str
+    sha256: str
+
+    def load(self) -> dict[str, Any]:
+        """Read the tensors, by name."""
+        # Finding weights needs no torch, which takes seconds to import.
+        import safetensors.torch
+        import torch
+
+        path = Path(self.path)
+        if not path.exists():
+            raise InputError(
+                f"The weights of {self.name} are gone from {path}. "
+                "Fetch them again with `--forcerun fetch_weights`."
+            )
+        try:
+            if path.suffix == ".safetensors":
+                return safetensors.torch.load_file(path)
+            state = torch.load(path, map_location="cpu", weights_only=True)
+            # Training scripts save the weights under one of these, beside their optimiser.
+            return dict(state.get("model", state.get("state_dict", state)))
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"{path} is not a readable file of weights: {cause}") from error
+
+
+@dataclass(frozen=True)
+class Weights(Checkpoint):
+    """A network's checkpoint, where it came from, and any fine-tuning on top of it.
 
     `revision` is what was asked of the hub, and `commit` is what the hub then gave.
 
@@ -46,11 +79,6 @@ class Weights:
     blocks. The rest are its `Postprocessing`.
     """
 
-    name: str
-    source: str
-    revision: str | None
-    path: str
-    sha256: str
     variant: str | None = None
     tuned: str | None = None
     tuned_sha256: str | None = None
@@ -80,28 +108,6 @@ class Weights:
             return ""
         origin = Path(self.source).name if Path(self.source).is_absolute() else self.source
         return f"{self.name} (weights from {origin})"
-
-    def load(self) -> dict[str, Any]:
-        """Read the tensors, by name."""
-        # Finding weights needs no torch, which takes seconds to import.
-        import safetensors.torch
-        import torch
-
-        path = Path(self.path)
-        if not path.exists():
-            raise InputError(
-                f"The weights of {self.name} are gone from {path}. "
-                "Fetch them again with `--forcerun fetch_weights`."
-            )
-        try:
-            if path.suffix == ".safetensors":
-                return safetensors.torch.load_file(path)
-            state = torch.load(path, map_location="cpu", weights_only=True)
-            # Training scripts save the weights under one of these, beside their optimiser.
-            return dict(state.get("model", state.get("state_dict", state)))
-        except Exception as error:
-            cause = str(error).partition("\n")[0]
-            raise InputError(f"{path} is not a readable file of weights: {cause}") from error
 
 
 def find_weights(

@@ -1,30 +1,14 @@
 """How a rule tells launch.py which step to run, and the hash that notices changes to its code."""
 
-import ast
-import hashlib
 import json
-import re
 import shlex
-from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
-from itertools import chain
-from pathlib import Path
 from typing import Any
 
-from samscope.core.errors import InputError
-from samscope.core.paths import PACKAGE
+from samscope.core.code_hash import code_hash
 from samscope.pipeline.plan import as_list
 
 STEPS: set[str] = set()
-
-_ADDRESS = re.compile(r"samscope(?:\.\w+)+:\w+")
-# Errors, locks and messages shape no result. An artifact's job adds its own entry of the registry.
-_IGNORED = {
-    f"samscope.{name}" for name in ("core.errors", "core.locks", "core.messages", "papers.registry")
-}
-# Stands for a module's statements that define no name.
-_SIDE_EFFECTS = "__module__"
 
 
 def call(
@@ -53,90 +37,3 @@ def named_files(wildcards: Any, input: Any, output: Any) -> str:
         words.append(f"--{name}")
         words += [f"./{path}" if path.startswith("-") else path for path in as_list(files)]
     return shlex.join(words)
-
-
-@cache
-def code_hash(text: str) -> str:
-    """Hash the text, each "module:name" in it, and every definition of ours that those reach.
-
-    Comments, docstrings and the other functions of a module don't count.
-    """
-    reached: dict[str, str] = {}
-    waiting = _ADDRESS.findall(text)
-    while waiting:
-        if (address := waiting.pop()) not in reached:
-            reached[address], used = _definition(address)
-            waiting += used
-    return hashlib.sha256(repr([text, sorted(reached.items())]).encode()).hexdigest()[:16]
-
-
-@cache
-def _definition(address: str) -> tuple[str, list[str]]:
-    """Return a definition's source without docstrings, and the addresses that it uses."""
-    module, name = address.split(":")
-    if module in _IGNORED:
-        return "", []
-    defined = _statements(module)
-    statements = defined.get(name, [])
-    nodes = list(chain.from_iterable(map(ast.walk, statements)))
-    for node in nodes:
-        if isinstance(node, ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
-            del node.body[0]
-    source = "\n".join(map(ast.unparse, statements))
-    used = [f"{module}:{_SIDE_EFFECTS}", *_ADDRESS.findall(source)]
-    for node in nodes:
-        match node:
-            case ast.Name(id=other) if other in defined:
-                used.append(f"{module}:{other}")
-            case ast.ImportFrom(module=str(origin)) if origin.startswith("samscope."):
-                for alias in node.names:
-                    inner = f"{origin}.{alias.name}"
-                    if _file(inner).exists():  # A whole module is imported.
-                        used += [f"{inner}:{each}" for each in _statements(inner)]
-                    else:
-                        used.append(f"{origin}:{alias.name}")
-    return source, used
-
-
-@cache
-def _statements(module: str) -> dict[str, list[ast.stmt]]:
-    """Return a module's top-level statements, by the name that each defines."""
-    if not _file(module).exists():
-        raise InputError(f"There is no module {module}.")
-    tree = ast.parse(_file(module).read_bytes(), _file(module))
-    if ast.get_docstring(tree):
-        del tree.body[0]
-    defined = defaultdict(list)
-    for statement in tree.body:
-        for name, part in _names(statement):
-            defined[name].append(part)
-    return dict(defined)
-
-
-def _names(statement: ast.stmt) -> list[tuple[str, ast.stmt]]:
-    """Pair each name that a statement defines with the part of the statement that defines it."""
-    match statement:
-        case (
-            ast.FunctionDef(name=name)
-            | ast.ClassDef(name=name)
-            | ast.AnnAssign(target=ast.Name(id=name))
-        ):
-            return [(name, statement)]
-        case ast.ImportFrom():
-            return [
-                (each.asname or each.name, ast.ImportFrom(statement.module, [each], 0))
-                for each in statement.names
-            ]
-        case ast.Import():
-            return [
-                (each.asname or each.name.partition(".")[0], statement) for each in statement.names
-            ]
-        case ast.Assign(targets=[ast.Name() | ast.Tuple() as target]):
-            return [(each.id, statement) for each in ast.walk(target) if isinstance(each, ast.Name)]
-        case ast.If(test=ast.Name(id="TYPE_CHECKING")):
-            return []
-    return [(_SIDE_EFFECTS, statement)]
-
-
-def _file(module: str) -> Path:
-    return PACKAGE.joinpath(*module.split(".")[1:]).with_suffix(".py")

@@ -13,8 +13,8 @@ from samscope.core.masks import Mask, Shape, bounding_box, box_slices, label_com
 from samscope.core.prompts import Prompt
 from samscope.datasets.image_files import read_photo
 from samscope.datasets.unlabelled import UnlabelledImage
-from samscope.methods.cached_sam import CachedSam
-from samscope.methods.tiling import Tiling, Window
+from samscope.inference.cached_sam import CachedSam
+from samscope.inference.tiling import Tiling, Window
 from samscope.models.encoder import INPUT_SIDE, Features
 from samscope.segmenting.inference import MaskPredictor
 from samscope.workspace import find_model

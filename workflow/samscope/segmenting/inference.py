@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from samscope.core.code_hash import code_hash
 from samscope.core.errors import InputError, UnusableFileError
 from samscope.core.hashing import digest_file
 from samscope.core.masks import encode_rle
@@ -14,11 +15,10 @@ from samscope.datasets.image_files import read_photo
 from samscope.datasets.object_set import ImageRecord
 from samscope.datasets.unlabelled import UnlabelledImage, check_against
 from samscope.datasets.user_data import record_of
+from samscope.inference.tiling import TiledSam
 from samscope.methods.scores import Row, chosen_output
-from samscope.methods.tiling import TiledSam
-from samscope.models.encoder import ENCODER_VERSION, INPUT_SIDE
 from samscope.models.postprocessing import Postprocessing
-from samscope.segmenting.risk import RISK_VERSION, quality_features
+from samscope.segmenting.risk import quality_features
 from samscope.workspace import Workspace, find_model
 
 
@@ -54,14 +54,9 @@ class MaskPredictor:
         settings, cache = self.settings, self.workspace.results("masks")
         model = [*settings.digests, settings.precision, settings.choice]
         given = [digest_file(image.photo), settings.bands, image.boxes, image.shape]
-        key, make = [ENCODER_VERSION, RISK_VERSION, model, given], partial(self._segment, image)
         options = [settings.tile, settings.threshold, settings.min_area]
-        if options == ["auto", None, None]:
-            # Earlier releases have this key too. Their masks serve unless they shrank the image.
-            rows = cache.rows(key, make)
-            if "may_be_tiled" in rows[0] or max(rows[0]["shape"]) <= INPUT_SIDE:
-                return rows
-        return cache.rows([*key, options], make)
+        key = [code_hash(MaskPredictor), model, given, options]
+        return cache.rows(key, partial(self._segment, image))
 
     @cached_property
     def _sam(self) -> TiledSam:
@@ -95,7 +90,7 @@ class MaskPredictor:
         numbers, record = list(prompts), record_of(image.name, pixels)
         for index, row in self._predict(record, list(prompts.values())) if prompts else ():
             rows[numbers[index]] |= row
-        return [{"shape": list(shape), "may_be_tiled": True}, *rows.values()]
+        return [{"shape": list(shape)}, *rows.values()]
 
     def _predict(self, record: ImageRecord, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Row]]:
         """Yield each prompt's index, with its mask and that mask's risk."""

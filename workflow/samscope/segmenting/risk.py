@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from samscope.core.masks import Mask, bounding_box, box_slices
 
-# Part of every cached mask's key. Raise it whenever a change alters the risks.
-RISK_VERSION = 1
 # An edge is taken to be off by this share of the object's size.
 EDGE_ERROR = 0.01
 

@@ -25,9 +25,9 @@ from samscope.papers.claims import (
     read_published,
     stand_ins_of,
 )
+from samscope.papers.limits.analysis.correlations import MIN_OBJECTS, SEPARABILITY_CV, barely_varies
 from samscope.papers.limits.experiments.composites import STRONGEST_ALPHA
 from samscope.papers.limits.results import Results
-from samscope.papers.limits.tables.correlations import MIN_OBJECTS, SEPARABILITY_CV, barely_varies
 from samscope.render.labels import label
 from samscope.stats.correlation import GROUP_SIZE, RANK_STATISTICS, Ranker, kendall, spearman
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows, mean_of_enough

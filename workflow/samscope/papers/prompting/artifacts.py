@@ -32,7 +32,7 @@ PROMPTING: dict[str, Artifact] = {
     "table1": Table(
         "Mean IoU for clicks and for each automated strategy.",
         Inputs("trials"),
-        _here("tables.comparisons:same_strategy"),
+        _here("analysis.comparisons:same_strategy"),
         _by_strategy(
             f"Each source's own points, at counts that were searched on these same images. {_MASK}",
             _MEANS,
@@ -44,7 +44,7 @@ PROMPTING: dict[str, Artifact] = {
     "table2": Table(
         "Each strategy's inclusion points, with the clicks' exclusion points.",
         Inputs("trials"),
-        _here("tables.comparisons:swapped_points", automated="inclusion"),
+        _here("analysis.comparisons:swapped_points", automated="inclusion"),
         _by_strategy(
             f"Each strategy's inclusion points, with the first column's exclusion points. {_MASK}",
             _MEANS,
@@ -56,7 +56,7 @@ PROMPTING: dict[str, Artifact] = {
     "table3": Table(
         "Each strategy's exclusion points, with the clicks' inclusion points.",
         Inputs("trials"),
-        _here("tables.comparisons:swapped_points", automated="exclusion"),
+        _here("analysis.comparisons:swapped_points", automated="exclusion"),
         _by_strategy(
             f"Each strategy's exclusion points, with the first column's inclusion points. {_MASK}",
             _MEANS,
@@ -68,7 +68,7 @@ PROMPTING: dict[str, Artifact] = {
     "table4": Table(
         "Mean IoU after fine-tuning the prompt encoder on each source, and before.",
         Inputs("trials tuned"),
-        _here("tables.comparisons:after_finetuning"),
+        _here("analysis.comparisons:after_finetuning"),
         _by_strategy(
             "SAM's single mask on held-out images, with a prompt encoder fine-tuned on each "
             "source.",
@@ -85,7 +85,7 @@ PROMPTING: dict[str, Artifact] = {
     "mask_choice": Table(
         "Table I and the gap to the clicks, under each of SAM's masks.",
         Inputs("trials"),
-        _here("tables.comparisons:by_mask"),
+        _here("analysis.comparisons:by_mask"),
         _by_strategy(
             "Table I under each way to choose one of SAM's masks. The clicks and the counts of "
             "points are optimised for the mask that is scored.",
@@ -97,8 +97,8 @@ PROMPTING: dict[str, Artifact] = {
     "budgets": Chart(
         "IoU against the number of points, equal for the clicker and each strategy.",
         EqualBudgets("budgets clicks"),
-        _here("tables.budgets:compare_on_budgets"),
-        _here("tables.budgets:draw_budgets"),
+        _here("analysis.budgets:compare_on_budgets"),
+        _here("analysis.budgets:draw_budgets"),
         Layout(
             "Each column is a number of points. The clicker corrects the mask that is scored, and "
             "a strategy's split into inclusion and exclusion points is chosen on other images.",
@@ -117,7 +117,7 @@ PROMPTING: dict[str, Artifact] = {
     "people": Table(
         "People who saw no mask, against each strategy with as many points.",
         ExtraDataset("people", key="people"),
-        _here("tables.clicks:compare_with_crowd"),
+        _here("analysis.clicks:compare_with_crowd"),
         Layout(
             "Inclusion points alone. Unlike PointPrompt's, these people saw no mask and no model.",
             ["strategy"],
@@ -140,7 +140,7 @@ PROMPTING: dict[str, Artifact] = {
     "clicks": Table(
         "Simulated clicks to a good mask, beside the counts in the literature.",
         ExtraDataset("refined", key="interactive"),
-        _here("tables.clicks:count_clicks"),
+        _here("analysis.clicks:count_clicks"),
         Layout(
             "Simulated clicks on the deepest error, each with the mask before it. An object that "
             "20 don't settle counts as 20. The published values are those of Liu and others "
@@ -153,7 +153,7 @@ PROMPTING: dict[str, Artifact] = {
     "counts": Table(
         "The search for the numbers of points.",
         Inputs("trials searches"),
-        _here("tables.comparisons:point_counts"),
+        _here("analysis.comparisons:point_counts"),
         Layout(
             "The search for point counts, which is scored on the images that it is tuned on.",
             ["dataset", "strategy"],
@@ -164,7 +164,7 @@ PROMPTING: dict[str, Artifact] = {
     "corrections": Table(
         "How much each quirk of the authors' code moves mean IoU.",
         Inputs("quirks"),
-        _here("tables.comparisons:corrections"),
+        _here("analysis.comparisons:corrections"),
         Layout(
             "The quirks of the authors' code, at the starting counts.",
             ["dataset", "strategy"],
@@ -176,18 +176,18 @@ PROMPTING: dict[str, Artifact] = {
     "figure2": Gallery(
         "Each source's points and mask, on one object.",
         Inputs("trials object_sets", shows=""),
-        _here("tables.galleries:draw_sources"),
+        _here("analysis.galleries:draw_sources"),
     ),
     "figure4": Plot(
         "How well 26 features of the object and the prompt predict IoU.",
         Inputs("features"),
-        _here("tables.regressions:fit_regressions"),
-        _here("tables.regressions:draw_fits"),
+        _here("analysis.regressions:fit_regressions"),
+        _here("analysis.regressions:draw_fits"),
         claims=_here("claims:best_r_squared"),
     ),
     "figure5": Gallery(
         "Two contrasting prompts for one object.",
         Inputs("trials object_sets", shows="salt_dome"),
-        _here("tables.galleries:draw_contrasting_prompts"),
+        _here("analysis.galleries:draw_contrasting_prompts"),
     ),
 }

@@ -21,9 +21,8 @@ from samscope.papers.claims import (
     read_published,
     stand_ins_of,
 )
-from samscope.papers.prompting.inputs import AVERAGES, GUESSED_COUNTS, HUMAN
-from samscope.papers.prompting.tables.comparisons import published_changes, published_table
-from samscope.papers.prompting.tables.ious import (
+from samscope.papers.prompting.analysis.comparisons import published_changes, published_table
+from samscope.papers.prompting.analysis.ious import (
     CLICKS,
     MATCHED,
     IouTable,
@@ -32,7 +31,8 @@ from samscope.papers.prompting.tables.ious import (
     swap_change,
     unmixed,
 )
-from samscope.papers.prompting.tables.regressions import FEATURE_SETS, Regression
+from samscope.papers.prompting.analysis.regressions import FEATURE_SETS, Regression
+from samscope.papers.prompting.inputs import AVERAGES, GUESSED_COUNTS, HUMAN
 from samscope.papers.prompting.trials import Results
 from samscope.render.labels import label
 from samscope.stats.estimates import Bootstrap, Estimate, restricted_to

@@ -9,7 +9,7 @@ from samscope.core.file_io import write_json
 from samscope.core.messages import track
 from samscope.core.table_files import write_table
 from samscope.datasets.object_set import read_object_set
-from samscope.methods.cached_sam import CachedSam
+from samscope.inference.cached_sam import CachedSam
 from samscope.methods.evaluation import Counts, Options, evaluate
 from samscope.methods.prompts import box_and_points
 from samscope.methods.registry import Method

@@ -9,11 +9,12 @@ from samscope.core.hashing import stable_hash
 from samscope.core.table_files import write_table
 from samscope.datasets.object_set import OBJECT_KEY, read_object_set
 from samscope.finetuning.cross_validation import TUNED, make_folds
-from samscope.finetuning.registry import NO_SAM, UNTUNED
+from samscope.finetuning.registry import NO_SAM
 from samscope.finetuning.trainer import FINAL_EFFORT, Trainer
-from samscope.methods.cached_sam import CachedSam
+from samscope.inference.cached_sam import CachedSam
 from samscope.models.devices import resolve_device, resolve_precision
 from samscope.models.embedding_cache import EmbeddingCache
+from samscope.models.finetuned import UNTUNED
 from samscope.models.postprocessing import Postprocessing
 from samscope.models.predictor import later_blocks, load_decoder
 from samscope.models.weights import Weights

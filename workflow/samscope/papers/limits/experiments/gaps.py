@@ -11,7 +11,7 @@ from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import write_table
 from samscope.datasets.object_set import OBJECT_KEY, read_object_set
 from samscope.finetuning.training import prompt_for
-from samscope.methods.cached_sam import CachedSam
+from samscope.inference.cached_sam import CachedSam
 from samscope.methods.controls import convex_hull
 from samscope.methods.scores import chosen_output, count_pixels, iou_of
 from samscope.papers.limits.experiments.linear_probe import through_grid

@@ -11,6 +11,7 @@ from skimage.morphology import disk
 from skimage.restoration import inpaint_biharmonic
 
 from samscope.core.cache import Arrays, Cache
+from samscope.core.code_hash import code_hash
 from samscope.core.hashing import derive_rng
 from samscope.core.images import RGB
 from samscope.core.masks import Mask
@@ -18,8 +19,6 @@ from samscope.core.messages import track
 from samscope.datasets.object_set import ImageRecord, read_object_set, write_object_set
 from samscope.papers.limits.experiments.composites import PAPER_SIDE
 
-# Part of every cached background's key. Raise it whenever a change alters the backgrounds.
-INPAINTING_VERSION = 1
 ATTEMPTS = 4
 # Wide enough to take the object's fringe with it, and VOC's void band too.
 _MARGIN_AT_PAPER_SIDE = 10
@@ -76,7 +75,7 @@ def inpaint_backgrounds(
 
     with write_object_set(out, shard["dataset"]) as writer:
         for record in track(records, "inpaint"):
-            key = [INPAINTING_VERSION, record.content, identity, seed]
+            key = [code_hash(inpaint_backgrounds), record.content, identity, seed]
             if filled := backgrounds.arrays(key, partial(fill, record)):
                 writer.add(record.derive("background", label), filled["background"], masks=None)
             else:

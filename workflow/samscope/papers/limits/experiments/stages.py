@@ -25,7 +25,6 @@ from samscope.core.prompts import Prompt
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import write_table
 from samscope.datasets.object_set import ImageRecord, one_of_each_group, read_object_set
-from samscope.finetuning.registry import apply_finetuning
 from samscope.finetuning.training import (
     Example,
     join_objects,
@@ -33,13 +32,14 @@ from samscope.finetuning.training import (
     train_mask_decoder,
     train_prompt_tokens,
 )
-from samscope.methods.cached_sam import CachedSam
+from samscope.inference.cached_sam import CachedSam
 from samscope.methods.controls import filled_box
 from samscope.methods.prompts import box_with_points
 from samscope.methods.scores import COUNTS, count_pixels, iou_of
 from samscope.models.devices import resolve_device, resolve_precision
 from samscope.models.embedding_cache import EmbeddingCache
 from samscope.models.encoder import Features, is_block
+from samscope.models.finetuned import apply_finetuning
 from samscope.models.predictor import later_blocks, load_decoder, load_random_encoder
 from samscope.models.upscaling import to_masks
 from samscope.models.weights import Weights

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from samscope.core.cache import Arrays, Cache
+from samscope.core.code_hash import code_hash
 from samscope.core.images import RGB
 from samscope.core.messages import track
 from samscope.core.stand_ins import departure
@@ -26,8 +27,6 @@ from samscope.models.weights import Weights
 from samscope.papers.limits.experiments.composites import COMPOSITES, alphas, variant_name
 from samscope.papers.limits.experiments.lbfgs import HISTORY, BatchedLBFGS
 
-# Part of every cached image's key. Raise it whenever a change alters the images.
-STYLE_VERSION = 1
 # The paper's weights sum to 1, which leaves gradients under L-BFGS's absolute tolerances, so that
 # an image may never move. Each loss is scaled to start here instead. Its minimum stays put.
 STARTING_LOSS = 1000.0
@@ -197,12 +196,12 @@ def transfer_style(
         for variants in track(objects, "style transfer"):
             for composite in (variants[name] for name in COMPOSITES):
                 key = [
-                    STYLE_VERSION,
+                    code_hash(transfer_style),
                     composite.digest,
                     variants["texture"].digest,
                     model.sha256,
                     dataset,
-                    *([precision] if precision == "bf16" else []),
+                    precision,
                 ]
                 made = styled.arrays(key, partial(style, composite, variants["texture"]))
                 [(name, mask)] = composite.masks()

@@ -17,9 +17,9 @@ from samscope.core.prompts import PROMPT_COLUMNS, Points, Prompt
 from samscope.core.table_files import read_table, write_table
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord, read_object_set
 from samscope.datasets.public_datasets import ONCE, read_clicks
+from samscope.inference.cached_sam import CachedSam
 from samscope.measures.prompting_features import diameter
 from samscope.methods.boundary_metrics import distance_to
-from samscope.methods.cached_sam import CachedSam
 from samscope.methods.evaluation import (
     Counts,
     Options,

@@ -21,7 +21,7 @@ from samscope.core.prompts import PROMPT_COLUMNS, Prompt
 from samscope.core.stand_ins import departure, merge_stand_ins
 from samscope.core.table_files import write_csv, write_table
 from samscope.datasets.object_set import ImageRecord
-from samscope.methods.cached_sam import CachedSam
+from samscope.inference.cached_sam import CachedSam
 from samscope.methods.evaluation import Counts, Options, evaluate, replay
 from samscope.methods.scores import COUNTS
 from samscope.models.decoder import Decoder

@@ -15,7 +15,7 @@ from samscope.core.prompts import PROMPT_COLUMNS, Prompt
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import read_table, write_table
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
-from samscope.methods.cached_sam import CachedSam
+from samscope.inference.cached_sam import CachedSam
 from samscope.methods.evaluation import (
     Counts,
     Options,

@@ -1,0 +1,277 @@
+"""`samscope tune`, on a small random SAM and with few steps."""
+
+import json
+from dataclasses import asdict, replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors
+import torch
+
+import samscope
+from samscope.core.file_io import write_json
+from samscope.core.table_files import read_table
+from samscope.datasets.object_set import write_object_set
+from samscope.datasets.reading import DatasetSummary
+from samscope.datasets.user_data import list_user_data
+from samscope.finetuning import training
+from samscope.finetuning.cross_validation import choose_method, cross_validate, make_folds
+from samscope.finetuning.registry import FINETUNING_METHODS, FinetuningMethod
+from samscope.finetuning.trainer import Trainer
+from samscope.models.finetuned import FINETUNED_DECODERS, FinetunedDecoder, save_finetuned_model
+from samscope.models.predictor import find_sam_weights
+from samscope.papers.limits.experiments.finetuning import evaluate_finetuning
+from samscope.papers.limits.results import Results
+from samscope.papers.registry import ARTIFACTS
+from samscope.stats.estimates import Bootstrap
+from samscope.workspace import Workspace
+from support.commands import few_steps, line_scene, run, write_lines
+from support.layouts import block, grey, save
+from support.networks import save_small_hq_sam
+
+GROUPS = [f"{number}.png" for number in range(12)]
+METHODS = ["single", "decoder", "head"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick():
+    with few_steps():
+        yield
+
+
+@pytest.fixture
+def trained_on(monkeypatch):
+    """The images of each training, which is skipped."""
+    seen = []
+
+    def train(examples, *rest):
+        seen.append({each.record.image for each in examples})
+        return torch.nn.Identity()
+
+    for name, method in FINETUNING_METHODS.items():
+        if method.train:
+            skipped = replace(method, train=train, decoder=FinetunedDecoder)
+            monkeypatch.setitem(FINETUNING_METHODS, name, skipped)
+    return seen
+
+
+def tune(data, out, sam, prompt="none"):
+    return run("tune", *data, "--prompt", prompt, "--out", out, "--model", sam)
+
+
+def report_of(path):
+    with safetensors.safe_open(path, "np") as file:
+        assert file.metadata()["samscope_format"] == "3"
+        return json.loads(file.metadata()["report"])
+
+
+def iou(mask, ground_truth):
+    return (mask & ground_truth).sum() / (mask | ground_truth).sum()
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory, small_sam_path):
+    folder = tmp_path_factory.mktemp("tune")
+    data = write_lines(folder, range(6))
+    assert tune(data, folder / "lines", small_sam_path) is None
+    return data, folder / "lines"
+
+
+def test_a_model_tuned_with_no_prompt_finds_new_lines(tuned):
+    model, (image, ground_truth) = samscope.load_model(tuned[1]), line_scene(99)
+    masks, predicted_iou = model.predict(features := model.embed(image))
+    assert (
+        iou(masks[0], ground_truth) > 0.8
+        and predicted_iou[1:].argmax() == 0
+        and 0.5 < predicted_iou[0] <= 1
+    )
+    boxed = model.predict(features, box=(0, 0, 44, 59)).masks[0]
+    assert np.array_equal(boxed[:, :45], masks[0][:, :45]) and not boxed[:, 45:].any()
+    held_out = report_of(tuned[1])["held_out"]
+    assert held_out["tuned"]["n"] == 6 and held_out["gain"]["ci_low"] > 0.3
+
+
+def test_it_resumes_with_nothing_encoded_or_trained_again(
+    tuned, small_sam_path, capsys, monkeypatch
+):
+    before, content = report_of(tuned[1]), tuned[1].read_bytes()
+    monkeypatch.delattr(training, "track")  # Every training loop starts with it.
+    monkeypatch.delattr("samscope.models.embedding_cache.load_encoder")
+    assert tune(*tuned, small_sam_path) is None
+    printed = capsys.readouterr().out
+    assert tuned[1].read_bytes() == content
+    for name, key in (("Untuned SAM", "untuned"), ("without SAM", "no_sam"), ("Tuned", "tuned")):
+        assert f"{name} {before['held_out'][key]['value']:.2f} (95%" in " ".join(printed.split())
+
+
+def test_shuffled_labels_give_no_gain(tmp_path, small_sam_path, capsys):
+    data = write_lines(tmp_path, range(9), shift=1)
+    out = tmp_path / "shuffled.safetensors"
+    assert tune(data, out, small_sam_path) is None
+    report = report_of(out)
+    assert report["remedy"] == "untuned" and report["held_out"]["gain"]["ci_low"] <= 0
+    assert "keeps the untuned model" in " ".join(capsys.readouterr().out.split())
+    image, models = line_scene(0)[0], [samscope.load_model(each) for each in (out, small_sam_path)]
+    ours = models[0].predict(models[0].embed(image))
+    assert np.array_equal(
+        ours.masks, models[1].predict(models[1].embed(image), box=(0, 0, 89, 59))[0]
+    )
+
+
+def fake_trial(calls, poisoned=()):
+    """The head is best, except on `poisoned` images, where the decoder is far better still."""
+
+    def trial(method, fold):
+        tested = [*fold.validation, *fold.test]
+        calls.append((set(fold.training), set(tested)))
+        level = {"untuned": 0.1, "single": 0.1, "decoder": 0.2, "head": 0.3, "no_sam": 0.25}[method]
+        ious = [9 if method == "decoder" and name in poisoned else level for name in tested]
+        return pd.DataFrame({"group": tested, "iou": ious, "cldice": 0, "pieces": 1})
+
+    return trial
+
+
+def test_no_held_out_image_reaches_training_or_the_choice_of_method():
+    folds, calls = list(make_folds(GROUPS, 0)), []
+    assert sorted(cross_validate(GROUPS, fake_trial(calls), 0, METHODS)["group"]) == sorted(GROUPS)
+    assert calls and all(not training & tested for training, tested in calls)
+    for fold in folds:
+        table = cross_validate(GROUPS, fake_trial([], fold.test), 0, METHODS).set_index("group")
+        assert (table.loc[fold.test, "tuned"] == 0.3).all()
+        table = cross_validate(GROUPS, fake_trial([], fold.validation), 0, METHODS).set_index(
+            "group"
+        )
+        assert (table.loc[fold.test, "tuned"] == 0.2).all()
+
+
+def test_training_gets_only_its_own_images_and_copies_stay_together(
+    tmp_path, small_sam_path, trained_on
+):
+    data = write_lines(tmp_path, range(6))
+    for folder in data:
+        (folder / "copy.png").write_bytes((folder / "0.png").read_bytes())
+    assert tune(data, tmp_path / "model", small_sam_path, "box") is None
+    expected = [set(fold.training) for fold in make_folds(GROUPS[:6], 0) for _ in range(3)]
+    assert trained_on == [
+        names | ({"copy.png"} if "0.png" in names else set()) for names in expected
+    ]
+
+
+def test_a_gain_that_may_be_chance_is_not_taken():
+    ious = pd.DataFrame({"group": range(4), "untuned": 0.5, "single": 0.5, "decoder": 0.53})
+    assert choose_method(ious.assign(head=[0.9, 0.3, 0.9, 0.3])) == "decoder"
+    assert choose_method(ious.assign(head=[0.9, 0.3, 0.9, 0.3], decoder=0.5)) == "untuned"
+    assert choose_method(ious.assign(head=0.55, single=0.6)) == "single"
+    assert choose_method(ious.assign(head=0.8, decoder=[0.95, 0.7, 0.95, 0.7])) == "head"
+    assert choose_method(ious.assign(head=0.8, decoder=0.9)) == "decoder"
+
+
+def test_the_single_mask_as_a_method_is_rated_highest(tmp_path, small_sam_path):
+    base, image = find_sam_weights(str(small_sam_path)), line_scene(0)[0]
+    save_finetuned_model(
+        path := tmp_path / "single", {"single.is_preferred": torch.ones(())}, base, "box", {}
+    )
+    ours, plain = (
+        model.predict(model.embed(image), box=(5, 5, 50, 50))
+        for model in map(samscope.load_model, (path, small_sam_path))
+    )
+    assert np.array_equal(ours.masks[1 + ours.predicted_iou[1:].argmax()], plain.masks[0])
+
+
+@pytest.mark.parametrize(
+    ("family", "method"), [("sam", "decoder"), ("sam", "head"), ("hq", "decoder")]
+)
+def test_each_method_for_boxes_learns_and_loads(tmp_path, small_sam_path, family, method):
+    if family == "hq":
+        save_small_hq_sam(tmp_path / "hq")
+    base = find_sam_weights(str(tmp_path / "hq" if family == "hq" else small_sam_path))
+    save(tmp_path / "images/a.png", np.dstack([grey(block())] * 3))
+    save(tmp_path / "masks/a.png", grey(block()))
+    [record] = DatasetSummary(list_user_data(tmp_path / "images", tmp_path / "masks", {})).records
+    sam = (workspace := Workspace(tmp_path, "cpu", "fp32")).load_sam(base).sam
+    trainer = Trainer([record], "box", sam, workspace.results("tuning"), 0)
+    state = trainer.train(method, [record.group], 20 if method == "decoder" else 2)
+    save_finetuned_model(path := tmp_path / "model.safetensors", state, base, "box", {})
+    data = samscope.read_dataset(tmp_path / "images", tmp_path / "masks")
+    before, after = (
+        samscope.evaluate(data, name, ["box", "clicks"], (1, 1)) for name in (base.source, path)
+    )
+    assert after["iou"][0] > before["iou"][0] + 0.05
+    with pytest.raises(ValueError, match="needs points, a box or both"):
+        samscope.load_model(path).predict(sam.features(record))
+
+
+class Brightness(FinetunedDecoder):
+    """Takes whatever is brighter than the level that `learn_level` found."""
+
+    def __init__(self, base, state, needs_prompt):
+        super().__init__(base, state, needs_prompt)
+        self.level = state["weight"].item()
+
+    def _answer(self, features, prompt):
+        mask = torch.tensor(features.pixels()[..., 0] > self.level)
+        return self._base_answer(features, prompt)._replace(masks=mask.expand(1, 4, -1, -1))
+
+
+def learn_level(examples, effort, rng, label):
+    darkest = [each.record.pixels()[each.record.mask("all")].min() for each in examples]
+    return torch.nn.PReLU(init=float(min(darkest)) - 1)
+
+
+def test_a_new_method_is_a_trainer_and_a_decoder(
+    tuned, tmp_path, small_sam_path, monkeypatch, trained_on
+):
+    monkeypatch.setitem(FINETUNING_METHODS, "level", FinetuningMethod("a level", learn_level))
+    monkeypatch.setitem(FINETUNED_DECODERS, "level", Brightness)
+    data, out = samscope.read_dataset(*tuned[0]), tmp_path / "level"
+    result = samscope.tune(data, out, prompt="none", model=small_sam_path)
+    assert result["method"] == "level" and "is a level" in " ".join(result["summary"].split())
+    # What tuning validated is what an audit of the saved model scores.
+    assert result["held_out"]["level"]["value"] == samscope.evaluate(data, out)["iou"].mean() == 1
+    monkeypatch.delitem(FINETUNED_DECODERS, "level")
+    with pytest.raises(ValueError, match="tuned by the method 'level'. Upgrade"):
+        samscope.load_model(out)
+
+
+def test_bad_input_is_named_and_loses_nothing(tuned, tmp_path, small_sam_path):
+    data, model = tuned
+    (notes := tmp_path / "notes.txt").write_text("mine")
+    assert "didn't write it" in tune(data, notes, small_sam_path) and notes.read_text() == "mine"
+    assert "is a folder" in tune(data, tmp_path, small_sam_path)
+    assert "is tuned already" in tune(data, tmp_path / "again", model)
+    before = model.read_bytes()
+    assert "needs 5 labelled images" in tune(write_lines(tmp_path, range(4)), model, small_sam_path)
+    assert model.read_bytes() == before
+
+
+def test_the_finetuning_table_tests_on_a_half_that_is_never_tuned_on(
+    tmp_path, small_sam_path, trained_on
+):
+    data = write_lines(tmp_path, range(10))
+    listing = list_user_data(*data, {})
+    with write_object_set(objects := tmp_path / "d/0", "images") as writer:
+        for entry in listing.entries:
+            listing.read(entry, writer)
+    write_json(weights := tmp_path / "sam.json", asdict(find_sam_weights(str(small_sam_path))))
+    where = {"features_dir": tmp_path, "device": "cpu", "precision": "fp32"}
+    for labelled in (5, 10):
+        settings = {"prompt": "none", "labelled": labelled, "cache_dir": tmp_path, "seed": 0}
+        evaluate_finetuning([objects], weights, tmp_path / f"{labelled}", **settings, **where)
+    seen = set().union(*trained_on)
+    tested = set(read_table(tmp_path / "5")["image"])
+    assert len(tested) == len(seen) == 5 and not tested & seen
+    results = Results({"remedies": ["images"]}, finetuning=[tmp_path / "5", tmp_path / "10"])
+    table = pd.DataFrame(ARTIFACTS["limits_remedies"].query(results, Bootstrap(20)))
+    assert set(table["labelled"]) == {5} and table["value"].tolist()[-2:] == [0, 0]
+    assert table.set_index("statistic").loc["ridge_filter", "value"] > 0.6
+
+
+def test_an_audit_takes_a_tuned_model_and_says_what_it_was_tuned_on(tuned, tmp_path, capfd):
+    data = write_lines(tmp_path, range(4, 9))
+    assert (
+        run("audit", *data, "--model", tuned[1], "--prompts", "box", "--out", tmp_path / "out")
+        is None
+    )
+    assert "was tuned on 2 of these images" in " ".join(capfd.readouterr().out.split())
+    assert pd.read_csv(tmp_path / "out/scores.csv")["iou"].min() > 0.7

@@ -1,0 +1,1 @@
+"""The scripts behind docs/measurements.md. Run one with `tests` on PYTHONPATH."""

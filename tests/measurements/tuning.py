@@ -1,0 +1,155 @@
+"""Measure `tune` and `segment` on real data: `python -m measurements.tuning DATA WORK PART...`.
+
+A part is `roads`, `drive`, `cracks`, `nuclei`, `large`, `scene` or `round`. The last three need
+`roads`.
+"""
+
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from scipy.stats import spearmanr
+
+import samscope
+from samscope.core.hashing import stable_hash
+from samscope.core.masks import encode_rle, label_components
+from samscope.datasets.public_datasets import read_crackforest
+from samscope.segmenting.folder import SegmentFolder
+from support.networks import save_small_sam
+
+# A child's peak memory starts at its parent's, so a small process stands between the two.
+PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def labelled(name):
+    """Give a set's photos and masks in a fixed order. The first ten are for tuning."""
+    if name == "cracks":
+        entries = read_crackforest(DATA / "crackforest", {})
+        entries = sorted(entries, key=lambda entry: stable_hash(0, entry.image, "draw"))[:20]
+        return [(Image.open(x.photo), x.annotate().annotations[0].mask(None)) for x in entries]
+    root, photos, masks = {
+        "roads": ("aerial_roads/training", "images", "groundtruth"),
+        "drive": ("drive/DRIVE/training", "images", "1st_manual"),
+    }[name]
+    pairs = zip(*(sorted((DATA / root / each).iterdir()) for each in (photos, masks)), strict=True)
+    return [(Image.open(x), np.array(Image.open(y).convert("L")) > 127) for x, y in pairs]
+
+
+def write(name, pairs):
+    for number, pair in enumerate(pairs):
+        for kind, values in zip(("images", "masks"), pair, strict=True):
+            (WORK / name / kind).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(np.asarray(values)).save(WORK / name / kind / f"{number:02d}.png")
+    return WORK / name / "images", WORK / name / "masks"
+
+
+def iou(mask, truth):
+    return (mask & truth).sum() / (mask | truth).sum()
+
+
+def segment(name, pairs, model, **options):
+    out = WORK / name / f"by_{Path(model).stem}"
+    review = samscope.segment(write(name, pairs)[0], out, model=model, **options)["review"]
+    masks = [np.array(Image.open(path)) > 0 for path in sorted((out / "masks").iterdir())]
+    scores = pd.DataFrame(
+        [iou(x, y), samscope.cldice(x, y), *(len(label_components(each)[1]) for each in (x, y))]
+        for x, (_, y) in zip(masks, pairs, strict=True)
+    )
+    rho = spearmanr(review.sort_values("image")["risk"], scores[0])[0] if len(pairs) > 2 else 0
+    print(
+        f"RESULT {name}, {Path(model).stem}: n {len(pairs)}, IoU {scores[0].mean():.3f}, clDice "
+        f"{scores[1].mean():.3f}, pieces {scores[2].median()} ({scores[3].median()}), ρ {rho:.2f}"
+    )
+    return out, masks
+
+
+def tune(name, file, **options):
+    data, start = (
+        samscope.read_dataset(*write(f"{name}_train", labelled(name)[:10])),
+        time.monotonic(),
+    )
+    print(samscope.tune(data, WORK / file, prompt="none", **options)["summary"])
+    print(f"RESULT tuning {file} took {time.monotonic() - start:.0f} s")
+    return WORK / file
+
+
+def held_out(name):
+    """The first 20 roads are those on which the method was designed."""
+    segment(f"{name}_test", labelled(name)[20 if name == "roads" else 10 :], tune(name, name))
+
+
+def scene():
+    pairs = labelled("roads")[30:]
+    joined = [
+        np.block([[[np.atleast_3d(x[side])] for x in pairs[n::2]] for n in (0, 1)])
+        for side in (0, 1)
+    ]
+    segment("roads_last", pairs, WORK / "roads")
+    _, [mask] = segment("scene", [(joined[0], joined[1][..., 0])], WORK / "roads")
+    parts = [part for row in np.vsplit(mask, 2) for part in np.hsplit(row, 5)]
+    truths = [truth for n in (0, 1) for _, truth in pairs[n::2]]
+    print(f"RESULT scene, photo by photo: IoU {np.mean(list(map(iou, parts, truths))):.3f}")
+
+
+def nuclei():
+    root = DATA / "dsb2018/stage1_train"
+    patterns = {"image_names": "{id}/images/*.png", "mask_names": "{id}/masks/*.png"}
+    for item in samscope.read_dataset(root, root, limit=3, **patterns):
+        pad = [(0, 3000 - item.image.shape[0]), (0, 4000 - item.image.shape[1])]
+        masks = dict(list(item.masks.items())[:20])
+        framed = {name: np.pad(mask, pad) for name, mask in masks.items()}
+        alone = type(item)(item.name, item.image, masks, {}, None)
+        large = type(item)(item.name, np.pad(item.image, [*pad, (0, 0)]), framed, {}, None)
+        cases = (alone, "auto"), (large, "auto"), (large, "off")
+        ious = [samscope.evaluate([x], tile=tile)["iou"].mean() for x, tile in cases]
+        print("RESULT nuclei alone {:.3f}, framed {:.3f}, with no crop {:.3f}".format(*ious))
+
+
+def large():
+    """Segment ever larger images in tiles, with a small random SAM that keeps the run short."""
+    base = save_small_sam(WORK / "small.pth")
+    model = tune("roads", "roads_small", model=str(base), method="head")
+    for side in (2500, 5000, 10000):
+        segment_large(side, model, 1024)
+    segment_large(10000, WORK / "roads", 2500)
+
+
+def segment_large(side, model, tile):
+    (folder := WORK / f"large_{side}_{tile}").mkdir()
+    labelled("roads")[0][0].resize((side, side)).save(folder / "image.jpg")
+    flags = [folder, "--model", model, "--tile", str(tile), "--out", f"{folder}_out"]
+    start = time.monotonic()
+    output = subprocess.check_output([sys.executable, "-c", PEAK, "samscope", "segment", *flags])
+    peak = int(output.split()[-1]) * 1024 / 1e9
+    print(f"RESULT {side**2 / 1e6} MP: {time.monotonic() - start:.0f} s, peak {peak:.1f} GB")
+
+
+def one_round():
+    """Correct five of 20 roads with their ground truth, tune again, and score the last ten."""
+    roads = labelled("roads")
+    pool, _ = segment("pool", roads[10:30], WORK / "roads")
+    for name in ("riskiest", "random"):
+        out = shutil.copytree(pool, pool.with_name(name))
+        folder, review = SegmentFolder.open(out)
+        chosen = review.head(5) if name == "riskiest" else review.sample(5, random_state=0)
+        for number, image in enumerate(folder.batch.images):
+            if image.name in set(chosen["image"]):
+                folder.files.save(image, 1, encode_rle(roads[10 + number][1]), "edited")
+        segment(
+            "roads_last", roads[30:], tune("roads", f"roads_{name}", reviewed=out, method="head")
+        )
+
+
+if __name__ == "__main__":
+    DATA, WORK = map(Path, sys.argv[1:3])
+    others = {"scene": scene, "nuclei": nuclei, "large": large, "round": one_round}
+    for part in sys.argv[3:]:
+        others[part]() if part in others else held_out(part)

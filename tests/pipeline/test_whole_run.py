@@ -1,0 +1,102 @@
+"""Both papers on small random networks: the scorecard, the report, and the bundle."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from support.workflow import (
+    both_papers_config,
+    planned_rules,
+    read_tables,
+    run_in_process,
+    snakemake,
+    snakemake_process,
+)
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, small_sam_path, random_resnet_path):
+    """A real run, with enough jobs that they go through the fork server."""
+    folder = tmp_path_factory.mktemp("whole")
+    config = both_papers_config(folder, small_sam_path, random_resnet_path)
+    snakemake_process(folder, config, "all", "bundle")
+    return folder, config
+
+
+def from_bundle(folder, bundle, *targets, results="rebuilt", succeeds=True):
+    settings = ["--config", f"bundle={bundle}", f"results_dir={results}"]
+    return run_in_process(folder, *targets, *settings, succeeds=succeeds)
+
+
+def refusal(*arguments, **options):
+    return from_bundle(*arguments, **options, succeeds=False)
+
+
+def test_a_run_on_stand_ins_never_says_reproduced(run):
+    tables = run[0] / "out/tables"
+    card = pd.read_csv(tables / "scorecard.csv")
+    assert set(card["paper"]) == {"Limits", "Prompting"}
+    assert card["stand_ins"].notna().all() and set(card["verdict"]) == {"not comparable"}
+    assert all("reproduced" not in path.read_text() for path in tables.glob("scorecard.*"))
+
+
+def test_the_report_has_captions_and_categories(run):
+    folder, config = run
+    snakemake(folder, config, "--report", "report.html")
+    page = (folder / "report.html").read_text()
+    for text in ("Scorecard", "limits_figure5", "prompting_table4", "How far CPR and DoGD agree"):
+        assert text in page
+
+
+def test_a_bundle_rebuilds_every_table_and_plot_with_no_data_or_model(run, tmp_path):
+    original = run[0] / "out"
+    output = from_bundle(tmp_path, original / "bundle.zip")
+    assert planned_rules(output) == {
+        "unpack_bundle",
+        "build_table",
+        "draw_plot",
+        "draw_chart",
+        "scorecard",
+        "default",
+    }
+    assert read_tables(tmp_path / "rebuilt") == read_tables(original)
+    plots = list((tmp_path / "rebuilt/figures").glob("*.png"))
+    assert len(plots) == 5
+    assert all(p.read_bytes() == (original / "figures" / p.name).read_bytes() for p in plots)
+
+
+def test_a_bundle_draws_no_gallery_and_overwrites_no_run(run, tmp_path):
+    bundle = run[0] / "out/bundle.zip"
+    assert "a bundle holds none" in refusal(tmp_path, bundle, "limits_figure9")
+    assert "holds a run of its own" in refusal(tmp_path, bundle, results=bundle.parent)
+
+
+@pytest.mark.parametrize(
+    ("manifest", "message"),
+    [
+        ({"format": 2}, "from a later samscope"),
+        ({"format": 1, "files": ["../outside.csv"]}, "lists the file '../outside.csv'"),
+    ],
+)
+def test_a_bad_bundle_is_refused(tmp_path, manifest, message):
+    with zipfile.ZipFile(tmp_path / "bad.zip", "w") as archive:
+        archive.writestr("bundle.json", json.dumps(manifest))
+    assert message in refusal(tmp_path, "bad.zip")
+
+
+@pytest.mark.parametrize("stored", sorted(STORED.iterdir()), ids=lambda folder: folder.name)
+def test_a_bundle_of_each_format_still_gives_its_tables(tmp_path, stored):
+    tables = {path.stem: pd.read_csv(path) for path in stored.glob("*.csv")}
+    output = from_bundle(
+        tmp_path, stored / "bundle.zip", *tables, "prompting_mask_choice", "scorecard"
+    )
+    assert "limits_controls needs controls, which the bundle doesn't hold" in output
+    for name, expected in tables.items():
+        ours = pd.read_csv(tmp_path / f"rebuilt/tables/{name}.csv")
+        matched = expected.drop(columns="value").merge(ours, how="left")
+        assert matched["value"].tolist() == pytest.approx(expected["value"].tolist())
