@@ -151,6 +151,68 @@ def test_search_tells_1_from_11_and_follows_the_filters_after_back(page, reports
     expect(page.locator("#cards .name")).to_have_text(["2.png, object 0 (cat)"])
 
 
+def test_search_finds_a_number_behind_its_leading_zeros(browser, tmp_path):
+    text = page_of(findings(3, photo=save(tmp_path / "a.png", noise())))
+    for number, name in enumerate(["000000193926", "000001193926", "000010193926"]):
+        text = text.replace(f'"{number}.png"', f'"{name}.jpg"')
+    (path := tmp_path / "report.html").write_text(text)
+    with opened(browser, path) as page:
+        for query in ("193926", "0193926.jpg", "000000193926"):
+            page.fill("#search", query)
+            assert names(page) == ["000000193926"]
+
+
+def open_a_late_card(page):
+    """Open a card far down the list, and return how far the page is scrolled."""
+    page.click("#more")
+    card = page.locator("#cards button").nth(30)
+    card.scroll_into_view_if_needed()
+    place = page.evaluate("scrollY")
+    assert place > 900
+    card.click()
+    expect(page.locator("dialog")).to_be_visible()
+    return place
+
+
+def test_back_closes_the_viewer_and_keeps_the_place(page):
+    place = open_a_late_card(page)
+    page.click("#next")
+    title = page.inner_text("#title")
+    page.go_back()
+    expect(page.locator("dialog")).to_be_hidden()
+    assert page.evaluate("scrollY") == place and len(names(page)) == 40
+    expect(page.locator("#cards button").nth(30)).to_be_focused()
+    page.go_forward()
+    expect(page.locator("#title")).to_be_visible()
+    assert page.inner_text("#title") == title
+
+
+def test_a_closed_viewer_leaves_no_step_for_back(page):
+    page.get_by_role("link", name="Every object").click()
+    for close in (lambda: page.click("#close"), lambda: page.keyboard.press("Escape")):
+        page.locator("#cards button").first.click()
+        close()
+        page.wait_for_function("history.state === null")
+    assert page.url.endswith("#objects")
+    page.go_back()
+    assert page.url.endswith("several.html")
+
+
+def test_the_wheel_does_not_scroll_the_page_behind_the_viewer(page):
+    def turn_wheel(x):
+        page.mouse.move(x, 450)
+        page.mouse.wheel(0, -400)
+        page.wait_for_timeout(300)
+        return page.evaluate("scrollY")
+
+    place = open_a_late_card(page)
+    assert turn_wheel(600) == turn_wheel(5) == place
+    page.click("#close")
+    page.wait_for_function("history.state === null")
+    turn_wheel(600)
+    page.wait_for_function(f"scrollY < {place}")
+
+
 def test_the_viewer_keeps_its_buttons_still_and_each_card_its_own_setting(page):
     page.locator("#cards button").first.click()
     place, setting = page.locator("#next").bounding_box(), page.get_by_label("The first setting")

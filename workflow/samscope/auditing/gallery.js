@@ -21,6 +21,7 @@ const fixed = (value) => (value === null ? "n/a" : value.toFixed(2));
 let matches = [];
 let browsed = [];
 let opened = 0;
+let isLeaving = false;
 const selects = document.querySelectorAll(".sides select");
 
 function element(tag, properties = {}, ...children) {
@@ -117,10 +118,10 @@ let applied = "";
 function filter() {
   applied = chosen();
   const [text, tag, order] = ["#search", "#kind", "#order"].map((id) => $(id).value);
-  // A number matches only from its first digit, so that 1.png doesn't find 11.png.
+  // A number matches only from its first digit or its leading zeros, so 1.png finds 001.png but not 11.png.
   const words = text.split(/\s+/).map((word) => {
     const escaped = word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-    return new RegExp(/^\d/.test(word) ? `(?<!\\d)${escaped}` : escaped, "i");
+    return new RegExp(/^\d/.test(word) ? `(?<!\\d)0*${escaped}` : escaped, "i");
   });
   const category = $("#class")?.selectedIndex ? $("#class").value : null;
   matches = objects
@@ -136,6 +137,22 @@ function open(each, among) {
   browsed = among;
   selects.forEach((select, side) => (select.selectedIndex = data.shown[side]));
   enlarge(among.indexOf(each));
+  if (!isLeaving && history.state !== "viewer") history.pushState("viewer", "");
+}
+
+// The viewer has an entry in the history for as long as it is open, so that Back closes it.
+function leaveHistory() {
+  if ($("dialog").open || isLeaving || history.state !== "viewer") return;
+  isLeaving = true;
+  history.back();
+}
+
+function followHistory() {
+  if (isLeaving) {
+    isLeaving = false;
+    if ($("dialog").open) history.pushState("viewer", ""); // It was opened again meanwhile.
+  } else if (history.state === "viewer" && browsed.length) enlarge(opened);
+  else $("dialog").close();
 }
 
 function enlarge(index) {
@@ -194,6 +211,8 @@ $("#close").onclick = () => $("dialog").close();
 $("dialog").onkeydown = ({ key, target }) => {
   if (!target.matches("select") && ["ArrowLeft", "ArrowRight"].includes(key)) step(key === "ArrowLeft" ? -1 : 1);
 };
+$("dialog").onclose = leaveHistory;
+addEventListener("popstate", followHistory);
 addEventListener("beforeprint", () => $("dialog").close());
 // After Back, the browser restores the filters' values only once this script has run.
 addEventListener("pageshow", () => setTimeout(() => chosen() === applied || filter()));
