@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -19,7 +20,9 @@ import pandas as pd
 import pytest
 import torch
 
+from samscope.auditing.evaluation import score_model
 from samscope.cli.main import main
+from samscope.core.paths import AUDIT_OUTPUTS, AUDIT_RECORD
 from support.browser import chromium, opened
 from support.layouts import block, corner, grey, noise, save, square, write_coco
 from support.messy import ODD_NAMES, SAME_MASK, SAME_PHOTO, write_messy
@@ -249,6 +252,41 @@ def test_what_is_damaged_is_made_again(audited, tmp_path):
             path.write_bytes(b"")
         audited()
         assert {path: path.read_bytes() for path in outputs} == outputs
+
+
+@pytest.mark.parametrize("name", AUDIT_OUTPUTS)
+@pytest.mark.parametrize("has_cache", [False, True])
+def test_a_file_of_the_users_is_never_replaced(tmp_path, name, has_cache):
+    write_pairs(tmp_path, 1)
+    (tmp_path / "out" / (".samscope" * has_cache)).mkdir(parents=True)
+    (tmp_path / "out" / name).write_text("mine")
+    refused = audit(tmp_path, "images", "masks", "--out", "out", code=1)
+    assert f"out/{name} isn't as an audit wrote it" in refused.stderr
+    assert (tmp_path / "out" / name).read_text() == "mine"
+
+
+def test_nor_is_an_output_that_was_edited_even_during_a_run(audited, tmp_path):
+    edited = (scores := tmp_path / "out/scores.csv").read_bytes() + b"my note"
+    shutil.rmtree(tmp_path / "out/.samscope")
+
+    def edit_and_score(*arguments):
+        scores.write_bytes(edited)
+        return score_model(*arguments)
+
+    with patch("samscope.auditing.evaluation.score_model", edit_and_score):
+        assert "out/scores.csv isn't as" in audited("--prompts", "random", code=1).stderr
+    assert scores.read_bytes() == edited
+    scores.unlink()
+    audited("--prompts", "random")
+    assert read(tmp_path / "out", "scores")["prompt"].tolist() == ["random"]
+    assert sorted(path.name for path in tmp_path.glob("out/[!.]*")) == sorted(AUDIT_OUTPUTS)
+
+
+def test_an_audit_with_no_record_of_its_files_sets_them_aside(audited, tmp_path):
+    (tmp_path / "out" / AUDIT_RECORD).unlink()
+    (tmp_path / "out/scores.csv").write_text("mine")
+    assert "scores.csv is kept as out/set_aside/" in audited().stderr
+    assert [path.read_text() for path in tmp_path.glob("out/set_aside/*")] == ["mine"]
 
 
 def test_an_edited_mask_is_noticed(audited, tmp_path):

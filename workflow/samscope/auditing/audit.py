@@ -9,11 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from samscope.auditing.outputs import digest_outputs, replacing_outputs
 from samscope.auditing.request import AuditRequest, checked_request
 from samscope.core.errors import InputError
 from samscope.core.file_io import read_json, write_json
-from samscope.core.hashing import digest_file
-from samscope.core.paths import AUDIT_OUTPUTS
 from samscope.datasets.data_files import DataFiles, files_of
 from samscope.methods.registry import CLICKS, METHODS
 from samscope.workspace import Workspace, find_model
@@ -48,7 +47,8 @@ def audit(
     data : Dataset
         The labelled images, from `read_dataset`.
     out : str or Path
-        The folder for report.html, answer.json, objects.csv, scores.csv and skipped.csv.
+        The folder for report.html, answer.json, objects.csv, scores.csv and skipped.csv. A file
+        of your own under one of these names is never replaced.
     model : str, Path or list
         One or more models, each named as for `load_model`.
     prompts : list of str
@@ -111,8 +111,10 @@ def _run(request: AuditRequest, workspace: Workspace, state: str) -> None:
             row for weights in models for row in score_model(workspace, weights, records, request)
         ]
         ran_on = {"device": workspace.device.type, "precision": workspace.precision}
-        write_report(request, models, records, objects, scores, skipped_table(read.skipped), ran_on)
-        write_json(workspace.folder / "audit.json", {"state": state, "files": _digests(out)})
+        skipped = skipped_table(read.skipped)
+        with replacing_outputs(out) as drafts:
+            write_report(drafts, request, models, records, objects, scores, skipped, ran_on)
+        write_json(workspace.folder / "audit.json", {"state": state, "files": digest_outputs(out)})
 
 
 def _is_finished(workspace: Workspace, out: Path, state: str) -> bool:
@@ -120,10 +122,6 @@ def _is_finished(workspace: Workspace, out: Path, state: str) -> bool:
     with suppress(OSError, InputError):
         return read_json(workspace.folder / "audit.json") == {
             "state": state,
-            "files": _digests(out),
+            "files": digest_outputs(out),
         }
     return False
-
-
-def _digests(out: Path) -> dict[str, str]:
-    return {name: digest_file(out / name) for name in AUDIT_OUTPUTS}

@@ -63,6 +63,7 @@ _AXES = {
 
 
 def write_report(
+    folder: Path,
     request: AuditRequest,
     models: Sequence[Weights],
     records: Sequence[ImageRecord],
@@ -71,7 +72,7 @@ def write_report(
     skipped: pd.DataFrame,
     ran_on: Mapping[str, str],
 ) -> None:
-    """Work out an audit's answer from its scores, and write all of its files."""
+    """Work out an audit's answer from its scores, and write all of its files to `folder`."""
     scores, by_name = scores_table(rows), {record.image: record for record in records}
     bootstrap = Bootstrap(seed=SEED, student=True)
     found = Findings(objects, scores, by_name, request.models, request.prompts, bootstrap)
@@ -90,11 +91,11 @@ def write_report(
         "next": [step._asdict() for step in steps],
         "objects": len(objects),
     }
-    write_csv(request.out / "objects.csv", objects[OBJECT_COLUMNS])
-    write_csv(request.out / "scores.csv", scores[SCORE_COLUMNS])
-    write_csv(request.out / "skipped.csv", skipped)
-    write_json(request.out / "answer.json", summary)
-    write_text(request.out / "report.html", page)
+    write_csv(folder / "objects.csv", objects[OBJECT_COLUMNS])
+    write_csv(folder / "scores.csv", scores[SCORE_COLUMNS])
+    write_csv(folder / "skipped.csv", skipped)
+    write_json(folder / "answer.json", summary)
+    write_text(folder / "report.html", page)
 
 
 def _verdicts(found: Findings, causes: Causes) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from samscope.auditing.outputs import check_outputs
 from samscope.core.errors import InputError
 from samscope.core.hashing import fingerprint
 from samscope.core.paths import is_segment_folder
@@ -72,6 +73,7 @@ def _check_destination(out: Path, files: DataFiles) -> None:
         raise InputError(f"--out: {out} must be a folder of its own.")
     if is_segment_folder(out):
         raise InputError(f"--out: {out} holds what `samscope segment` made. Name another folder.")
+    check_outputs(out)
 
 
 def _distinct(names: Any, argument: str) -> list[str]:

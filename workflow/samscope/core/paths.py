@@ -19,6 +19,8 @@ WORK_FOLDER = ".samscope"
 SEGMENT_RECORD = f"{WORK_FOLDER}/segment.json"
 CONTACT_SHEET = "contact_sheet.png"
 AUDIT_OUTPUTS = ("objects.csv", "scores.csv", "skipped.csv", "answer.json", "report.html")
+# It has the digests of those files, and lies outside the cache, which users may delete.
+AUDIT_RECORD = ".samscope-audit.json"
 SET_ASIDE_FOLDER = "set_aside"
 SEGMENT_OUTPUTS = ("masks", "coco.json", "review.csv", "review.html", "skipped.csv")
 # A folder of `segment` has these only if it was asked for them, or once it has been reviewed.
@@ -35,7 +37,8 @@ def walk_files(folder: Path) -> Iterator[Path]:
     """Yield each file below a folder but our own outputs, following links that don't loop."""
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent).resolve()
-        ours = (WORK_FOLDER, *AUDIT_OUTPUTS) if WORK_FOLDER in folders else ()
+        has_outputs = WORK_FOLDER in folders or AUDIT_RECORD in names
+        ours = (WORK_FOLDER, AUDIT_RECORD, *AUDIT_OUTPUTS) if has_outputs else ()
         folders[:] = [
             name
             for name in folders
