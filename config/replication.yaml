@@ -6,14 +6,15 @@ results_dir: results/replication_run
 keep_in: results/replication/bundle.zip
 seed: 0
 shards: 2
+precision: fp32
 
 models:
-  vit_b: {weights: facebook/sam-vit-base}
-  sam2_tiny: {weights: facebook/sam2.1-hiera-tiny}
-  vit_h: {weights: facebook/sam-vit-huge}
-  resnet18: {weights: microsoft/resnet-18}
+  vit_b: {weights: facebook/sam-vit-base, revision: 70c1a07f894ebb5b307fd9eaaee97b9dfc16068f}
+  sam2_tiny: {weights: facebook/sam2.1-hiera-tiny, revision: de431c4043854a71d8101e17995dfe596bf101a5}
+  vit_h: {weights: facebook/sam-vit-huge, revision: 87aecf0df4ce6b30cd7de76e87673c49644bdf67}
+  resnet18: {weights: microsoft/resnet-18, revision: 65a5785d9156231087c481e0c7dd33a5ff6f7e3e}
   vgg19: {weights: "torchvision:vgg19"}
-  dinov2: {weights: facebook/dinov2-small}
+  dinov2: {weights: facebook/dinov2-small, revision: ed25f3a31f01632728cabb09d1542f84ab7b0056}
 
 datasets:
   brodatz: {kind: brodatz, path: colored_brodatz}

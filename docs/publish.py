@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,10 @@ def files_from(folder: Path) -> dict[Path, bytes]:
         "docs/appendix.md": _filled("appendix.md.jinja", folder),
         "workflow/samscope/auditing/reference.csv": columns.round(3).to_csv(index=False),
     }
+    with zipfile.ZipFile(ROOT / PUBLISHED / "bundle.zip") as bundle:
+        lists = [bundle.read(name) for name in bundle.namelist() if name.startswith("inputs/")]
+    lines = set(b"".join(lists).decode().splitlines(keepends=True))
+    texts[f"{PUBLISHED}/inputs.sha256"] = "".join(sorted(lines, key=lambda line: line[64:]))
     copies = {PUBLISHED / path.relative_to(folder): _compact(path) for path in made}
     return copies | {Path(name): text.encode() for name, text in texts.items()}
 

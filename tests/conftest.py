@@ -1,11 +1,9 @@
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from samscope.pipeline import calls
 from support.workflow import read_tables, small_config, snakemake
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -58,28 +56,3 @@ def random_resnet_path(tmp_path_factory):
     from support.networks import save_random_resnet
 
     return save_random_resnet(tmp_path_factory.mktemp("weights") / "resnet18.pth")
-
-
-@pytest.fixture
-def edit_code(tmp_path_factory):
-    """Replace text in a module, as the hash of the steps' code sees it, for one test."""
-    package = shutil.copytree(
-        calls.PACKAGE,
-        tmp_path_factory.mktemp("edited") / "samscope",
-        ignore=shutil.ignore_patterns("__pycache__"),
-    )
-
-    def forget_hashes():
-        for function in (calls.code_hash, calls._definition, calls._statements):
-            function.cache_clear()
-
-    def edit(name, old, new):
-        text = (package / name).read_text(encoding="utf-8")
-        assert old in text
-        (package / name).write_text(text.replace(old, new, 1), encoding="utf-8")
-        forget_hashes()
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(calls, "PACKAGE", package)
-        yield edit
-    forget_hashes()

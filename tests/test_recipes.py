@@ -18,7 +18,7 @@ from support.workflow import CHECKOUT, both_papers_config, copy_checkout, snakem
 
 # Each block of the docs starts with a comment that names its file, and any registry in that file.
 BLOCKS = re.findall(
-    r"```python\n# ([\w/]+\.py)(?:, in (\w+))?\n(.*?)```",
+    r"```python\n# ([\w/.]+\.(?:py|smk))(?:, in (\w+))?\n(.*?)```",
     (CHECKOUT / "docs/development.md").read_text(),
     re.DOTALL,
 )
@@ -34,12 +34,12 @@ from samscope.datasets.reading import list_images
 from samscope.datasets.reading import DatasetSummary
 from samscope.datasets.unlabelled import list_unlabelled
 from samscope.measures.objects import measure_shapes
-from samscope.papers.registry import ARTIFACTS
+from samscope.papers.limits.analysis.extents import mean_extent
 from samscope.stats.estimates import Bootstrap
 
 records = DatasetSummary(list_images(Path("../mine"), {"kind": "cases"}, "cases", 0)).records
 objects = measure_shapes(records, {"longest_side": "native", "dogd_region": "frame"}, 0)
-[cell] = ARTIFACTS["limits_extent"].query(SimpleNamespace(objects=objects), Bootstrap(20))
+[cell] = mean_extent(SimpleNamespace(objects=objects), Bootstrap(20))
 batch = list_unlabelled(Path("../boxed"), Path("../boxed"), Path("../out"))
 data = samscope.read_dataset("../boxed", "../boxed")
 points = samscope.sample_points("innermost", np.zeros((5, 5), np.uint8), np.ones((5, 5)), 1)
@@ -67,7 +67,7 @@ def follow_recipes(package):
             assert found == 1
             path.write_text(text)
         else:
-            path.write_text(code)
+            path.write_text(f"{path.read_text()}\n\n{code}" if path.suffix == ".smk" else code)
 
 
 @pytest.fixture(scope="module")

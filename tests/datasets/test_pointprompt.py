@@ -13,10 +13,10 @@ from samscope.core.table_files import read_table, write_table
 from samscope.datasets.object_set import Shard, read_object_set, write_object_set
 from samscope.datasets.pointprompt import read_npy, read_object_counts
 from samscope.datasets.reading import import_shard
+from samscope.inference.steps import embed_images
 from samscope.models.weights import fetch_weights
 from samscope.papers.prompting.experiments.click_logs import import_clicks
 from samscope.papers.prompting.experiments.clicks import score_clicks
-from samscope.pipeline.steps.inference import embed_images
 from support.layouts import corner, noise
 from support.pointprompt import GREEN, IOUS, RAMP, RED, ragged, save_npy, write_pointprompt
 

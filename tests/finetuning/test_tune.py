@@ -51,8 +51,8 @@ def trained_on(monkeypatch):
 
     for name, method in FINETUNING_METHODS.items():
         if method.train:
-            skipped = replace(method, train=train, decoder=FinetunedDecoder)
-            monkeypatch.setitem(FINETUNING_METHODS, name, skipped)
+            monkeypatch.setitem(FINETUNING_METHODS, name, replace(method, train=train))
+            monkeypatch.setitem(FINETUNED_DECODERS, name, FinetunedDecoder)
     return seen
 
 

@@ -87,18 +87,23 @@ def measure_analysis(folder):
         described += len(own)
     print(f"{described:,} prompt sets, among {len(datasets) * len(trials):,} trials")
 
-    def measure(step, target, *flags):
-        settings = {"references": dict.fromkeys(datasets, "human")}
-        call = {"address": f"samscope.pipeline.steps.artifacts:{step}", "code": ""}
-        call["settings"] = {"target": target, "settings": settings, "bootstrap": {}}
-        launch = [sys.executable, "-P", PACKAGE / "pipeline/launch.py", "--log", "log"]
-        subprocess.run([*launch, "--call", json.dumps(call), *flags], cwd=folder, check=True)
+    def measure(step, target, flags, **functions):
+        scope = {"references": dict.fromkeys(datasets, "human")}
+        settings = {"target": target, "scope": scope, "bootstrap": {}, "options": {}} | functions
+        job = [sys.executable, "-P", PACKAGE / "pipeline/job.py", f"samscope.papers.steps:{step}"]
+        job += ["--results=.", "--log", "log", "--settings", json.dumps(settings), *flags]
+        subprocess.run(job, cwd=folder, check=True)
         print(target, (folder / "log").read_text().splitlines()[-1])
 
-    flags = ["--published", published_file("prompting_table2"), "--out", "table.csv"]
-    measure("build_table", "prompting_table2", *flags, "--trials", *folder.glob("*.trials"))
-    flags = ["--out", "figure.png", "--numbers", "figure.csv"]
-    measure("draw_plot", "prompting_figure4", *flags, "--features", *folder.glob("*.features"))
+    here = "samscope.papers.prompting.analysis"
+    flags = ["--input", "published", published_file("prompting_table2")]
+    flags += ["--output", "out", "table.csv", "--input", "trials", *folder.glob("*.trials")]
+    query, options = f"{here}.comparisons:swapped_points", {"automated": "inclusion"}
+    measure("build_table", "prompting_table2", flags, query=query, options=options)
+    flags = ["--output", "out", "figure.png", "--output", "numbers", "figure.csv"]
+    flags += ["--input", "features", *folder.glob("*.features")]
+    query, draw = f"{here}.regressions:fit_regressions", f"{here}.regressions:draw_fits"
+    measure("draw_plot", "prompting_figure4", flags, query=query, draw=draw)
 
 
 if __name__ == "__main__":

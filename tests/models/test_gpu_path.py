@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import torch
 
+from samscope.core.gpus import claim_gpu
 from samscope.inference.cached_sam import count_on_device, count_on_host
 from samscope.models.devices import Batcher, exact_fp32, prefetch, resolve_device
 from samscope.models.encoder import TorchEncoder
 from samscope.models.vit import FastViT
-from samscope.pipeline.launch import claim_gpu
 from support.layouts import block, corner, noise
 from support.networks import small_sam
 
@@ -80,7 +80,7 @@ def test_the_device_counts_as_the_host_does(void):
 def test_jobs_get_a_card_each_and_a_killed_one_gives_its_card_back(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5,6")
-    script = "from samscope.pipeline.launch import *; print(claim_gpu(2), flush=True); input()"
+    script = "from samscope.core.gpus import *; print(claim_gpu(2), flush=True); input()"
 
     def start():
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

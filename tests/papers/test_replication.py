@@ -8,7 +8,7 @@ import zipfile
 import pandas as pd
 import pytest
 
-from samscope.pipeline.bundle import read_manifest
+from samscope.pipeline.bundle import read_manifest, read_parts
 from samscope.pipeline.plan import Plan
 from support.workflow import CHECKOUT, shipped_config
 
@@ -28,13 +28,15 @@ def rebuilt(tmp_path_factory):
 @pytest.mark.slow
 @pytest.mark.in_ci
 def test_the_tables_and_the_findings_are_the_bundles(rebuilt):
-    committed = {path.relative_to(CHECKOUT) for path in FOLDER.glob("*/*")}
+    committed = {
+        path.relative_to(CHECKOUT) for path in FOLDER.rglob("*.*") if path.suffix != ".zip"
+    }
     assert committed == {name for name in rebuilt if name.parts[0] == "results"}
     for name, content in rebuilt.items():
         if name.suffix == ".csv":  # Another CPU may round the last digit the other way.
             ours, theirs = pd.read_csv(io.BytesIO(content)), pd.read_csv(CHECKOUT / name)
             pd.testing.assert_frame_equal(ours, theirs, atol=2e-6, obj=str(name))
-        elif name.suffix == ".md":
+        elif name.suffix in (".md", ".sha256"):
             assert content.decode() == (CHECKOUT / name).read_text(encoding="utf-8"), name
 
 
@@ -43,6 +45,17 @@ def test_the_bundle_is_of_the_shipped_config_and_of_real_data():
     shipped = Plan(shipped_config("replication.yaml")).config
     assert (kept["datasets"], kept["seed"]) == (shipped["datasets"], shipped["seed"])
     assert not [name for name, each in kept["datasets"].items() if each["kind"].startswith("demo")]
+
+
+def test_each_part_says_what_made_it():
+    manifest, parts = read_manifest(FOLDER / "bundle.zip"), read_parts(FOLDER / "bundle.zip")
+    assert sorted(parts) == manifest["files"] and manifest["config"]["precision"] != "auto"
+    for name, part in parts.items():
+        assert part["data"] and all(re.fullmatch("[0-9a-f]{40}", x) for x in part["commits"]), name
+        assert part["commits"] or name.startswith("inputs/")
+        assert {f"inputs/{x}.sha256" for x in part["data"]} <= parts.keys()
+        if name.startswith(("scores/", "prompting/")):
+            assert part["weights"] and part["precisions"], name
 
 
 def test_it_is_small_and_holds_numbers_alone():

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from samscope.pipeline.plan import Plan
 from support.workflow import (
     CHECKOUT,
     read_tables,
@@ -59,23 +60,25 @@ def test_slurm_gives_the_same_tables_offline(tmp_path, small_sam_path, plain_tab
     assert done.returncode == 0, done.stderr
     assert read_tables(folder / "out") == plain_tables
     assert re.search(r"Slurm still has jobs for .* Run: scancel \d+", done.stderr)
-    jobs = dict(re.findall(r"Comment=rule_(\w+?)_wildcards(.*)", done.stdout))
-    assert "build_table" in jobs and "fetch_weights" not in jobs
+    jobs = dict(re.findall(r"Comment=rule_(\w+?)(?:_wildcards| )(.*)", done.stdout))
+    assert "limits_table2" in jobs and "fetch_weights" not in jobs
     assert {rule for rule in jobs if "gpu" in jobs[rule]} == {"embed_images", "score_boxes"}
 
 
-def test_memory_and_time_double_on_a_retry(tmp_path):
-    config = small_config(tmp_path / "gone.pth")
-    flags = ["--retries", "1", "--printshellcmds"]
-    output = snakemake(tmp_path, config, "out/weights/sam.json", *flags, succeeds=False)
-    assert re.findall(r"resources:.* mem_mb=(\d+)", output) == ["2000", "4000"]
-    assert re.findall(r"resources:.* runtime=(\d+)", output) == ["120", "240"]
+def test_memory_and_time_double_on_a_retry():
+    asked = Plan(small_config("sam.pth")).asks(mem_mb=2000, minutes=120)
+    assert [[each(None, attempt) for each in asked.values()] for attempt in (1, 2)] == [
+        [2000, 120],
+        [4000, 240],
+    ]
 
 
 @pytest.mark.parametrize(("changes", "asked"), [({"device": "cpu"}, 1), ({"gpus_per_job": 0}, 0)])
 def test_the_gpu_resource_is_apart_from_the_device(tmp_path, small_sam_path, changes, asked):
-    plan = snakemake(tmp_path, small_config(small_sam_path) | changes, "limits_table2", "-n")
-    assert re.findall(r"\bgpu=(\d)", plan) == [str(asked)] * 2
+    config = small_config(small_sam_path) | changes
+    assert Plan(config).asks(1, 1, gpu=True)["gpu"] == asked
+    plan = snakemake(tmp_path, config, "limits_table2", "--dry-run", "--printshellcmds")
+    assert re.findall(r":(\w+) --settings.* --device", plan) == ["embed_images", "score_boxes"]
 
 
 def test_another_device_re_runs_nothing(tmp_path, small_sam_path):
@@ -103,7 +106,9 @@ def test_a_shipped_config_is_found_from_a_folder_that_lacks_its_own(tmp_path):
     def plan(*config, succeeds=True):
         return run_in_process(tmp_path, "limits_table1", "-n", *config, succeeds=succeeds)
 
-    assert "source=retina_blood_vessel" in plan("--configfile", "config/paper.yaml")
+    assert "data in retina_blood_vessel" in plan(
+        "--configfile", "config/paper.yaml", succeeds=False
+    )
     assert "results/demo/" in plan("--configfile=config/config.yaml")
     refusal = plan("--configfile", "my.yaml", succeeds=False)
     assert refusal == "samscope: The config file my.yaml doesn't exist.\n"

@@ -1,5 +1,4 @@
 import runpy
-from collections import defaultdict
 from functools import reduce
 
 import pytest
@@ -19,7 +18,7 @@ def demo_with(key, value):
 
 
 def targets(config):
-    return Targets(Plan(config), defaultdict(str))
+    return Targets(Plan(config), controls=None)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +40,7 @@ def test_each_shipped_config_can_make_every_artifact_that_it_has_data_for(name, 
         ("precison", "fp32", "precison: unknown key (did you mean 'precision'?)"),
         ("precision", "fp16", "precision: 'fp16' is not one of"),
         ("shards", 0, "shards: 0 is less than"),
-        ("shards", 2.0, "shards: 2.0 is not of type 'integer'"),
+        ("shards", 2.5, "shards: 2.5 is not of type 'integer'"),
         ("datasets.synthetic.texture_pair", 3, "datasets.synthetic.texture_pair: unknown key"),
         ("datasets.synthetic.masks", ["vesels"], "datasets.synthetic.masks.0: 'vesels' is not in"),
         ("datasets.synthetic.masks", ["synthetic"], "datasets.synthetic is made from itself"),
@@ -61,13 +60,33 @@ def test_a_mistake_is_reported_with_its_key(key, value, message):
     assert message in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("key", "spelt", "meant"),
+    [
+        ("resamples", "1e3", 1000),
+        ("shards", 2.0, 2),
+        ("gpus_per_job", "0", 0),
+        ("datasets.clutter.contrast", ["2e-2", "0.4"], [0.02, 0.4]),
+        ("tree_likeness", {"longest_side": "512"}, {"longest_side": 512}),
+        ("prompting.quirks", {"extra_point": "True"}, {"extra_point": True}),
+        ("prompting.quirks", {"extra_point": "off"}, {"extra_point": False}),
+    ],
+)
+def test_a_number_or_boolean_means_the_same_however_it_is_spelt(key, spelt, meant):
+    assert repr(Plan(demo_with(key, spelt)).config) == repr(Plan(demo_with(key, meant)).config)
+
+
+def test_a_name_that_looks_like_a_number_stays_a_name():
+    assert Plan(demo_with("results_dir", "1e3")).results.name == "1e3"
+
+
 def test_a_config_with_one_role_makes_what_that_role_allows():
     allowed = targets(demo_with("limits", {"models": ["vit_b"], "detailed": ["clutter"]}))
     names = {target.removeprefix("limits_") for target in allowed.of_paper("limits")}
     assert {"table2", "table6", "table11", "figure5"} <= names
     assert not {"table1", "table3", "figure1"} & names
     with pytest.raises(InputError, match="limits_table1 needs limits.synthetic"):
-        allowed.files("limits_table1")
+        allowed.skipped("limits_table1")
 
 
 def test_controls_on_low_contrast_objects_alone_need_the_texture_network():

@@ -27,7 +27,7 @@ def test_an_empty_feature_file_is_encoded_again(tmp_path, small_sam_path):
     write_pair(tmp_path / "mine")
     config = own_config(tmp_path / "mine", small_sam_path)
     snakemake(tmp_path, config, FEATURES)
-    [stored] = (tmp_path / "out/features/store").glob("*/*")
+    [stored] = (tmp_path / "out/cache/embeddings").glob("*/*")
     good = stored.read_bytes()
     stored.write_bytes(b"")
     snakemake(tmp_path, config, "out/scores/sam/mine/0.box.parquet")
@@ -55,7 +55,7 @@ def test_an_image_that_changes_after_it_is_read_stores_no_features(tmp_path, sma
     # As within one run, where the plan was made before the change.
     output = snakemake(tmp_path, config, FEATURES, "--rerun-triggers", "mtime", succeeds=False)
     assert "a.bmp has changed since this run read it" in output
-    assert not list(tmp_path.glob("out/features/store/*/*"))
+    assert not list(tmp_path.glob("out/cache/embeddings/*/*"))
 
 
 def test_a_replacement_of_the_same_size_and_time_is_noticed(tmp_path, small_sam_path):

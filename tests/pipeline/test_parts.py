@@ -7,6 +7,9 @@ import zipfile
 import pandas as pd
 import pytest
 
+from samscope.core.code_hash import code_hash
+from samscope.pipeline.bundle import read_parts
+from samscope.pipeline.provenance import commit
 from support.workflow import read_tables, run_in_process, small_config, snakemake
 
 
@@ -59,6 +62,16 @@ def test_it_holds_no_mask_point_or_path(kept, small_sam_path):
     assert str(small_sam_path.parent).encode() not in everything
 
 
+def test_each_part_says_what_made_it(kept):
+    parts = read_parts(kept[0] / "kept/bundle.zip")
+    for name, model in {"sam/scenes": "sam", "costly/most": "costly"}.items():
+        part = parts[f"scores/{name}/0.box.parquet"]
+        assert part["commits"] == [commit()] * bool(commit()) and part["precisions"] == ["fp32"]
+        assert list(part["weights"]) == [model]
+        step = "samscope.inference.steps:embed_images"
+        assert part["steps"][step] == code_hash(step)
+
+
 def test_a_table_is_kept_even_if_its_claims_controls_were_not_asked_for(kept):
     folder, config, _ = kept
     shutil.rmtree(folder / "out/controls")
@@ -71,5 +84,5 @@ def test_a_part_with_other_settings_is_refused(kept):
     folder, config, _ = kept
     before = (folder / "kept/bundle.zip").read_bytes()
     changed = config | {"separability": {"recipe": "paper"}}
-    assert "other `separability`" in snakemake(folder, changed, "keep", succeeds=False)
+    assert "other `separability.recipe`" in snakemake(folder, changed, "keep", succeeds=False)
     assert (folder / "kept/bundle.zip").read_bytes() == before

@@ -51,7 +51,7 @@ def test_a_dry_run_names_all_that_is_missing_and_the_cost(tmp_path):
 @pytest.mark.parametrize("name", ["dis", "dis_train"])
 def test_missing_data_is_named_as_the_data_set_that_the_jobs_use(tmp_path, capsys, name):
     plan = Plan(shipped_config("paper.yaml") | {"data_dir": str(tmp_path)})
-    jobs = [("fetch_source", {"source": "dis5k"}), ("import_dataset", {"dataset": name})]
+    jobs = [("fetch_source", {"folder": "dis5k"}), ("import_dataset", {"dataset": name})]
     assert not report_dry_run(plan, jobs)
     summary = capsys.readouterr().out
     assert f"these data sets: {name}." in summary and f"datasets.{name} needs DIS5K" in summary
@@ -73,3 +73,21 @@ def test_a_mistake_is_given_its_file_and_line(tmp_path, text, message):
     (tmp_path / "my.yaml").write_text(text)
     output = run_in_process(tmp_path, "-n", "--configfile", "my.yaml", succeeds=False)
     assert re.search(message, output) and "Traceback" not in output
+
+
+def test_a_mistake_in_config_flags_is_not_blamed_on_the_file(tmp_path):
+    (tmp_path / "my.yaml").write_text(f"{GOOD}  detailed: [scenes]\n")
+    flags = "-n", "--configfile", "my.yaml", "--config"
+    assert "Job stats" in run_in_process(tmp_path, *flags, "datasets={scenes: {count: 3}}")
+    output = run_in_process(tmp_path, *flags, "datasets={scenes: {count: x}}", succeeds=False)
+    assert "count: 'x' is not of type 'integer' (given with --config)" in output
+
+
+def test_a_dry_run_sees_the_folder_of_the_real_run(tmp_path):
+    (tmp_path / "work/mine/images").mkdir(parents=True)
+    (tmp_path / "work/mine/masks").mkdir()
+    text = GOOD.replace("demo_scenes, count: 2, shapes: [blob]", "folder, path: mine")
+    (tmp_path / "work/my.yaml").write_text(f"{text}  detailed: [scenes]\ndata_dir: .\n")
+    flags = "--configfile", "work/my.yaml", "--directory", "work", "--profile", "profiles/gpu"
+    output = run_in_process(tmp_path, "-n", *flags)
+    assert "these data sets: scenes" in output and "These are missing" not in output

@@ -38,7 +38,7 @@ def finish(folder):
 def test_only_a_dead_runs_folder_is_unlocked(tmp_path):
     (lock := tmp_path / ".snakemake/locks/0.output.lock").parent.mkdir(parents=True)
     lock.touch()
-    script = "from samscope.pipeline.launch import *; hold_shared_lock(RUN_LOCK); input('\\n')"
+    script = "from samscope.pipeline.job import *; hold_shared_lock(RUN_LOCK); input('\\n')"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as alive:
         alive.stdout.readline()
@@ -69,9 +69,9 @@ def test_a_run_killed_again_and_again_gives_the_same_tables(tmp_path, small_sam_
     write_config(tmp_path, small_config(small_sam_path) | {"shards": 2})
     moments = [
         "object_sets/scenes/.*draft*",
-        "features/store/*/[!.]*",
+        "cache/embeddings/*/[!.]*",
         "scores/sam/scenes/[!.]*",
-        "logs/build_table/*",
+        "logs/limits_table2.log",
     ]
     for moment in moments:
         run = start(tmp_path)
@@ -86,7 +86,7 @@ def test_a_run_killed_again_and_again_gives_the_same_tables(tmp_path, small_sam_
     done = finish(tmp_path)
     assert done.returncode == 0, done.stderr
     assert read_tables(tmp_path / "out") == plain_tables
-    assert planned_rules(done.stderr) - {"list_skipped"} == {"build_table", "limits_table2"}
+    assert planned_rules(done.stderr) - {"list_skipped"} == {"limits_table2"}
     assert not list((tmp_path / "out/object_sets").rglob(".*draft*"))
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from samscope.papers.registry import ARTIFACTS
 from support.workflow import (
     both_papers_config,
     planned_rules,
     read_tables,
     run_in_process,
     snakemake,
-    snakemake_process,
 )
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -21,10 +21,10 @@ STORED = Path(__file__).parents[1] / "stored"
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, small_sam_path, random_resnet_path):
-    """A real run, with enough jobs that they go through the fork server."""
+    """A run of both papers, with its bundle."""
     folder = tmp_path_factory.mktemp("whole")
     config = both_papers_config(folder, small_sam_path, random_resnet_path)
-    snakemake_process(folder, config, "all", "bundle")
+    snakemake(folder, config, "all", "bundle")
     return folder, config
 
 
@@ -56,18 +56,20 @@ def test_the_report_has_captions_and_categories(run):
 def test_a_bundle_rebuilds_every_table_and_plot_with_no_data_or_model(run, tmp_path):
     original = run[0] / "out"
     output = from_bundle(tmp_path, original / "bundle.zip")
-    assert planned_rules(output) == {
-        "unpack_bundle",
-        "build_table",
-        "draw_plot",
-        "draw_chart",
-        "scorecard",
-        "default",
-    }
+    assert planned_rules(output) - set(ARTIFACTS) == {"unpack_bundle", "scorecard", "default"}
     assert read_tables(tmp_path / "rebuilt") == read_tables(original)
     plots = list((tmp_path / "rebuilt/figures").glob("*.png"))
     assert len(plots) == 5
     assert all(p.read_bytes() == (original / "figures" / p.name).read_bytes() for p in plots)
+
+
+def test_a_table_from_a_bundle_says_what_made_its_numbers(run, tmp_path):
+    from_bundle(tmp_path, run[0] / "out/bundle.zip", "limits_table2")
+    ours, theirs = (
+        json.loads((results / "provenance/tables/limits_table2.csv.json").read_text())
+        for results in (tmp_path / "rebuilt", run[0] / "out")
+    )
+    assert ours == theirs and ours["precisions"] == ["fp32"] and list(ours["weights"]) == ["sam"]
 
 
 def test_a_bundle_draws_no_gallery_and_overwrites_no_run(run, tmp_path):

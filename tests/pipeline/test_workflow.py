@@ -1,13 +1,18 @@
 """The workflow from outside: a small run with the real ViT-B, and what later changes re-run."""
 
 import json
+import re
+import subprocess
+from contextlib import contextmanager
 
 import pandas as pd
 import pytest
 
+from samscope.core.hashing import digest_file
 from support.layouts import block, corner, grey, noise, save
 from support.workflow import (
     copy_checkout,
+    edit_source,
     planned_rules,
     shipped_config,
     snakemake,
@@ -36,7 +41,7 @@ def project(tmp_path_factory):
         save(folder / f"it's $mine/masks/=1+1_{ending}.png", grey(mask))
     save(folder / "it's $mine/images/=1+1.png", image)
     save(folder / "it's $mine/images/@unpaired.png", image)
-    output = snakemake_process(folder, CONFIG, *TARGETS, checkout=folder)
+    output = snakemake_process(folder, CONFIG, *TARGETS, "--printshellcmds", checkout=folder)
     (folder / "terminal.txt").write_text(output)
     return folder
 
@@ -56,16 +61,30 @@ def test_the_real_model_finds_plain_objects(project):
     ]
 
 
-def test_the_terminal_gets_a_line_a_job_and_then_what_to_open(project):
+def test_the_terminal_names_each_job_and_then_what_to_open(project):
     output = (project / "terminal.txt").read_text()
     progress, ending = output.split("samscope: Done. The results are in my results. Open these")
-    assert "done: embed_images vit_b mine 0\n" in progress and "wildcards:" not in progress
-    named = [line.split("  ")[1] for line in ending.splitlines()[1:-1]]
-    assert named == [
+    assert "Encoding mine/0 with vit_b\n" in progress and "wildcards:" not in progress
+    assert re.findall(r"^  (my results\S+)", ending, re.MULTILINE) == [
         "my results/tables/limits_mask_choice.md",
         "my results/figures/limits_figure13.png",
     ]
-    assert "wildcards:" in min((project / ".snakemake/log").iterdir()).read_text()
+    assert (
+        "max_rss" in (project / "my results/benchmarks/embed_images/vit_b/mine/0.tsv").read_text()
+    )
+
+
+def test_a_result_says_what_made_it(project):
+    record = json.loads(
+        (project / "my results/provenance/tables/limits_mask_choice.csv.json").read_text()
+    )
+    assert record["weights"]["vit_b"]["sha256"].startswith("892c410e")
+    assert record["precisions"] in (["fp32"], ["bf16"])
+    assert "samscope.inference.steps:embed_images" in record["steps"]
+    listed = project / "my results/inputs/own_mine.sha256"
+    assert record["data"] == {"own_mine": digest_file(listed)}
+    checked = subprocess.check_output(["sha256sum", "--check", listed], cwd=project, text=True)
+    assert checked.count(": OK") == 4
 
 
 def test_the_run_is_recorded(project):
@@ -81,42 +100,41 @@ def test_a_second_run_does_nothing(project):
     assert "Nothing to be done" in run(project)
 
 
-def test_a_comment_or_docstring_re_runs_nothing(project, edit_code):
-    edit_code("core/masks.py", '"""', '# A comment.\n"""Reworded. ')
-    edit_code("core/masks.py", ':\n    """', ':\n    """Reworded. ')
-    assert "Nothing to be done" in run(project, "--dry-run")
+@contextmanager
+def edited(project, *edits):
+    before = {(path := project / "workflow/samscope" / x[0]): path.read_bytes() for x in edits}
+    try:
+        for edit in edits:
+            edit_source(project, *edit)
+        yield
+    finally:
+        for path, content in before.items():
+            path.write_bytes(content)
 
 
 @pytest.mark.parametrize(
-    ("file", "old", "new", "rules"),
+    ("edits", "rules"),
     [
-        ("render/figures.py", "nbins=5", "nbins=4", {"draw_plot"}),
         (
-            "measures/tree_likeness.py",
-            "<= radius",
-            "< radius",
-            {"measure_shapes", "draw_plot", "build_table"},
+            [
+                ("core/masks.py", '"""', '# A comment.\n"""Reworded. '),
+                ("core/masks.py", ':\n    """', ':\n    """Reworded. '),
+                ("core/masks.py", "def encode_rle", "def unused(): ...\ndef encode_rle"),
+                ("core/locks.py", "0o666", "0o644"),
+                ("finetuning/muon.py", "\nclass ", "\nprint('An edit.')\nclass "),
+            ],
+            set(),
         ),
-        (
-            "models/decoder.py",
-            '"cpu": 4',
-            '"cpu": 2',
-            {"embed_images", "score_boxes", "build_table"},
-        ),
-        (
-            "core/masks.py",
-            "margin: int = 0) -> Mask",
-            "margin: int = 1) -> Mask",
-            {"measure_shapes", "draw_plot", "build_table"},
-        ),
-        ("core/masks.py", "def encode_rle", "def unused(): ...\ndef encode_rle", set()),
-        ("core/locks.py", "0o666", "0o644", set()),
-        ("core/messages.py", "LINES = 20", "LINES = 30", set()),
+        ([("render/figures.py", "\ndef ", "\nprint('An edit.')\ndef ")], {"limits_figure13"}),
+        ([("measures/tree_likeness.py", "<= radius", "< radius")], {"measure_shapes", *TARGETS}),
+        ([("models/decoder.py", '"cpu": 4', '"cpu": 2')], {"score_boxes", "limits_mask_choice"}),
     ],
+    ids=["comments and a trainer", "a plot", "a measure", "the decoder"],
 )
-def test_a_change_of_code_re_runs_only_what_uses_it(project, edit_code, file, old, new, rules):
-    edit_code(file, old, new)
-    assert planned_rules(run(project, "--dry-run")) - set(TARGETS) == rules
+def test_an_edit_re_runs_only_what_uses_it(project, edits, rules):
+    with edited(project, *edits):
+        plan = snakemake_process(project, CONFIG, *TARGETS, "--dry-run", checkout=project)
+    assert planned_rules(plan) == rules
 
 
 def test_a_job_that_runs_again_encodes_nothing(project):
@@ -125,6 +143,14 @@ def test_a_job_that_runs_again_encodes_nothing(project):
     assert "Encoded 1 of 1" in log.read_text()
     snakemake(project, CONFIG, features, "--force")
     assert "Encoded 0 of 1" in log.read_text()
+
+
+@pytest.mark.parametrize("step", ["import_dataset", "measure_shapes"])
+def test_a_printed_command_can_be_pasted_into_a_shell(project, step):
+    [command] = re.findall(f"Shell command: (.*:{step} .*)", (project / "terminal.txt").read_text())
+    (log := project / f"my results/logs/{step}/mine/0.log").unlink()
+    subprocess.run(["sh", "-c", command], cwd=project, env={}, check=True)
+    assert "Peak memory" in log.read_text()
 
 
 def test_a_misspelt_key_fails_before_any_job(tmp_path):

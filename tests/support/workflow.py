@@ -1,6 +1,5 @@
 """Running the workflow, in the tests' own process or as a user would, and small configs for it."""
 
-import atexit
 import io
 import os
 import re
@@ -18,7 +17,7 @@ from unittest.mock import patch
 import yaml
 
 from samscope.core.errors import InputError
-from samscope.pipeline import launch
+from samscope.pipeline.job import run_job
 from samscope.pipeline.runner import snakemake_command
 
 CHECKOUT = Path(__file__).parents[2]
@@ -26,6 +25,14 @@ CHECKOUT = Path(__file__).parents[2]
 
 def shipped_config(name):
     return yaml.safe_load((CHECKOUT / "config" / name).read_text())
+
+
+def edit_source(checkout, name, old, new):
+    """Replace text in a module of a copy of the checkout, whose code then really runs."""
+    path = checkout / "workflow/samscope" / name
+    text = path.read_text(encoding="utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new, 1), encoding="utf-8")
 
 
 def copy_checkout(folder):
@@ -46,18 +53,13 @@ def snakemake(folder, config, *arguments, succeeds=True):
 def run_in_process(folder, *arguments, succeeds=True):
     """Do what `samscope run` does in `folder`, and return all that was printed.
 
-    Snakemake plans and schedules as ever, but neither it nor any job starts a new Python. A dry
-    run's summary is left out, since it is printed as the process ends.
+    Snakemake plans and schedules as ever, but neither it nor any job starts a new Python.
     """
     from snakemake.cli import main
     from snakemake.logging import logger
 
-    output, status, register = io.StringIO(), None, atexit.register
+    output, status = io.StringIO(), None
     shell = SimpleNamespace(Popen=_InProcessJob, CalledProcessError=subprocess.CalledProcessError)
-
-    def register_unless_ours(function, *more, **named):
-        is_ours = getattr(function, "__name__", "") == "finish_dry_run"
-        return function if is_ours else register(function, *more, **named)
 
     with ExitStack() as stack:
         stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
@@ -67,9 +69,7 @@ def run_in_process(folder, *arguments, succeeds=True):
             redirect_stderr(output),
             patch.object(sys, "__stdout__", output),
             patch.object(sys, "path", list(sys.path)),
-            patch.object(atexit, "register", register_unless_ours),
             patch.object(logger, "propagate", False),
-            patch.object(launch, "start_fork_server"),
             patch.object(import_module("snakemake.shell"), "sp", shell),
         ):
             stack.enter_context(context)
@@ -88,14 +88,13 @@ def run_in_process(folder, *arguments, succeeds=True):
 class _InProcessJob:
     """Takes the place of the shell in which Snakemake runs a job."""
 
+    pid = os.getpid()  # A rule's benchmark watches this.
+
     def __init__(self, script, **_):
-        prefix, _, job = script.partition(");  ")
-        function, *words = shlex.split(job)
-        device = re.search(r"--device \w+", prefix)[0].split() if function == "device_step" else []
-        self._words = words + device
+        self._words = shlex.split(script.partition("job.py")[2].removeprefix("'"))
 
     def wait(self):
-        if error := launch.run_job(self._words):
+        if error := run_job(self._words):
             print(error, file=sys.stderr)
         return int(bool(error))
 
@@ -112,8 +111,9 @@ def snakemake_process(folder, config, *arguments, checkout=CHECKOUT, succeeds=Tr
 
 
 def planned_rules(output):
-    """The rules that a dry run lists, or that a real run says it has done."""
-    return set(re.findall(r"^(?:rule|\d+ of \d+ done:) (\w+)", output, re.MULTILINE))
+    """The rules in Snakemake's table of the jobs to run."""
+    table = output.partition("Job stats:")[2].partition("total")[0]
+    return set(re.findall(r"^(\w+) +\d+$", table, re.MULTILINE))
 
 
 def samscope(*arguments):

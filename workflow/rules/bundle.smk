@@ -10,15 +10,12 @@ rule bundle:
     localrule: True
     conda:
         conda_env("data")
-    threads: 1
-    resources:
-        mem_mb=growing(1000),
-        runtime=growing(20),
     params:
-        call=call("pipeline.bundle:pack_bundle", config=PLAN.portable_config),
-        files=named_files,
+        **step("pipeline.bundle:pack_bundle", config=PLAN.portable_config),
+    message:
+        "Packing the bundle"
     shell:
-        STEP
+        COMMAND
 
 
 rule keep:
@@ -30,21 +27,18 @@ rule keep:
     localrule: True
     conda:
         conda_env("data")
-    threads: 1
-    resources:
-        mem_mb=growing(1000),
-        runtime=growing(20),
     params:
         # The bundle is no output, since Snakemake would delete it with its earlier parts.
-        call=call(
+        **step(
             "pipeline.bundle:update_bundle",
             bundle=CONFIG.get("keep_in"),
             results=RESULTS,
             config=PLAN.portable_config,
         ),
-        files=named_files,
+    message:
+        "Keeping the finished numbers"
     shell:
-        STEP
+        COMMAND
 
 
 if PLAN.bundled:
@@ -61,13 +55,10 @@ if PLAN.bundled:
         localrule: True
         conda:
             conda_env("data")
-        threads: 1
-        resources:
-            mem_mb=growing(1000),
-            runtime=growing(20),
         params:
-            call=call("pipeline.bundle:unpack_bundle", results=RESULTS),
-            files=named_files,
+            **step("pipeline.bundle:unpack_bundle", results=RESULTS),
             state=fingerprint(Path(CONFIG["bundle"]).expanduser()),
+        message:
+            "Unpacking the bundle"
         shell:
-            STEP
+            COMMAND

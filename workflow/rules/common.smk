@@ -1,23 +1,20 @@
-import atexit
-import os
-import shlex
 import sys
 from pathlib import Path
 
 from samscope.core.errors import InputError
 from samscope.core.hashing import fingerprint
 from samscope.core.locks import hold_shared_lock
-from samscope.core.paths import PACKAGE, PROJECT
-from samscope.papers.artifacts import PUBLISHED, Chart, Gallery, Plot, Table, published_file
+from samscope.core.paths import PROJECT
+from samscope.papers.artifacts import PUBLISHED
 from samscope.papers.limits.inputs import LABELLED, models_on
 from samscope.papers.registry import ARTIFACTS
-from samscope.pipeline.calls import call, named_files
-from samscope.pipeline.config import check_yaml, with_lines
-from samscope.pipeline.launch import KEEP_HEAP, RUN_LOCK, start_fork_server
-from samscope.pipeline.plan import Plan, conda_env, growing, one_of
+from samscope.pipeline.commands import Commands
+from samscope.pipeline.config import check_yaml, with_places
+from samscope.pipeline.job import RUN_LOCK
+from samscope.pipeline.plan import Plan, conda_env, one_of
 from samscope.pipeline.preflight import report_dry_run, require_data
 from samscope.pipeline.prompting_plan import PromptingPlan
-from samscope.pipeline.run_log import ProgressFilter, RunRecord, closing_message
+from samscope.pipeline.run_log import RunRecord, closing_message
 from samscope.pipeline.runner import sign_run_lock
 from samscope.pipeline.targets import Targets
 
@@ -30,12 +27,13 @@ if not workflow.config_settings.configfiles and "bundle" not in config:
 
 
 def exit_on_input_error(function, *arguments):
-    """Stop on a user's mistake with its message and its line in the config, and no traceback."""
+    """Stop on a user's mistake with its message and its place in the config, and no traceback."""
     try:
         return function(*arguments)
     except InputError as error:
-        files = list(map(Path, workflow.config_settings.configfiles))
-        sys.exit(f"samscope: {with_lines(str(error), files)}")
+        given = workflow.config_settings
+        message = with_places(str(error), list(map(Path, given.configfiles)), given.config)
+        sys.exit(f"samscope: {message}")
 
 
 def planned_jobs():
@@ -43,61 +41,59 @@ def planned_jobs():
     return [(job.rule.name, dict(job.wildcards.items())) for job in jobs]
 
 
-def prepare_jobs():
-    """Start the fork server, if this machine's own Python is to run enough jobs to gain by it."""
-    jobs = list(workflow.dag.needrun_jobs())
-    if len(jobs) >= 20 and workflow.local_exec and not USES_CONDA:
-        start_fork_server(with_torch=any(job.rule.shellcmd == DEVICE_STEP for job in jobs))
+def execute_and_summarise(*arguments, execute=workflow.execute, **options):
+    execute(*arguments, **options)
+    if not report_dry_run(PLAN, planned_jobs()):
+        sys.exit(1)
 
 
-def announce_results():
-    outputs = [path for job in workflow.dag.jobs for path in job.output]
-    logger.info(closing_message(RESULTS, map(str, outputs)))
-    PROGRESS.has_ended = True
-
-
-@atexit.register
-def finish_dry_run():
-    """End a dry run with its summary, for which Snakemake has no hook."""
-    if workflow.dryrun and workflow.dag and not report_dry_run(PLAN, planned_jobs()):
-        os._exit(1)  # Nothing else can set the status this late.
-
+# Snakemake calls none of its handlers in a dry run, which must still list missing data and costs.
+if workflow.output_settings.dryrun:
+    workflow.execute = execute_and_summarise
 
 for path in workflow.config_settings.configfiles:
     exit_on_input_error(check_yaml, Path(path))
 PLAN = exit_on_input_error(Plan, config)
-
-CONFIG = PLAN.config
+CONFIG, RESULTS, CACHE, RECORD = PLAN.config, PLAN.results, PLAN.cache, RunRecord(PLAN)
 SEED = CONFIG["seed"]
-RESULTS = PLAN.results
-# Costly results, by content. No rule declares them, so Snakemake never deletes them.
-CACHE = RESULTS / "store"
-RECORD = RunRecord(PLAN)
 
-# The terminal gets one line a job, unless more is asked for. Snakemake's log file keeps the rest.
-PROGRESS = ProgressFilter()
-OUTPUT = workflow.output_settings
-if workflow.is_main_process and not (OUTPUT.dryrun or OUTPUT.verbose or OUTPUT.printshellcmds):
-    for handler in logger.handlers:
-        if handler.name == "DefaultStreamHandler":
-            handler.addFilter(PROGRESS)
-
-USES_CONDA = bool(workflow.deployment_settings.deployment_method)
 # In a conda env, -s keeps out the packages in the user's home folder.
-PYTHON = ["python", "-s"] if USES_CONDA else [sys.executable]
-LAUNCH = shlex.join([*PYTHON, "-P", str(PACKAGE / "pipeline/launch.py")])
-VARIABLES = " ".join(f"{name}={value}" for name, value in KEEP_HEAP.items())
+PYTHON = ["python", "-s"] if workflow.deployment_settings.deployment_method else [sys.executable]
 # Snakemake counts a machine's GPUs, but gives none to a job. A cluster's scheduler does.
 GPUS = workflow.global_resources["gpu"].value if "gpu" in workflow.global_resources else "all"
-GPU_FLAG = "" if workflow.remote_exec else f"--gpus {GPUS}"
-# Rules call these shell functions, which keep paths and the device out of the commands that
-# Snakemake compares. So moving the installation, or going on with a CPU, re-runs nothing.
-shell.prefix(
-    f'set -euo pipefail; step() ({VARIABLES} {LAUNCH} "$@"); '
-    f'device_step() (step "$@" --device {CONFIG["device"]} {GPU_FLAG}); '
-)
-STEP = "step --log {log:q} --call {params.call:q} {params.files}"
-DEVICE_STEP = f"device_{STEP}"
+DEVICE = f"--device {CONFIG['device']}" + ("" if workflow.remote_exec else f" --gpus {GPUS}")
+
+# Each rule's `step` names a function in workflow/samscope/. Its command calls that function with
+# the rule's settings and named files.
+step = Commands(PYTHON, RESULTS, DEVICE).step
+COMMAND = "{params.job} {params.step} --settings {params.settings:q} {params.files} --log {log:q}"
+
+
+def reads(target, **outputs):
+    """Return an artifact's inputs: these rules' outputs, for the data sets and models in its scope."""
+    TARGETS.reads[target] = outputs
+    return [
+        lambda wildcards: exit_on_input_error(TARGETS.skipped, target),
+        unpack(lambda wildcards: TARGETS.rule_inputs(target)),
+    ]
+
+
+def computes(target, query=None, draw=None, **options):
+    """Return an artifact's params. Its functions are in papers/<its paper>/analysis/."""
+    package = f"samscope.papers.{target.partition('_')[0]}.analysis"
+    named = {key: f"{package}.{name}" for key, name in dict(query=query, draw=draw).items() if name}
+    builder = "draw_gallery" if not query else "draw_plot" if draw else "build_table"
+    return {"about": lambda wildcards: ARTIFACTS[target].about} | step(
+        f"papers.steps:{builder}",
+        covers=f"{ARTIFACTS[target]!r} {named}",
+        target=target,
+        scope=lambda wildcards: TARGETS.scope(target),
+        **named | ({"options": options, "bootstrap": BOOTSTRAP} if query else {}),
+    )
+
+
+def outputs_of(targets):
+    return [file for target in targets for file in getattr(rules, target).output]
 
 
 def in_report(file, kind):
@@ -105,9 +101,9 @@ def in_report(file, kind):
     return report(
         str(RESULTS / file),
         "../report/artifact.rst",
-        category=lambda wildcards: wildcards.target.partition("_")[0].title(),
+        category=lambda wildcards, output: Path(output[0]).stem.partition("_")[0].title(),
         subcategory=kind,
-        labels={"target": "{target}"},
+        labels=lambda wildcards, output: {"target": Path(output[0]).stem},
     )
 
 

@@ -10,54 +10,27 @@ rule evaluate_stages:
         out=RESULTS / "stages/{model}/{dataset}.parquet",
     log:
         RESULTS / "logs/evaluate_stages/{model}/{dataset}.log",
+    benchmark:
+        RESULTS / "benchmarks/evaluate_stages/{model}/{dataset}.tsv"
     conda:
         conda_env("models")
     threads: 8
     resources:
-        mem_mb=growing(12000),
-        runtime=growing(90),
-        gpu=CONFIG["gpus_per_job"],
+        **PLAN.asks(mem_mb=12000, minutes=90, gpu=True),
     params:
-        call=call(
+        **step(
             "papers.limits.experiments.stages:evaluate_stages",
             fitting=lambda wildcards: CONFIG["limits"]["stage_fitting"],
             with_controls=lambda wildcards: wildcards.model
             == CONFIG["limits"]["stages"][wildcards.dataset][0],
-            cache_dir=RESULTS / "features/store",
+            cache_dir=CACHE / "embeddings",
             seed=SEED,
-            precision=CONFIG["precision"],
+            precision=PLAN.precision,
         ),
-        files=named_files,
+    message:
+        "Testing the stages of {wildcards.model} on {wildcards.dataset}"
     shell:
-        DEVICE_STEP
-
-
-rule compose_lattices:
-    """Paint one shard of lines, trees and meshes of each width, gap and contrast."""
-    input:
-        textures=PLAN.parent_shards(OBJECT_SET, "textures"),
-    output:
-        out=directory(OBJECT_SET),
-    log:
-        RESULTS / "logs/compose_lattices/{dataset}/{shard}.log",
-    wildcard_constraints:
-        dataset=one_of(PLAN.of_kind("lattices")),
-    conda:
-        conda_env("data")
-    threads: 1
-    resources:
-        mem_mb=growing(2000),
-        runtime=growing(30),
-    params:
-        call=call(
-            "papers.limits.experiments.dense_shapes:compose_lattices",
-            shard=PLAN.shard,
-            dataset=PLAN.keys_of_dataset("draws", "gaps", "widths"),
-            seed=SEED,
-        ),
-        files=named_files,
-    shell:
-        STEP
+        COMMAND
 
 
 rule magnify_crops:
@@ -72,20 +45,19 @@ rule magnify_crops:
         dataset=one_of(PLAN.of_kind("magnified_crops")),
     conda:
         conda_env("data")
-    threads: 1
     resources:
-        mem_mb=growing(2000),
-        runtime=growing(30),
+        **PLAN.asks(mem_mb=2000, minutes=30),
     params:
-        call=call(
+        **step(
             "papers.limits.experiments.dense_shapes:magnify_crops",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset("count", "objects", "zoom"),
             seed=SEED,
         ),
-        files=named_files,
+    message:
+        "Cropping {wildcards.dataset}/{wildcards.shard}"
     shell:
-        STEP
+        COMMAND
 
 
 rule score_gaps:
@@ -100,13 +72,11 @@ rule score_gaps:
         RESULTS / "logs/score_gaps/{model}/{dataset}/{shard}.log",
     conda:
         conda_env("models")
-    threads: 1
     resources:
-        mem_mb=growing(6000),
-        runtime=growing(60),
-        gpu=CONFIG["gpus_per_job"],
+        **PLAN.asks(mem_mb=6000, minutes=60, gpu=True),
     params:
-        call=call("papers.limits.experiments.gaps:score_gaps"),
-        files=named_files,
+        **step("papers.limits.experiments.gaps:score_gaps"),
+    message:
+        "Scoring the gaps of {wildcards.dataset}/{wildcards.shard} with {wildcards.model}"
     shell:
-        DEVICE_STEP
+        COMMAND

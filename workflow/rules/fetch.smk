@@ -3,33 +3,32 @@
 
 
 rule fetch_source:
-    """Download a raw data set unless its folder exists, and record where it is."""
+    """Download a raw data set unless its folder exists, and record its place and files."""
     output:
-        out=RESULTS / "sources/{source}.json",
+        out=RESULTS / "sources/{folder}.json",
+        checksums=RESULTS / "inputs/{folder}.sha256",
     log:
-        RESULTS / "logs/fetch_source/{source}.log",
+        RESULTS / "logs/fetch_source/{folder}.log",
     wildcard_constraints:
-        source=one_of(PLAN.sources),
+        folder=one_of(PLAN.sources),
     priority: 1
     localrule: True
     conda:
         conda_env("data")
-    threads: 1
-    resources:
-        mem_mb=growing(1000),
-        runtime=growing(600),
     params:
-        call=call(
-            "pipeline.steps.datasets:fetch_source",
-            folder=lambda wildcards: PLAN.sources[wildcards.source].folder,
-            also=lambda wildcards: PLAN.sources[wildcards.source].also,
-            archives=lambda wildcards: PLAN.sources[wildcards.source].archives,
+        **step(
+            "datasets.steps:fetch_source",
+            folder=lambda wildcards: PLAN.sources[wildcards.folder].folder,
+            listed_as=PLAN.listed_as,
+            also=lambda wildcards: PLAN.sources[wildcards.folder].also,
+            archives=lambda wildcards: PLAN.sources[wildcards.folder].archives,
             downloads=PLAN.downloads,
         ),
-        files=named_files,
-        state=lambda wildcards: PLAN.sources[wildcards.source].state,
+        state=lambda wildcards: PLAN.sources[wildcards.folder].state,
+    message:
+        "Finding the data in {wildcards.folder}"
     shell:
-        STEP
+        COMMAND
 
 
 rule fetch_weights:
@@ -42,24 +41,21 @@ rule fetch_weights:
     localrule: True
     conda:
         conda_env("models")
-    threads: 1
-    resources:
-        mem_mb=growing(2000),
-        runtime=growing(120),
     params:
-        call=call(
+        **step(
             "models.weights:fetch_weights",
             model=lambda wildcards: wildcards.model,
             entry=lambda wildcards: CONFIG["models"][wildcards.model],
         ),
-        files=named_files,
         state=PLAN.weights_state,
+    message:
+        "Finding the weights of {wildcards.model}"
     shell:
-        STEP
+        COMMAND
 
 
 rule fetch:
     """Get every data set and network that the config names."""
     input:
-        expand(rules.fetch_source.output, source=PLAN.sources),
+        expand(rules.fetch_source.output, folder=PLAN.sources),
         expand(rules.fetch_weights.output, model=CONFIG["models"]),

@@ -7,22 +7,23 @@ rule embed_images:
         out=RESULTS / "features/{model}/{dataset}/{shard}.json",
     log:
         RESULTS / "logs/embed_images/{model}/{dataset}/{shard}.log",
+    benchmark:
+        RESULTS / "benchmarks/embed_images/{model}/{dataset}/{shard}.tsv"
     conda:
         conda_env("models")
     threads: 8
     resources:
-        mem_mb=growing(8000),
-        runtime=growing(240),
-        gpu=CONFIG["gpus_per_job"],
+        **PLAN.asks(mem_mb=8000, minutes=240, gpu=True),
     params:
-        call=call(
-            "pipeline.steps.inference:embed_images",
-            cache_dir=RESULTS / "features/store",
-            precision=CONFIG["precision"],
+        **step(
+            "inference.steps:embed_images",
+            cache_dir=CACHE / "embeddings",
+            precision=PLAN.precision,
         ),
-        files=named_files,
+    message:
+        "Encoding {wildcards.dataset}/{wildcards.shard} with {wildcards.model}"
     shell:
-        DEVICE_STEP
+        COMMAND
 
 
 rule score_boxes:
@@ -35,22 +36,22 @@ rule score_boxes:
         out=RESULTS / "scores/{model}/{dataset}/{shard}.box.parquet",
     log:
         RESULTS / "logs/score_boxes/{model}/{dataset}/{shard}.log",
+    benchmark:
+        RESULTS / "benchmarks/score_boxes/{model}/{dataset}/{shard}.tsv"
     conda:
         conda_env("models")
-    threads: 1
     resources:
-        mem_mb=growing(6000),
-        runtime=growing(120),
-        gpu=CONFIG["gpus_per_job"],
+        **PLAN.asks(mem_mb=6000, minutes=120, gpu=True),
     params:
-        call=call(
-            "pipeline.steps.inference:score_boxes",
+        **step(
+            "inference.steps:score_boxes",
             points=lambda wildcards: PLAN.datasets[wildcards.dataset]["box_points"],
             seed=SEED,
         ),
-        files=named_files,
+    message:
+        "Scoring {wildcards.dataset}/{wildcards.shard} with {wildcards.model}"
     shell:
-        DEVICE_STEP
+        COMMAND
 
 
 rule vote_masks:
@@ -64,15 +65,14 @@ rule vote_masks:
         RESULTS / "logs/vote_masks/{model}/{dataset}/{shard}.log",
     conda:
         conda_env("data")
-    threads: 1
     resources:
-        mem_mb=growing(1000),
-        runtime=growing(10),
+        **PLAN.asks(mem_mb=1000, minutes=10),
     params:
-        call=call("papers.limits.experiments.synthetic_trees:vote_masks"),
-        files=named_files,
+        **step("papers.limits.experiments.synthetic_trees:vote_masks"),
+    message:
+        "Voting on {wildcards.dataset}/{wildcards.shard} with {wildcards.model}"
     shell:
-        STEP
+        COMMAND
 
 
 rule score_controls:
@@ -94,15 +94,14 @@ rule score_controls:
         RESULTS / "logs/score_controls/{dataset}/{shard}.log",
     conda:
         conda_env("data")
-    threads: 1
     resources:
-        mem_mb=growing(2000),
-        runtime=growing(120),
+        **PLAN.asks(mem_mb=2000, minutes=120),
     params:
-        call=call("papers.limits.experiments.controls:score_controls"),
-        files=named_files,
+        **step("papers.limits.experiments.controls:score_controls"),
+    message:
+        "Scoring the controls on {wildcards.dataset}/{wildcards.shard}"
     shell:
-        STEP
+        COMMAND
 
 
 rule evaluate_finetuning:
@@ -113,28 +112,28 @@ rule evaluate_finetuning:
             rules.fetch_weights.output, model=CONFIG["limits"]["models"][0]
         ),
     output:
-        out=RESULTS / "remedies/{dataset}/{source}.parquet",
+        out=RESULTS / "remedies/{dataset}/{labelled}.parquet",
     log:
-        RESULTS / "logs/evaluate_finetuning/{dataset}/{source}.log",
+        RESULTS / "logs/evaluate_finetuning/{dataset}/{labelled}.log",
+    benchmark:
+        RESULTS / "benchmarks/evaluate_finetuning/{dataset}/{labelled}.tsv"
     wildcard_constraints:
-        source=one_of(LABELLED),
+        labelled=one_of(LABELLED),
     conda:
         conda_env("models")
-    threads: 1
     resources:
-        mem_mb=growing(6000),
-        runtime=growing(60),
-        gpu=CONFIG["gpus_per_job"],
+        **PLAN.asks(mem_mb=6000, minutes=60, gpu=True),
     params:
-        call=call(
+        **step(
             "papers.limits.experiments.finetuning:evaluate_finetuning",
             prompt=lambda wildcards: CONFIG["limits"]["remedies"][wildcards.dataset],
-            labelled=lambda wildcards: int(wildcards.source),
+            labelled=lambda wildcards: int(wildcards.labelled),
             cache_dir=CACHE / "tuning",
-            features_dir=RESULTS / "features/store",
+            features_dir=CACHE / "embeddings",
             seed=SEED,
-            precision=CONFIG["precision"],
+            precision=PLAN.precision,
         ),
-        files=named_files,
+    message:
+        "Fine-tuning on {wildcards.labelled} images of {wildcards.dataset}"
     shell:
-        DEVICE_STEP
+        COMMAND

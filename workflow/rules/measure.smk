@@ -8,17 +8,14 @@ rule measure_shapes:
         RESULTS / "logs/measure_shapes/{dataset}/{shard}.log",
     conda:
         conda_env("data")
-    threads: 1
     resources:
-        mem_mb=growing(2000),
-        runtime=growing(60),
+        **PLAN.asks(mem_mb=2000, minutes=60),
     params:
-        call=call(
-            "pipeline.steps.measures:measure_shapes", settings=CONFIG["tree_likeness"], seed=SEED
-        ),
-        files=named_files,
+        **step("measures.steps:measure_shapes", settings=CONFIG["tree_likeness"], seed=SEED),
+    message:
+        "Measuring the shapes of {wildcards.dataset}/{wildcards.shard}"
     shell:
-        STEP
+        COMMAND
 
 
 rule measure_textures:
@@ -32,19 +29,20 @@ rule measure_textures:
         out=RESULTS / "objects/{dataset}/{shard}.textures.parquet",
     log:
         RESULTS / "logs/measure_textures/{dataset}/{shard}.log",
+    benchmark:
+        RESULTS / "benchmarks/measure_textures/{dataset}/{shard}.tsv"
     conda:
         conda_env("models")
-    threads: 1
     resources:
-        mem_mb=growing(3000),
-        runtime=growing(180),
+        **PLAN.asks(mem_mb=3000, minutes=180),
     params:
-        call=call(
-            "pipeline.steps.measures:measure_textures",
+        **step(
+            "measures.steps:measure_textures",
             settings=PLAN.texture_settings,
             cache_dir=CACHE / "textures",
             seed=SEED,
         ),
-        files=named_files,
+    message:
+        "Measuring the textures of {wildcards.dataset}/{wildcards.shard}"
     shell:
-        STEP
+        COMMAND

@@ -5,7 +5,7 @@ OBJECT_SET = RESULTS / "object_sets/{dataset}/{shard}"
 rule import_dataset:
     """Read one shard of a raw data set as an object set."""
     input:
-        source=PLAN.source_file(rules.fetch_source.output),
+        source=PLAN.source_file(rules.fetch_source.output.out),
     output:
         out=directory(OBJECT_SET),
     log:
@@ -14,20 +14,19 @@ rule import_dataset:
         dataset=one_of(PLAN.raw_datasets),
     conda:
         conda_env("data")
-    threads: 1
     resources:
-        mem_mb=growing(6000),
-        runtime=growing(120),
+        **PLAN.asks(mem_mb=6000, minutes=120),
     params:
-        call=call(
-            "pipeline.steps.datasets:import_dataset",
+        **step(
+            "datasets.steps:import_dataset",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset(),
             seed=SEED,
         ),
-        files=named_files,
+    message:
+        "Reading {wildcards.dataset}/{wildcards.shard}"
     shell:
-        STEP
+        COMMAND
 
 
 rule generate_demo:
@@ -40,77 +39,75 @@ rule generate_demo:
         dataset=one_of(PLAN.demo_datasets),
     conda:
         conda_env("data")
-    threads: 1
     resources:
-        mem_mb=growing(1000),
-        runtime=growing(10),
+        **PLAN.asks(mem_mb=1000, minutes=10),
     params:
-        call=call(
-            "pipeline.steps.datasets:generate_demo",
+        **step(
+            "datasets.steps:generate_demo",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset(),
             seed=SEED,
         ),
-        files=named_files,
+    message:
+        "Drawing {wildcards.dataset}/{wildcards.shard}"
     shell:
-        STEP
+        COMMAND
 
 
 rule compose_trees:
-    """Paint one shard of tree-like shapes with pairs of textures."""
+    """Paint one shard of generated shapes with pairs of textures."""
     input:
         masks=PLAN.parent_shards(OBJECT_SET, "masks"),
         textures=PLAN.parent_shards(OBJECT_SET, "textures"),
     output:
         out=directory(OBJECT_SET),
     log:
-        RESULTS / "logs/compose_trees/{dataset}/{shard}.log",
+        RESULTS / "logs/compose_shapes/{dataset}/{shard}.log",
     wildcard_constraints:
         dataset=one_of(PLAN.of_kind("synthetic_trees")),
     conda:
         conda_env("data")
-    threads: 1
     resources:
-        mem_mb=growing(2000),
-        runtime=growing(30),
+        **PLAN.asks(mem_mb=2000, minutes=30),
     params:
-        call=call(
+        **step(
             "papers.limits.experiments.synthetic_trees:compose_trees",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset(),
             seed=SEED,
         ),
-        files=named_files,
+    message:
+        "Painting {wildcards.dataset}/{wildcards.shard}"
     shell:
-        STEP
+        COMMAND
 
 
-rule compose_branching:
-    """Paint one shard of bars, winding lines and trees of equal width and area."""
+use rule compose_trees as compose_branching with:
     input:
         textures=PLAN.parent_shards(OBJECT_SET, "textures"),
-    output:
-        out=directory(OBJECT_SET),
-    log:
-        RESULTS / "logs/compose_branching/{dataset}/{shard}.log",
     wildcard_constraints:
         dataset=one_of(PLAN.of_kind("branching_shapes")),
-    conda:
-        conda_env("data")
-    threads: 1
-    resources:
-        mem_mb=growing(2000),
-        runtime=growing(30),
     params:
-        call=call(
+        **step(
             "papers.limits.experiments.branching_shapes:compose_branching",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset("draws"),
             seed=SEED,
         ),
-        files=named_files,
-    shell:
-        STEP
+
+
+use rule compose_trees as compose_lattices with:
+    input:
+        textures=PLAN.parent_shards(OBJECT_SET, "textures"),
+    wildcard_constraints:
+        dataset=one_of(PLAN.of_kind("lattices")),
+    params:
+        **step(
+            "papers.limits.experiments.dense_shapes:compose_lattices",
+            shard=PLAN.shard,
+            dataset=PLAN.keys_of_dataset("draws", "gaps", "widths"),
+            seed=SEED,
+        ),
 
 
 rule list_skipped:
@@ -124,12 +121,9 @@ rule list_skipped:
     localrule: True
     conda:
         conda_env("data")
-    threads: 1
-    resources:
-        mem_mb=growing(1000),
-        runtime=growing(10),
     params:
-        call=call("pipeline.steps.datasets:list_skipped"),
-        files=named_files,
+        **step("datasets.steps:list_skipped"),
+    message:
+        "Listing what {wildcards.dataset} leaves out"
     shell:
-        STEP
+        COMMAND

@@ -1,260 +1,123 @@
-# The count search scores a whole data set, so here a job is a data set rather than a shard.
-PROMPTING = PromptingPlan(PLAN)
-EMBEDDINGS = {
-    "object_sets": PROMPTING.files(OBJECT_SET),
-    "embedded": PROMPTING.files(rules.embed_images.output),
-    "weights": PROMPTING.model_file(rules.fetch_weights.output, "model"),
-}
+# The Prompting paper's tables and figures. Each rule names the functions that compute it, as
+# "file:function" in workflow/samscope/papers/prompting/analysis/.
 
 
-rule import_clicks:
-    """Read a PointPrompt set's logs into a table of prompts."""
+use rule limits_table1 as prompting_table1 with:
     input:
-        source=PLAN.source_file(rules.fetch_source.output),
-    output:
-        out=RESULTS / "prompting/{dataset}/logs.parquet",
-        skipped=RESULTS / "skipped/{dataset}.clicks.csv",
-    log:
-        RESULTS / "logs/import_clicks/{dataset}.log",
-    conda:
-        conda_env("data")
-    threads: 1
-    resources:
-        mem_mb=growing(2000),
-        runtime=growing(20),
+        *reads("prompting_table1", trials=TRIALS),
+    pathvars:
+        target="prompting_table1",
     params:
-        call=call(
-            "papers.prompting.experiments.click_logs:import_clicks",
-            dataset=lambda wildcards: wildcards.dataset,
-            subset=PROMPTING.subset,
+        **computes("prompting_table1", "comparisons:same_strategy"),
+
+
+use rule limits_table1 as prompting_table2 with:
+    input:
+        *reads("prompting_table2", trials=TRIALS),
+    pathvars:
+        target="prompting_table2",
+    params:
+        **computes("prompting_table2", "comparisons:swapped_points", automated="inclusion"),
+
+
+use rule limits_table1 as prompting_table3 with:
+    input:
+        *reads("prompting_table3", trials=TRIALS),
+    pathvars:
+        target="prompting_table3",
+    params:
+        **computes("prompting_table3", "comparisons:swapped_points", automated="exclusion"),
+
+
+use rule limits_table1 as prompting_table4 with:
+    input:
+        *reads("prompting_table4", trials=TRIALS, tuned=rules.finetune_prompt_encoder.output.out),
+    pathvars:
+        target="prompting_table4",
+    params:
+        **computes("prompting_table4", "comparisons:after_finetuning"),
+
+
+use rule limits_figure1 as prompting_figure2 with:
+    input:
+        *reads("prompting_figure2", trials=TRIALS, object_sets=OBJECT_SET),
+    pathvars:
+        target="prompting_figure2",
+    params:
+        **computes("prompting_figure2", draw="galleries:draw_sources"),
+
+
+use rule limits_figure4 as prompting_figure4 with:
+    input:
+        *reads("prompting_figure4", features=rules.compute_prompt_features.output),
+    pathvars:
+        target="prompting_figure4",
+    params:
+        **computes("prompting_figure4", "regressions:fit_regressions", draw="regressions:draw_fits"),
+
+
+use rule limits_figure1 as prompting_figure5 with:
+    input:
+        *reads("prompting_figure5", trials=TRIALS, object_sets=OBJECT_SET),
+    pathvars:
+        target="prompting_figure5",
+    params:
+        **computes("prompting_figure5", draw="galleries:draw_contrasting_prompts"),
+
+
+use rule limits_table1 as prompting_mask_choice with:
+    input:
+        *reads("prompting_mask_choice", trials=TRIALS),
+    pathvars:
+        target="prompting_mask_choice",
+    params:
+        **computes("prompting_mask_choice", "comparisons:by_mask"),
+
+
+use rule limits_branching as prompting_budgets with:
+    input:
+        *reads(
+            "prompting_budgets",
+            budgets=rules.score_budgets.output,
+            clicks=rules.score_clicks.output,
         ),
-        files=named_files,
-    shell:
-        STEP
-
-
-rule score_clicks:
-    """Score the simulated clicker under each mask, and people's clicks where there are logs."""
-    input:
-        **EMBEDDINGS,
-        logs=branch(PROMPTING.subset, then=rules.import_clicks.output.out, otherwise=[]),
-    output:
-        out=RESULTS / "prompting/{dataset}/clicks.parquet",
-    log:
-        RESULTS / "logs/score_clicks/{dataset}.log",
-    conda:
-        conda_env("models")
-    threads: 1
-    resources:
-        mem_mb=growing(6000),
-        runtime=growing(120),
-        gpu=CONFIG["gpus_per_job"],
+    pathvars:
+        target="prompting_budgets",
     params:
-        call=call(
-            "papers.prompting.experiments.clicks:score_clicks",
-            sampling=PROMPTING.sampling,
-            feedback_clicks=PROMPTING.setting("feedback_clicks"),
-            reported_step=PROMPTING.setting("reported_step"),
-        ),
-        files=named_files,
-    shell:
-        DEVICE_STEP
+        **computes("prompting_budgets", "budgets:compare_on_budgets", draw="budgets:draw_budgets"),
 
 
-rule search_points:
-    """Find each strategy's best counts for each mask, and score the swaps with the clicks."""
+use rule limits_table1 as prompting_people with:
     input:
-        **EMBEDDINGS,
-        saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
-        clicks=rules.score_clicks.output,
-    output:
-        out=RESULTS / "prompting/{dataset}/strategies.parquet",
-        search=RESULTS / "prompting/{dataset}/search.parquet",
-    log:
-        RESULTS / "logs/search_points/{dataset}.log",
-    conda:
-        conda_env("models")
-    threads: 1
-    resources:
-        mem_mb=growing(6000),
-        runtime=growing(480),
-        gpu=CONFIG["gpus_per_job"],
+        *reads("prompting_people", people=rules.score_crowd_clicks.output),
+    pathvars:
+        target="prompting_people",
     params:
-        call=call(
-            "papers.prompting.experiments.point_search:search_points",
-            sampling=PROMPTING.sampling,
-            start=PROMPTING.start,
-            candidates=PROMPTING.setting("point_counts"),
-            quirks=PROMPTING.setting("quirks"),
-            reference=PROMPTING.reference,
-        ),
-        files=named_files,
-    shell:
-        DEVICE_STEP
+        **computes("prompting_people", "clicks:compare_with_crowd"),
 
 
-rule score_budgets:
-    """Score each strategy at each split of each budget into inclusion and exclusion points."""
+use rule limits_table1 as prompting_clicks with:
     input:
-        **EMBEDDINGS,
-        saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
-    output:
-        out=RESULTS / "prompting/{dataset}/budgets.parquet",
-    log:
-        RESULTS / "logs/score_budgets/{dataset}.log",
-    conda:
-        conda_env("models")
-    threads: 1
-    resources:
-        mem_mb=growing(6000),
-        runtime=growing(240),
-        gpu=CONFIG["gpus_per_job"],
+        *reads("prompting_clicks", refined=rules.score_click_benchmark.output),
+    pathvars:
+        target="prompting_clicks",
     params:
-        call=call(
-            "papers.prompting.experiments.point_search:score_budgets",
-            sampling=PROMPTING.sampling,
-            splits=PROMPTING.splits,
-        ),
-        files=named_files,
-    shell:
-        DEVICE_STEP
+        **computes("prompting_clicks", "clicks:count_clicks"),
 
 
-rule measure_quirks:
-    """Score the strategies with each quirk of the authors' code."""
+use rule limits_table1 as prompting_counts with:
     input:
-        **EMBEDDINGS,
-        saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
-    output:
-        out=RESULTS / "prompting/{dataset}/quirks.parquet",
-    log:
-        RESULTS / "logs/measure_quirks/{dataset}.log",
-    conda:
-        conda_env("models")
-    threads: 1
-    resources:
-        mem_mb=growing(6000),
-        runtime=growing(120),
-        gpu=CONFIG["gpus_per_job"],
+        *reads("prompting_counts", trials=TRIALS, searches=rules.search_points.output.search),
+    pathvars:
+        target="prompting_counts",
     params:
-        call=call(
-            "papers.prompting.experiments.point_search:measure_quirks",
-            sampling=PROMPTING.sampling,
-            start=PROMPTING.start,
-        ),
-        files=named_files,
-    shell:
-        DEVICE_STEP
+        **computes("prompting_counts", "comparisons:point_counts"),
 
 
-TRIALS = [rules.score_clicks.output.out, rules.search_points.output.out]
-
-
-rule finetune_prompt_encoder:
-    """Fine-tune on one source of prompts, and score the test images before and after."""
+use rule limits_table1 as prompting_corrections with:
     input:
-        **EMBEDDINGS,
-        trials=PROMPTING.files(TRIALS),
-    output:
-        tuned=RESULTS / "finetuned/{source}.safetensors",
-        history=RESULTS / "finetuned/{source}.csv",
-        out=RESULTS / "finetuned/{source}.parquet",
-    log:
-        RESULTS / "logs/finetune_prompt_encoder/{source}.log",
-    wildcard_constraints:
-        source=one_of(PROMPTING.sources),
-    conda:
-        conda_env("models")
-    threads: 1
-    resources:
-        mem_mb=growing(8000),
-        runtime=growing(720),
-        gpu=CONFIG["gpus_per_job"],
+        *reads("prompting_corrections", quirks=rules.measure_quirks.output),
+    pathvars:
+        target="prompting_corrections",
     params:
-        call=call(
-            "papers.prompting.experiments.finetuning:finetune_prompt_encoder",
-            source=lambda wildcards: wildcards.source,
-            sampling=PROMPTING.sampling,
-            finetuning=PROMPTING.setting("finetuning"),
-            reported_step=PROMPTING.setting("reported_step"),
-        ),
-        files=named_files,
-    shell:
-        DEVICE_STEP
-
-
-rule compute_prompt_features:
-    """Measure 26 features of each prompt and its object."""
-    input:
-        object_sets=PROMPTING.files(OBJECT_SET),
-        trials=PROMPTING.files(TRIALS),
-        object_counts=PROMPTING.object_counts,
-    output:
-        out=RESULTS / "prompting/{dataset}/features.parquet",
-    log:
-        RESULTS / "logs/compute_prompt_features/{dataset}.log",
-    conda:
-        conda_env("data")
-    threads: 1
-    resources:
-        mem_mb=growing(2000),
-        runtime=growing(30),
-    params:
-        call=call(
-            "papers.prompting.experiments.features:compute_prompt_features",
-            subset=PROMPTING.subset,
-            reference=PROMPTING.reference,
-        ),
-        files=named_files,
-    shell:
-        STEP
-
-
-rule score_crowd_clicks:
-    """Score people's unaided clicks, and each strategy with as many points."""
-    input:
-        object_set=OBJECT_SET,
-        embedded=PROMPTING.shard_file(rules.embed_images.output),
-        weights=EMBEDDINGS["weights"],
-        saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
-        source=PLAN.source_file(rules.fetch_source.output),
-    output:
-        out=RESULTS / "people/{dataset}/{shard}.parquet",
-    log:
-        RESULTS / "logs/score_crowd_clicks/{dataset}/{shard}.log",
-    conda:
-        conda_env("models")
-    threads: 1
-    resources:
-        mem_mb=growing(6000),
-        runtime=growing(120),
-        gpu=CONFIG["gpus_per_job"],
-    params:
-        call=call("papers.prompting.experiments.clicks:score_crowd_clicks", seed=SEED),
-        files=named_files,
-    shell:
-        DEVICE_STEP
-
-
-rule score_click_benchmark:
-    """Score simulated clicks that each refine the mask before, up to an IoU of 0.95."""
-    input:
-        object_set=OBJECT_SET,
-        embedded=PROMPTING.shard_file(rules.embed_images.output),
-        weights=EMBEDDINGS["weights"],
-    output:
-        out=RESULTS / "refined/{dataset}/{shard}.parquet",
-    log:
-        RESULTS / "logs/score_click_benchmark/{dataset}/{shard}.log",
-    conda:
-        conda_env("models")
-    threads: 1
-    resources:
-        mem_mb=growing(6000),
-        runtime=growing(120),
-        gpu=CONFIG["gpus_per_job"],
-    params:
-        call=call("papers.prompting.experiments.clicks:score_click_benchmark"),
-        files=named_files,
-    shell:
-        DEVICE_STEP
+        **computes("prompting_corrections", "comparisons:corrections"),

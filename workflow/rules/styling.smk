@@ -13,24 +13,23 @@ rule select_objects:
         RESULTS / "logs/select_objects/{dataset}/{shard}.log",
     conda:
         conda_env("data")
-    threads: 1
     resources:
-        mem_mb=growing(2000),
-        runtime=growing(20),
+        **PLAN.asks(mem_mb=2000, minutes=20),
     params:
-        call=call(
+        **step(
             "papers.limits.experiments.composites:select_objects",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset("count", "side"),
             seed=SEED,
         ),
-        files=named_files,
+    message:
+        "Selecting the objects of {wildcards.dataset}/{wildcards.shard}"
     shell:
-        STEP
+        COMMAND
 
 
 rule inpaint_backgrounds:
-    """Remove each selected object from its photo, with a diffusion model."""
+    """Remove each selected object from its photo, by diffusion or by its biharmonic stand-in."""
     input:
         selected=rules.select_objects.output,
         weights=PLAN.model_files(rules.fetch_weights.output, "inpainting"),
@@ -38,53 +37,36 @@ rule inpaint_backgrounds:
         out=directory(RESULTS / "styling/{dataset}/{shard}/backgrounds"),
     log:
         RESULTS / "logs/inpaint_backgrounds/{dataset}/{shard}.log",
+    benchmark:
+        RESULTS / "benchmarks/inpaint_backgrounds/{dataset}/{shard}.tsv"
     wildcard_constraints:
         dataset=one_of(DIFFUSED),
     conda:
         conda_env("models")
     threads: 8
     resources:
-        mem_mb=growing(12000),
-        runtime=growing(120),
-        gpu=CONFIG["gpus_per_job"],
+        **PLAN.asks(mem_mb=12000, minutes=120, gpu=True),
     params:
-        call=call(
+        **step(
             "papers.limits.experiments.inpainting:inpaint_backgrounds",
             shard=PLAN.shard,
             cache_dir=CACHE / "backgrounds",
             seed=SEED,
         ),
-        files=named_files,
+    message:
+        "Inpainting {wildcards.dataset}/{wildcards.shard}"
     shell:
-        DEVICE_STEP
+        COMMAND
 
 
-rule inpaint_biharmonic:
-    """Remove each selected object from its photo, with the biharmonic stand-in."""
-    input:
-        selected=rules.select_objects.output,
-    output:
-        out=directory(RESULTS / "styling/{dataset}/{shard}/backgrounds"),
-    log:
-        RESULTS / "logs/inpaint_biharmonic/{dataset}/{shard}.log",
+use rule inpaint_backgrounds as inpaint_biharmonic with:
     wildcard_constraints:
         dataset=one_of(name for name in STYLED if name not in DIFFUSED),
     conda:
         conda_env("data")
     threads: 1
     resources:
-        mem_mb=growing(4000),
-        runtime=growing(120),
-    params:
-        call=call(
-            "papers.limits.experiments.inpainting:inpaint_backgrounds",
-            shard=PLAN.shard,
-            cache_dir=CACHE / "backgrounds",
-            seed=SEED,
-        ),
-        files=named_files,
-    shell:
-        STEP
+        **PLAN.asks(mem_mb=4000, minutes=120),
 
 
 rule alter_shapes:
@@ -97,15 +79,14 @@ rule alter_shapes:
         RESULTS / "logs/alter_shapes/{dataset}/{shard}.log",
     conda:
         conda_env("data")
-    threads: 1
     resources:
-        mem_mb=growing(1000),
-        runtime=growing(20),
+        **PLAN.asks(mem_mb=1000, minutes=20),
     params:
-        call=call("papers.limits.experiments.composites:alter_shapes", shard=PLAN.shard, seed=SEED),
-        files=named_files,
+        **step("papers.limits.experiments.composites:alter_shapes", shard=PLAN.shard, seed=SEED),
+    message:
+        "Warping {wildcards.dataset}/{wildcards.shard}"
     shell:
-        STEP
+        COMMAND
 
 
 rule compose_images:
@@ -121,17 +102,14 @@ rule compose_images:
         RESULTS / "logs/compose_images/{dataset}/{shard}.log",
     conda:
         conda_env("data")
-    threads: 1
     resources:
-        mem_mb=growing(1000),
-        runtime=growing(20),
+        **PLAN.asks(mem_mb=1000, minutes=20),
     params:
-        call=call(
-            "papers.limits.experiments.composites:compose_images", shard=PLAN.shard, seed=SEED
-        ),
-        files=named_files,
+        **step("papers.limits.experiments.composites:compose_images", shard=PLAN.shard, seed=SEED),
+    message:
+        "Composing {wildcards.dataset}/{wildcards.shard}"
     shell:
-        STEP
+        COMMAND
 
 
 rule transfer_style:
@@ -144,25 +122,26 @@ rule transfer_style:
         transfers=RESULTS / "styling/{dataset}/{shard}/transfers.parquet",
     log:
         RESULTS / "logs/transfer_style/{dataset}/{shard}.log",
+    benchmark:
+        RESULTS / "benchmarks/transfer_style/{dataset}/{shard}.tsv"
     wildcard_constraints:
         dataset=one_of(STYLED),
     conda:
         conda_env("models")
     threads: 8
     resources:
-        mem_mb=growing(12000),
-        runtime=growing(240),
-        gpu=CONFIG["gpus_per_job"],
+        **PLAN.asks(mem_mb=12000, minutes=240, gpu=True),
     params:
-        call=call(
+        **step(
             "papers.limits.experiments.style_transfer:transfer_style",
             shard=PLAN.shard,
             dataset=PLAN.keys_of_dataset(
                 "evaluations", "extra_alpha", "intensities", "style_scale"
             ),
             cache_dir=CACHE / "styled",
-            precision=CONFIG["precision"],
+            precision=PLAN.precision,
         ),
-        files=named_files,
+    message:
+        "Styling {wildcards.dataset}/{wildcards.shard}"
     shell:
-        DEVICE_STEP
+        COMMAND

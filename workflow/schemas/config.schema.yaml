@@ -16,6 +16,10 @@ properties:
     description: Holds one folder for each raw data set. Missing open ones are downloaded here.
     type: string
     default: resources/data
+  cache_dir:
+    description: Holds embeddings and other costly results. Runs may share it.
+    type: string
+    minLength: 1
   bundle:
     description: A bundle.zip to rebuild tables and plots from. It supplies the rest of the config.
     type: string
@@ -299,6 +303,9 @@ $defs:
           description: Overrides the top-level setting.
           type: integer
           minimum: 1
+        precision:
+          description: Overrides the top-level setting.
+          enum: [auto, fp32, bf16]
         box_points:
           description: Positive and negative points that go with the box prompt.
           type: array

@@ -10,10 +10,12 @@ from samscope.core.table_files import read_table, write_table
 from samscope.datasets.object_set import ImageRecord, Shard, read_object_set, write_object_set
 from samscope.methods.boundary_metrics import contour_scores, distance_to
 from samscope.methods.controls import convex_hull, filled_box, grown_truth
+from samscope.papers.limits.analysis.branching import by_shape
+from samscope.papers.limits.analysis.correlations import beside_controls, sensitivity
+from samscope.papers.limits.analysis.mean_iou import by_kind
 from samscope.papers.limits.experiments.branching_shapes import draw_shapes, paint_shapes
 from samscope.papers.limits.experiments.controls import score_controls
 from samscope.papers.limits.results import Results
-from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap
 from support.worlds import limits_world
 
@@ -64,18 +66,18 @@ def test_a_model_that_gives_the_hull_scores_as_that_control(tmp_path):
     assert scores["iou"]["m"] == pytest.approx(8 / 44)
 
 
-def table_of(folder, target, role, world, change=lambda tables: None):
+def table_of(folder, query, role, world, change=lambda tables: None):
     settings, tables = limits_world(role, world, np.random.default_rng(0))
     change(tables)
     tables["controls"]["wrong_per_contour"] = 1 - tables["controls"]["iou"]
     for name, table in tables.items():
         write_table(folder / name, table)
     results = Results(**settings, **{name: [folder / name] for name in tables})
-    return pd.DataFrame(ARTIFACTS[target].query(results, Bootstrap(30)))
+    return pd.DataFrame(query(results, Bootstrap(30)))
 
 
 def test_the_table_of_controls_has_paired_differences(tmp_path):
-    table = table_of(tmp_path, "limits_controls", "instances", "hull")
+    table = table_of(tmp_path, beside_controls, "instances", "hull")
     assert set(table["metric"]) == {"cpr", "dogd", "separability", "separability_cv"}
     gaps = table.query("metric == 'cpr' and statistic == 'spearman_rho_ungrouped_difference'")
     gaps = gaps.set_index(["control", "score"])
@@ -86,7 +88,7 @@ def test_the_table_of_controls_has_paired_differences(tmp_path):
 
 
 def test_the_table_of_shapes_finds_only_the_effect_that_is_there(tmp_path):
-    table = table_of(tmp_path, "limits_branching", "branching", "true")
+    table = table_of(tmp_path, by_shape, "branching", "true")
     effects = table.query("statistic == 'miou_change'").set_index("effect")["value"]
     assert effects.pop("tree_for_winding") == pytest.approx(-0.36, abs=0.04)
     assert len(effects) == 4 and effects.abs().max() < 0.05
@@ -137,7 +139,7 @@ def test_the_table_of_kinds_parts_tree_like_objects_from_ordinary_ones(tmp_path)
     def high_contrast(tables):
         tables["textures"]["separability_logistic_2"] = 1.0
 
-    table = table_of(tmp_path, "limits_kinds", "instances", "true", high_contrast)
+    table = table_of(tmp_path, by_kind, "instances", "true", high_contrast)
     rows = table.query("statistic == 'miou' and model == 'vit_b'").set_index("objects")
     assert rows["value"]["tree_like"] < 0.4 < 0.6 < rows["value"]["ordinary"]
     assert (rows["n"]["small"], rows["n"]["all"]) == (0, 40)
@@ -154,7 +156,7 @@ def test_the_sensitivity_table_parts_specks_from_the_rest_and_marks_a_flat_metri
         shapes["category"] = np.where(is_speck, "speck", "component")
         shapes.loc[is_speck, "cpr_5"] /= 10
 
-    table = table_of(tmp_path, "limits_sensitivity", "synthetic", "true", specks_below_a_half)
+    table = table_of(tmp_path, sensitivity, "synthetic", "true", specks_below_a_half)
     cells = table.set_index(["statistic", "objects"])
     assert cells["value"]["speck_share", "all"] == cells["n"]["miou", "specks"] / 40
     notes = cells["note"]["rho_with_cpr"]

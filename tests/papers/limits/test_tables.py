@@ -11,11 +11,20 @@ from samscope.core.file_io import read_json
 from samscope.core.table_files import read_table, write_csv, write_table
 from samscope.measures.registry import CPR_SWEEP, DOGD_SWEEP
 from samscope.methods.scores import OUTPUT_COLUMNS
-from samscope.pipeline.steps.artifacts import build_table
+from samscope.papers.steps import build_table
 from samscope.render.tables import Grid, to_latex, to_markdown
 from support.workflow import CHECKOUT
 
 COUNT = 30
+
+QUERIES = {
+    "table1": ("correlations:correlations", {"metrics": "tree_likeness"}),
+    "table6": ("correlations:correlations", {"metrics": "radii"}),
+    "table11": ("correlations:metric_agreement", {}),
+    "search": ("correlations:search", {}),
+    "retina_roads": ("text_claims:iou_by_source", {}),
+    "oversegmentation": ("text_claims:oversegmentation", {}),
+}
 
 
 @pytest.fixture
@@ -25,6 +34,7 @@ def tabulate(tmp_path):
     names = [f"{number:02d}" for number in rank]
 
     def tabulate(name, role, dataset, published=None):
+        query, options = QUERIES[name]
         keys = pd.DataFrame({"dataset": dataset, "image": names, "object": names, "stand_ins": ""})
         metrics = {s.column: rank / COUNT for s in CPR_SWEEP} | {
             s.column: -rank for s in DOGD_SWEEP
@@ -47,7 +57,9 @@ def tabulate(tmp_path):
             published=[CHECKOUT / "resources/published" / published] if published else [],
             out=tmp_path / "out.csv",
             target=f"limits_{name}",
-            settings={
+            query=f"samscope.papers.limits.analysis.{query}",
+            options=options,
+            scope={
                 "roles": {role: [dataset]},
                 "models": [] if name == "table11" else ["vit_b"],
                 "miscast": ["voc"],

@@ -11,6 +11,7 @@ from samscope.methods.evaluation import Counts, Options, Quirks, evaluate
 from samscope.methods.registry import STRATEGIES
 from samscope.methods.scores import Outputs, select
 from samscope.papers.prompting.analysis.budgets import choose_splits, clicks_at_budgets
+from samscope.papers.prompting.analysis.comparisons import by_mask
 from samscope.papers.prompting.experiments.clicks import simulate_clicks
 from samscope.papers.prompting.experiments.finetuning import training_prompts
 from samscope.papers.prompting.experiments.point_search import (
@@ -117,7 +118,7 @@ def test_counts_are_searched_for_each_mask_and_scored_once(records):
 def test_a_table_scores_each_method_only_under_the_mask_that_it_was_chosen_for(clicks, tmp_path):
     own = clicks.query("reported").assign(inclusion="random", exclusion="random")
     results = Results({"d": "feedback"}, **stored(tmp_path, trials=pd.concat([clicks, own])))
-    table = pd.DataFrame(ARTIFACTS["prompting_mask_choice"].query(results, Bootstrap(5)))
+    table = pd.DataFrame(by_mask(results, Bootstrap(5)))
     cells = table.query("statistic == 'miou' and strategy in ('feedback', 'random')")
     for selection in MASKS:
         best = select(clicks, selection)["iou"].max()

@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sysconfig
+import tempfile
+import time
 from itertools import takewhile
 from pathlib import Path
 
@@ -24,6 +26,28 @@ def visible_gpus() -> list[str]:
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
         return [str(index) for index in range(len(list_gpus()))]
     return list(takewhile(lambda gpu: gpu not in ("", "-1"), map(str.strip, visible.split(","))))
+
+
+def claim_gpu(count: int | None) -> str | None:
+    """Wait for one of the first `count` visible GPUs, and keep it until this process ends.
+
+    Without a count, any of them will do. Return its name, or None if the machine has no GPU.
+    """
+    # The library imports this module on systems with no file locks too, and a bar's import is slow.
+    from samscope.core.locks import open_lock_file, try_lock
+    from samscope.core.messages import counted, warn
+
+    gpus = visible_gpus()
+    if count and len(gpus) < count:
+        warn(f"The run was given gpu={count}, but finds {counted(len(gpus), 'GPU')}.")
+    folder = Path(tempfile.gettempdir(), f"samscope-{os.getuid()}")
+    locks = {gpu: open_lock_file(folder / f"gpu{gpu}.lock") for gpu in gpus[:count]}
+    while locks:
+        for gpu, descriptor in locks.items():
+            if try_lock(descriptor):
+                return gpu
+        time.sleep(1)
+    return None
 
 
 def can_build_triton_kernels() -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,3 +42,13 @@ def fingerprint(*files_or_folders: Path) -> str:
 def digest_file(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def list_checksums(top: Path, name: Path) -> str:
+    """List the hashes of a file, or of a folder's files, as `sha256sum` would under that name."""
+    files = sorted(walk_files(top), key=str) if top.is_dir() else [top]
+    return "".join(
+        f"{digest_file(path)}  {name / path.relative_to(top)}\n"
+        for path in files
+        if not is_hidden(path.relative_to(top)) and path.is_file() and os.access(path, os.R_OK)
+    )

@@ -4,8 +4,8 @@ import math
 
 import cv2
 import numpy as np
+import skimage
 from numpy.typing import ArrayLike
-from skimage.morphology import skeletonize
 
 from samscope.core.errors import InputError
 from samscope.core.masks import Mask, as_mask, bounding_box, box_slices
@@ -122,7 +122,7 @@ def cldice(mask: ArrayLike, ground_truth: ArrayLike) -> float:
 
 def _skeleton(mask: Mask) -> Mask:
     """Thin a mask to its centre lines. That takes a pass for each pixel of its half-width."""
-    return np.asarray(skeletonize(np.ascontiguousarray(mask)))
+    return np.asarray(skimage.morphology.skeletonize(np.ascontiguousarray(mask)))
 
 
 def to_image_pixels(length: float, shape: tuple[int, ...]) -> float:

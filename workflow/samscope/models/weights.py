@@ -258,7 +258,7 @@ def _download_from_torchvision(architecture: str) -> Path:
     return Path(torch.hub.get_dir(), "checkpoints", url.rsplit("/", 1)[1])
 
 
-def fetch_weights(out: Path, *, model: str, entry: dict[str, Any]) -> None:
+def fetch_weights(out: Path, *, model: str, entry: dict[str, Any]) -> dict[str, Any]:
     """Find or download one of the config's models, and write its record to `out`."""
     try:
         with on_terminal():
@@ -266,3 +266,6 @@ def fetch_weights(out: Path, *, model: str, entry: dict[str, Any]) -> None:
     except InputError as error:
         raise InputError(f"models.{model}.weights: {error}") from error
     write_json(out, asdict(found))
+    source = Path(found.source).name if Path(found.source).is_absolute() else found.source
+    about = {"source": source, "commit": found.commit, "sha256": found.sha256}
+    return {"weights": {model: about | {"tuned_sha256": found.tuned_sha256}}}

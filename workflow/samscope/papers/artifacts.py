@@ -10,7 +10,7 @@ from samscope.core.paths import PROJECT
 from samscope.render.labels import Layout
 
 Config: TypeAlias = Mapping[str, Any]
-# Which files of an intermediate table: those of these `datasets`, `models` and `sources`.
+# Which files of an intermediate table: those of these `datasets`, `models` and other wildcards.
 Selection: TypeAlias = Mapping[str, Sequence[str]]
 
 PUBLISHED = PROJECT / "resources/published"
@@ -50,22 +50,18 @@ class Artifact:
 
 @dataclass(frozen=True)
 class Table(Artifact):
-    """A table whose cells `query(results, bootstrap)` yields.
+    """A table. Its rule names the `query(results, bootstrap)` that yields its cells.
 
     The cells are set beside the published ones by every key but the `unmatched`.
     """
 
-    query: Lazy
     layout: Layout
     unmatched: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Plot(Artifact):
-    """A plot that `draw` makes from the DataFrame that `query(results, bootstrap)` returns."""
-
-    query: Lazy
-    draw: Lazy
+    """A plot. Its rule names a `query(results, bootstrap)`, and what draws its DataFrame."""
 
 
 @dataclass(frozen=True)
@@ -77,9 +73,7 @@ class Chart(Plot):
 
 @dataclass(frozen=True)
 class Gallery(Artifact):
-    """A figure of example images, which `draw(results)` makes."""
-
-    draw: Lazy
+    """A figure of example images. Its rule names the function that draws it from the results."""
 
 
 def published_file(target: str) -> Path | None:

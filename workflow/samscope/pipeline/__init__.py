@@ -1,4 +1,1 @@
-"""The workflow's Python side: its config, its plan, and the steps that both papers share.
-
-The modules that the Snakefile imports need only the packages that Snakemake itself installs.
-"""
+"""The workflow's config, plan and commands. They need only the packages that Snakemake installs."""

@@ -12,9 +12,12 @@ from typing import Any
 from samscope.core.errors import InputError
 from samscope.core.file_io import atomic, read_json
 from samscope.core.paths import without_home
+from samscope.pipeline.provenance import Provenance, read_provenance, write_provenance
 
 MANIFEST = "bundle.json"
 BUNDLE_FORMAT = 1
+# What made each file. Bundles of the first releases have no such entry.
+PARTS = "provenance/parts.json"
 _DEFAULT_RESULTS = "results/from_bundle"
 # Plain names below the results folder, so that unpacking can write nowhere else.
 _FILE_NAME = re.compile(r"(\w+/)+\w[\w.]*")
@@ -34,6 +37,12 @@ def read_manifest(bundle: Path) -> dict[str, Any]:
     except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
         raise InputError(f"bundle: {bundle} can't be read as a bundle: {error}") from error
     return manifest
+
+
+def read_parts(bundle: Path) -> dict[str, Provenance]:
+    """Read what made each of a bundle's files."""
+    with zipfile.ZipFile(bundle) as archive:
+        return json.loads(archive.read(PARTS)) if PARTS in archive.namelist() else {}
 
 
 def open_bundle(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -57,16 +66,18 @@ def pack_bundle(files: list[Path], out: Path, *, config: dict[str, Any]) -> None
     records = [*results.glob("weights/[!.]*.json"), *results.glob("runs/[!.]*.json")]
     manifest = {"format": BUNDLE_FORMAT, "config": config, "files": names}
     with atomic(out) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(MANIFEST, without_home(json.dumps(manifest, indent=2, ensure_ascii=False)))
+        archive.writestr(MANIFEST, _as_json(manifest))
+        archive.writestr(PARTS, _as_json({x: read_provenance(results, results / x) for x in names}))
         for name in names:
             archive.write(results / name, name)
         for record in sorted(records):
-            text = json.dumps(json.loads(record.read_bytes()), indent=2, ensure_ascii=False)
-            archive.writestr(f"provenance/{record.relative_to(results)}", without_home(text))
+            content = _as_json(json.loads(record.read_bytes()))
+            archive.writestr(f"provenance/{record.relative_to(results)}", content)
 
 
 def unpack_bundle(bundle: Path, *, results: str) -> None:
     """Lay the tables where the rules that made them would have."""
+    parts = read_parts(bundle)
     with zipfile.ZipFile(bundle) as archive:
         for name in read_manifest(bundle)["files"]:
             try:
@@ -75,6 +86,7 @@ def unpack_bundle(bundle: Path, *, results: str) -> None:
                 raise InputError(f"bundle: {bundle} is damaged: {error}") from error
             with atomic(Path(results, name)) as draft:
                 draft.write_bytes(content)
+            write_provenance(Path(results), Path(results, name), parts.get(name, {}))
 
 
 def update_bundle(files: list[Path], *, bundle: str, results: str, config: dict[str, Any]) -> None:
@@ -85,6 +97,7 @@ def update_bundle(files: list[Path], *, bundle: str, results: str, config: dict[
         f"provenance/weights/{file.name}": json.dumps(_without_folders(read_json(file))).encode()
         for file in folder.glob("weights/[!.]*.json")
     }
+    parts = {name: read_provenance(folder, folder / name) for name in contents}
     names, entries = set(contents), contents | records
     if path.exists():
         manifest = read_manifest(path)
@@ -92,12 +105,17 @@ def update_bundle(files: list[Path], *, bundle: str, results: str, config: dict[
             earlier = {name: archive.read(name) for name in archive.namelist()}
         _require_same_run(path, manifest["config"], config, earlier, records)
         names, entries = names | set(manifest["files"]), earlier | entries
+        parts = read_parts(path) | parts
     manifest = {"format": BUNDLE_FORMAT, "config": config, "files": sorted(names)}
-    entries[MANIFEST] = json.dumps(manifest, indent=2, ensure_ascii=False).encode()
+    entries |= {MANIFEST: _as_json(manifest), PARTS: _as_json(dict(sorted(parts.items())))}
     with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name in sorted(entries):  # With no dates, the same numbers give the same file.
             archive.writestr(zipfile.ZipInfo(name), entries[name], zipfile.ZIP_DEFLATED)
     print(f"Kept {len(contents)} files. The bundle now holds {len(names)}.")
+
+
+def _as_json(value: Any) -> bytes:
+    return without_home(json.dumps(value, indent=2, ensure_ascii=False)).encode()
 
 
 def _numbers_of(file: Path) -> bytes:
@@ -131,9 +149,7 @@ def _require_same_run(
     earlier: dict[str, bytes],
     records: dict[str, bytes],
 ) -> None:
-    changed = [
-        key for key in old if key not in _MAY_CHANGE and not _extends(new.get(key), old[key])
-    ]
+    changed = [path for key in old if key not in _MAY_CHANGE for path in _changes(key, old, new)]
     changed += [
         f"models.{Path(name).stem}"
         for name in records.keys() & earlier.keys()
@@ -145,9 +161,9 @@ def _require_same_run(
         )
 
 
-def _extends(new: Any, old: Any) -> bool:
-    """Tell whether a section is unchanged, but for new entries and more models."""
-    if isinstance(new, dict) and isinstance(old, dict):
-        grown = new | ({"models": new["models"][: len(old["models"])]} if "models" in old else {})
-        return all(grown.get(key) == value for key, value in old.items())
-    return bool(new == old)
+def _changes(key: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """List the settings under a key that differ. A section may gain entries and models."""
+    before, after = old[key], new.get(key)
+    if isinstance(before, dict) and isinstance(after, dict):
+        return [f"{key}.{path}" for inner in before for path in _changes(inner, before, after)]
+    return [] if (after[: len(before)] if key == "models" and after else after) == before else [key]

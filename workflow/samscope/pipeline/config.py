@@ -1,11 +1,13 @@
 """Checking a config against the schema, and filling in its defaults."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,9 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 from samscope.core.errors import InputError
 from samscope.core.paths import PROJECT
 from samscope.datasets.registry import READERS
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_OF_TYPE = ("type", "enum", "anyOf", "pattern")
 
 
 def check_config(raw: Mapping[str, Any]) -> dict[str, Any]:
@@ -39,7 +44,9 @@ def check_config(raw: Mapping[str, Any]) -> dict[str, Any]:
             "integer", lambda _, value: type(value) is int
         ),
     )
-    errors = validator(full_schema()).iter_errors(config)
+    errors = list(validator(full_schema()).iter_errors(config))
+    while sum(_respell(config, error) for error in errors):
+        errors = list(validator(full_schema()).iter_errors(config))
     problems = sorted({line for error in errors for line in _describe(error)})
     if not problems and (limits := config.get("limits")):
         problems = [
@@ -49,6 +56,27 @@ def check_config(raw: Mapping[str, Any]) -> dict[str, Any]:
     if problems:
         raise InputError("\n  ".join(["The config is invalid:", *problems]))
     return config
+
+
+def _respell(config: dict[str, Any], error: Any) -> bool:
+    """Turn a refused value into the number or boolean that it spells, and say if it spells one.
+
+    YAML reads 1e3 as a text, and so does `--config` with any value inside a list or a mapping.
+    """
+    value = error.instance
+    # A key that is refused gives an error at its mapping, which holds no such value.
+    if not (isinstance(value, str | float) and error.validator in _OF_TYPE) or (
+        "propertyNames" in error.absolute_schema_path
+    ):
+        return False
+    meant: Any = _BOOLEANS.get(str(value).lower(), value)
+    with suppress(ValueError, OverflowError):
+        number = float(value)
+        meant = int(number) if number == int(number) else number
+    *parents, last = error.absolute_path
+    place = reduce(getitem, parents, config)
+    is_new, place[last] = type(meant) is not type(place[last]), meant
+    return is_new
 
 
 @cache
@@ -129,19 +157,16 @@ def check_yaml(path: Path) -> None:
                 waiting.append(value)
 
 
-def with_lines(message: str, paths: Sequence[Path]) -> str:
-    """Add the file and line to each line of a message that starts with a key of the config."""
-    if not paths:
-        return message
-    trees = {path: _parse(path) for path in paths}
+def with_places(message: str, paths: Sequence[Path], overrides: Mapping[str, Any]) -> str:
+    """Say where each key that starts a line of the message was set: in a file or in `--config`."""
+    trees = {f"{path}, line {{}}": _parse(path) for path in paths}
+    trees["given with --config"] = yaml.compose(json.dumps(overrides, default=str))
 
     def placed(match: re.Match[str]) -> str:
-        # A later file overrides an earlier one.
-        found = [
-            (*_find(tree, match[1].split(".")), path) for path, tree in reversed(trees.items())
-        ]
-        _, line, path = max(found, key=lambda each: each[0])
-        return f"{match[0]} ({path}, line {line})"
+        # A later place overrides an earlier one.
+        found = [(*_find(trees[place], match[1].split(".")), place) for place in reversed(trees)]
+        depth, line, place = max(found, key=lambda each: each[0])
+        return f"{match[0]} ({place.replace('line {}', f'line {line}')})" if depth else match[0]
 
     return re.sub(r"^ *([a-z_][\w.]*)[: ].*", placed, message, flags=re.MULTILINE)
 

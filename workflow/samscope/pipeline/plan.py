@@ -1,6 +1,7 @@
 """The plan of a run: its checked config, its raw folders, and the rules' files and settings."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -29,7 +30,8 @@ _MADE_FROM = {
     "styled_objects": ("objects", "textures"),
 }
 # Keys of a data set that don't change its images or masks.
-_LATER_KEYS = ("box_points", "shards", "path", "source")
+_LATER_KEYS = ("box_points", "precision", "shards", "path", "source")
+_LOCAL_KEYS = "results_dir data_dir cache_dir bundle keep_in device gpus_per_job"
 _PATH_KEYS = ("images", "masks", "annotations")
 _AS_DOWNLOADED = "as downloaded"
 
@@ -126,16 +128,18 @@ class Plan:
         merged, self.bundled = open_bundle(raw_config)
         self.config = _with_branching(check_config(merged))
         self.results = Path(self.config["results_dir"]).expanduser()
+        # Costly results, by content. No rule declares them, so Snakemake never deletes them.
+        self.cache = Path(self.config.get("cache_dir", self.results / "cache")).expanduser()
         self.datasets: dict[str, dict[str, Any]] = self.config["datasets"]
         self.demo_datasets = self.of_kind(*_DEMO_KINDS)
         generated = self.of_kind(*_DEMO_KINDS, *_MADE_FROM)
         self.raw_datasets = [name for name in self.datasets if name not in generated]
         self.sources = {source.name: source for source in map(self.source, self.raw_datasets)}
-        results = self.results.resolve()
-        for source in self.sources.values():
-            if results.is_relative_to(source.folder.resolve()):
+        written = {"results_dir": self.results, "cache_dir": self.cache}
+        for (key, path), source in product(written.items(), self.sources.values()):
+            if path.resolve().is_relative_to(source.folder.resolve()):
                 raise InputError(
-                    f"results_dir lies inside the folder of datasets.{source.dataset}, where "
+                    f"{key} lies inside the folder of datasets.{source.dataset}, where "
                     "every result would look like a change to the data."
                 )
         self.with_ancestors(self.datasets)  # Refuses a data set that is made from itself.
@@ -149,7 +153,7 @@ class Plan:
 
     def source_file(self, pattern: Any) -> Callable[[Any], str]:
         """Return an input: the record of the raw folder of the job's data set."""
-        return lambda wildcards: str(pattern).format(source=self.source(wildcards.dataset).name)
+        return lambda wildcards: str(pattern).format(folder=self.source(wildcards.dataset).name)
 
     def parents(self, dataset: str, *keys: str) -> list[str]:
         """List the data sets that this one is made from: those under `keys`, or all of them."""
@@ -174,17 +178,20 @@ class Plan:
         patterns: Any,
         datasets: Iterable[str],
         models: Iterable[str] = ("",),
-        sources: Iterable[str] = ("",),
         unscored: Container[str] = (),
+        **others: Iterable[str],
     ) -> list[str]:
-        """Fill in a rule's outputs for every shard of the data sets, model and source.
+        """Fill in a rule's outputs for every shard of the data sets, model and other wildcard.
 
         `unscored` has each "model/dataset" to leave out.
         """
+        listed = patterns if isinstance(patterns, list) else [patterns]
         files = (
-            str(pattern).format(dataset=dataset, shard=shard, model=model, source=source)
-            for pattern, model, source, dataset in product(
-                patterns if isinstance(patterns, list) else [patterns], models, sources, datasets
+            str(pattern).format(
+                dataset=dataset, shard=shard, model=model, **dict(zip(others, values, strict=True))
+            )
+            for pattern, model, *values, dataset in product(
+                listed, models, *others.values(), datasets
             )
             if f"{model}/{dataset}" not in unscored
             for shard in range(self.shard_count(dataset))
@@ -204,6 +211,9 @@ class Plan:
             if (key in keys if keys else key not in _LATER_KEYS)
         }
 
+    def precision(self, wildcards: Any) -> str:
+        return str(self.datasets[wildcards.dataset].get("precision", self.config["precision"]))
+
     def texture_settings(self, wildcards: Any) -> dict[str, Any]:
         # No table compares classifiers on the many styled images.
         is_plain = wildcards.dataset in self.of_kind("styled_objects")
@@ -222,12 +232,18 @@ class Plan:
 
         return files
 
+    def listed_as(self, wildcards: Any) -> str:
+        """Return a raw folder's path from `data_dir`, or its name if it lies elsewhere."""
+        folder = Path(os.path.normpath(self.sources[wildcards.folder].folder))
+        root = Path(self.config["data_dir"]).expanduser().absolute()
+        return str(folder.relative_to(root)) if folder.is_relative_to(root) else folder.name
+
     def downloads(self, wildcards: Any) -> int:
         """Count how often a raw folder has been downloaded, including a download that is due.
 
         Deleting the folder raises the count, which runs the fetch again. Fetching doesn't.
         """
-        source = self.sources[wildcards.source]
+        source = self.sources[wildcards.folder]
         record = self.results / f"sources/{source.name}.json"
         done = 0
         with suppress(FileNotFoundError, ValueError):
@@ -248,12 +264,24 @@ class Plan:
     @property
     def portable_config(self) -> dict[str, Any]:
         """Return the config without the keys that belong to this machine."""
-        local = ("results_dir", "data_dir", "bundle", "keep_in", "device", "gpus_per_job")
-        return {key: value for key, value in self.config.items() if key not in local}
+        return {key: value for key, value in self.config.items() if key not in _LOCAL_KEYS.split()}
 
     def skipped_files(self, datasets: Iterable[str]) -> list[str]:
         """List the files that say what these data sets, and their ancestors, left out."""
         return [str(self.results / f"skipped/{name}.csv") for name in self.with_ancestors(datasets)]
+
+    def checksum_files(self, datasets: Iterable[str]) -> list[str]:
+        """List the files that hold the hashes of the raw files behind these data sets."""
+        raw = [name for name in self.with_ancestors(datasets) if name in self.raw_datasets]
+        return [str(self.results / f"inputs/{self.source(name).name}.sha256") for name in raw]
+
+    def asks(self, mem_mb: int, minutes: int, gpu: bool = False) -> dict[str, Any]:
+        """Return a rule's resources. Its memory and time double at each retry."""
+        return {
+            "mem_mb": lambda wildcards, attempt: mem_mb * 2 ** (attempt - 1),
+            "runtime": lambda wildcards, attempt: minutes * 2 ** (attempt - 1),
+            **({"gpu": self.config["gpus_per_job"]} if gpu else {}),
+        }
 
 
 def _with_branching(config: dict[str, Any]) -> dict[str, Any]:
@@ -271,11 +299,6 @@ def _with_branching(config: dict[str, Any]) -> dict[str, Any]:
 
 def as_list(value: str | Iterable[str]) -> list[str]:
     return [value] if isinstance(value, str) else list(value)
-
-
-def growing(first: int) -> Callable[[Any, int], int]:
-    """Return a resource that doubles at each retry."""
-    return lambda wildcards, attempt: first * 2 ** (attempt - 1)
 
 
 def one_of(names: Iterable[str]) -> str:

@@ -100,7 +100,7 @@ def _sources(plan: Plan, jobs: Sequence[Job]) -> list[Source]:
     """List the raw folders that the jobs fetch, each as a data set of these jobs reads it."""
     readers = [name for name in _datasets(plan, jobs) if name in plan.raw_datasets]
     sources = plan.sources | {each.name: each for each in map(plan.source, reversed(readers))}
-    return [sources[name] for name in _values(jobs, "fetch_source", "source")]
+    return [sources[name] for name in _values(jobs, "fetch_source", "folder")]
 
 
 def _listed(title: str, items: Sequence[str]) -> str:
@@ -151,7 +151,8 @@ def _cost(
 ) -> tuple[float, float]:
     """Estimate one job's seconds and MiB."""
     name, prompting = wildcards.get("dataset", ""), plan.config.get("prompting", {})
-    precision = plan.config["precision"].replace("auto", "fp32")
+    chosen = plan.datasets.get(name, {}).get("precision", plan.config["precision"])
+    precision = chosen.replace("auto", "fp32")
 
     def objects(dataset: str) -> float:
         if dataset in plan.of_kind("pointprompt", "styled_objects", "synthetic_trees"):

@@ -1,9 +1,7 @@
-"""What a run says about itself: its record on disk, its progress, and what to open at its end."""
+"""What a run says about itself: its record on disk, and what to open at its end."""
 
 import json
-import logging
 import platform
-import subprocess
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,18 +11,17 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from samscope.core.code_hash import code_hash
 from samscope.core.file_io import write_text
-from samscope.core.paths import PROJECT, without_home
+from samscope.core.paths import without_home
 from samscope.papers.registry import ARTIFACTS
-from samscope.pipeline.calls import STEPS, code_hash
+from samscope.pipeline.commands import STEPS
 from samscope.pipeline.plan import Plan
+from samscope.pipeline.provenance import commit
 
 _SCORECARD = "Each headline claim of the papers, beside this run's result."
 # The best first look at each paper, after the scorecard.
 _OPEN_FIRST = ("scorecard", "limits_figure1", "limits_figure5", "prompting_table1")
-# Snakemake's messages about each job, and about the machine.
-_ROUTINE_EVENTS = ("job_started", "resources_info", "run_info", "workflow_started")
-_ROUTINE_TEXTS = ("Select jobs", "Using shell", "Conda environments: ignored", "Assuming unrest")
 
 
 class RunRecord:
@@ -46,7 +43,7 @@ class RunRecord:
             "config": self._plan.config,
             "code": {
                 "version": _packages().get("samscope"),
-                "commit": _commit(),
+                "commit": commit(),
                 "steps": {step.partition(":")[2]: code_hash(step) for step in sorted(STEPS)},
             },
             "python": platform.python_version(),
@@ -64,14 +61,6 @@ def _packages() -> dict[str, str]:
     return dict(sorted((each["Name"], each["Version"]) for each in described))
 
 
-def _commit() -> str | None:
-    """Return the checkout's commit. An installed copy has only its version and steps' hashes."""
-    if not (PROJECT / ".git").exists():
-        return None
-    command = ["git", "-C", str(PROJECT), "describe", "--always", "--dirty", "--abbrev=40"]
-    return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
-
-
 def _records(folder: Path, pattern: str) -> dict[str, Any]:
     records = {}
     for path in sorted(folder.glob(pattern)):
@@ -80,31 +69,6 @@ def _records(folder: Path, pattern: str) -> dict[str, Any]:
                 path.read_bytes()
             )
     return records
-
-
-class ProgressFilter(logging.Filter):
-    """A filter for Snakemake's terminal that leaves one line a job, and every warning and error."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.has_ended = False
-        self._names: dict[int, str] = {}
-        self._last = ""
-
-    def filter(self, record: Any) -> bool:
-        if record.levelno > logging.INFO:
-            return True
-        match event := getattr(record, "event", None):
-            case "job_info":
-                self._names[record.jobid] = " ".join([record.rule_name, *record.wildcards.values()])
-            case "job_finished":
-                self._last = self._names.get(record.job_id, "")
-            case "progress":
-                print(f"{record.done} of {record.total} done: {self._last}", file=sys.stderr)
-            case _:
-                is_routine = event in _ROUTINE_EVENTS or str(record.msg).startswith(_ROUTINE_TEXTS)
-                return not (is_routine or self.has_ended)
-        return False
 
 
 def closing_message(results: Path, outputs: Iterable[str]) -> str:

@@ -14,19 +14,10 @@ from samscope.core.errors import InputError
 from samscope.core.locks import open_lock_file, try_lock
 from samscope.core.paths import PROJECT
 from samscope.pipeline.config import check_yaml
-from samscope.pipeline.launch import RUN_LOCK
+from samscope.pipeline.job import RUN_LOCK
 
 # With any of these, Snakemake starts no job, or takes no lock.
-_NEEDS_NO_LOCK = (
-    "--dry-run",
-    "--dryrun",
-    "-n",
-    "--nolock",
-    "--unlock",
-    "--help",
-    "-h",
-    "--version",
-)
+_NEEDS_NO_LOCK = "--dry-run --dryrun -n --nolock --unlock --help -h --version"
 
 
 def snakemake_command(arguments: Sequence[str]) -> list[str]:
@@ -36,7 +27,7 @@ def snakemake_command(arguments: Sequence[str]) -> list[str]:
     """
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--directory", "-d", type=Path, default=Path())
-    parser.add_argument(*_NEEDS_NO_LOCK, dest="needs_lock", action="store_false")
+    parser.add_argument(*_NEEDS_NO_LOCK.split(), dest="needs_lock", action="store_false")
     parser.add_argument("--configfile", "--configfiles", nargs="+", default=[])
     parser.add_argument("--profile", action="append", default=[])
     known, _ = parser.parse_known_args(arguments)

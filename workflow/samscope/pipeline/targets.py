@@ -2,71 +2,66 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
 from samscope.core.errors import InputError
-from samscope.papers.artifacts import Chart, Gallery, Needs, Plot, Selection, Table
+from samscope.papers.artifacts import Gallery, Needs, Selection, published_file
 from samscope.papers.registry import ARTIFACTS
 from samscope.pipeline.plan import Plan
-
-_FILES = {
-    Table: ("tables/{}.csv", "tables/{}.md", "tables/{}.tex"),
-    Plot: ("figures/{}.png", "figures/{}.pdf", "tables/{}.csv"),
-    Gallery: ("figures/{}.png", "figures/{}.pdf"),
-}
-_FILES[Chart] = (*_FILES[Table], *_FILES[Gallery])
 
 
 class Targets:
     """The artifacts that a plan can build.
 
-    `outputs` holds the rules' outputs, under the names by which artifacts ask for them.
+    Each artifact's rule enters in `reads` the outputs of other rules that it is made from. Claims
+    may also read the `controls`.
     """
 
-    def __init__(self, plan: Plan, outputs: Mapping[str, Any]) -> None:
-        self._plan, self._config, self._outputs = plan, plan.config, outputs
+    def __init__(self, plan: Plan, controls: Any) -> None:
+        self._plan, self._config, self._controls = plan, plan.config, {"controls": controls}
         self._bundled = {str(plan.results / name) for name in plan.bundled}
-        self.available = [target for target in ARTIFACTS if not self._obstacle(target)]
-        self.with_claims = [target for target in self.available if ARTIFACTS[target].claims]
+        self.reads: dict[str, Mapping[str, Any]] = {}
 
-    @staticmethod
-    def of_kind(kind: type) -> list[str]:
-        return [target for target, artifact in ARTIFACTS.items() if type(artifact) is kind]
+    @cached_property
+    def available(self) -> list[str]:
+        return [target for target in ARTIFACTS if not self._obstacle(target)]
+
+    @cached_property
+    def with_claims(self) -> list[str]:
+        return [target for target in self.available if ARTIFACTS[target].claims]
 
     def everything(self) -> list[str]:
-        """List the files of every artifact that the config allows."""
+        """List every artifact that the config allows."""
         if not self.available:
             raise InputError(
                 "limits: no data set has a role here, and there is no `prompting` section, "
                 "so there is nothing to build. Give one a role, as in "
                 "`limits: {models: [vit_b], instances: [mine]}`."
             )
-        return self.files(*self.available)
+        return self.available
 
     def of_paper(self, paper: str) -> list[str]:
         return [target for target in self.available if target.startswith(f"{paper}_")]
 
-    def files(self, *targets: str) -> list[str]:
-        """List the artifacts' own files, and the lists of what their data sets left out."""
-        files = []
-        for target in targets:
-            files += self._skipped(target)
-            files += [
-                str(self._plan.results / each.format(target))
-                for each in _FILES[type(ARTIFACTS[target])]
-            ]
-        return list(dict.fromkeys(files))
-
     def inputs(self, target: str) -> dict[str, list[str]]:
-        """Return an artifact's input files by name, less any that its bundle lacks."""
-        return self._available_files(self._needs(target).inputs(self._config))
+        """Return an artifact's tidy tables by name, less any that its bundle lacks."""
+        return self._held(self._files(self.reads[target], self._needs(target).inputs(self._config)))
+
+    def rule_inputs(self, target: str) -> dict[str, list[str]]:
+        """Return an artifact's tidy tables, and the paper's own values if it has any."""
+        published = published_file(target)
+        return self.inputs(target) | ({"published": [str(published)]} if published else {})
 
     def claim_inputs(self, target: str) -> dict[str, list[str]]:
-        """Return an artifact's input files, with those of its claims' controls."""
-        return self.inputs(target) | self._available_files(
-            self._needs(target).controls(self._config)
-        )
+        """Return an artifact's tidy tables, with those of its claims' controls."""
+        controls = self._files(self._controls, self._needs(target).controls(self._config))
+        return self.inputs(target) | self._held(controls)
+
+    def skipped(self, target: str) -> list[str]:
+        """List the files that say what an artifact's data sets left out."""
+        return self._plan.skipped_files(self._needs(target).datasets(self._config))
 
     def beyond_bundle(self) -> list[str]:
         """Explain each table or plot that the config allows, but its bundle can't give."""
@@ -77,7 +72,8 @@ class Targets:
             and target not in self.available
         ]
 
-    def settings(self, target: str) -> dict[str, Any]:
+    def scope(self, target: str) -> dict[str, Any]:
+        """Return the data sets, models and roles that an artifact covers."""
         return self._needs(target).settings(self._config)
 
     def tidy_files(self, targets: Iterable[str]) -> list[str]:
@@ -106,10 +102,12 @@ class Targets:
         return self._made_from(targets)
 
     def _tables_and_plots(self) -> list[str]:
-        return [each for each in self.available if each not in self.of_kind(Gallery)]
+        return [each for each in self.available if not isinstance(ARTIFACTS[each], Gallery)]
 
     def _made_from(self, targets: list[str]) -> list[str]:
-        return [*self.tidy_files(targets), *chain.from_iterable(map(self._skipped, targets))]
+        datasets = [name for each in targets for name in self._needs(each).datasets(self._config)]
+        checksums = self._held({"inputs": self._plan.checksum_files(datasets)})["inputs"]
+        return [*self.tidy_files(targets), *self._plan.skipped_files(datasets), *checksums]
 
     def _needs(self, target: str) -> Needs:
         if obstacle := self._obstacle(target):
@@ -125,23 +123,23 @@ class Targets:
             return ""
         if isinstance(artifact, Gallery):
             return "shows images, and a bundle holds none"
-        wanted = self._wanted(artifact.needs.inputs(self._config))
+        wanted = self._files(self.reads[target], artifact.needs.inputs(self._config))
         absent = [
             name for name, files in wanted.items() if files and self._bundled.isdisjoint(files)
         ]
         return f"needs {absent[0]}, which the bundle doesn't hold" if absent else ""
 
-    def _available_files(self, selections: Mapping[str, Selection]) -> dict[str, list[str]]:
+    def _held(self, named: Mapping[str, list[str]]) -> dict[str, list[str]]:
         return {
             name: [file for file in files if file in self._bundled or not self._bundled]
-            for name, files in self._wanted(selections).items()
+            for name, files in named.items()
         }
 
-    def _wanted(self, selections: Mapping[str, Selection]) -> dict[str, list[str]]:
+    def _files(
+        self, outputs: Mapping[str, Any], selections: Mapping[str, Selection]
+    ) -> dict[str, list[str]]:
         return {
-            name: self._plan.shard_files(self._outputs[name], **selection)
+            name: self._plan.shard_files(outputs[name], **selection)
             for name, selection in selections.items()
+            if selection["datasets"] and selection.get("models", True)
         }
-
-    def _skipped(self, target: str) -> list[str]:
-        return self._plan.skipped_files(self._needs(target).datasets(self._config))

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import scipy  # It imports `stats` on first use, which takes longer than most tables.
 from numpy.typing import NDArray
-from scipy import stats
 
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows
 
@@ -40,14 +40,14 @@ def kendall(x: Values, y: Values) -> float:
     if not _is_defined(x, y):
         return math.nan
     if len(x) > _MOST_FOR_ALL_PAIRS:
-        return float(stats.kendalltau(x, y, method="asymptotic")[0])
+        return float(scipy.stats.kendalltau(x, y, method="asymptotic")[0])
     across, down = (np.sign(np.subtract.outer(each, each, dtype=float)) for each in (x, y))
     untied = np.count_nonzero(across) * np.count_nonzero(down)
     return float((across * down).sum() / math.sqrt(untied))
 
 
 def kendall_p_value(x: Values, y: Values) -> float:
-    return float(stats.kendalltau(x, y).pvalue) if _is_defined(x, y) else math.nan
+    return float(scipy.stats.kendalltau(x, y).pvalue) if _is_defined(x, y) else math.nan
 
 
 def partial_spearman(x: Values, y: Values, control: Values) -> float:

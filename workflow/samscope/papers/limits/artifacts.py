@@ -1,16 +1,13 @@
-"""The Limits paper's tables and figures. A new one is one entry here."""
+"""The Limits paper's tables and figures: their data, layouts and claims.
+
+The rules in workflow/rules/limits.smk name the functions that compute them.
+"""
 
 from typing import Any
 
 from samscope.core.lazy import Lazy
 from samscope.measures.registry import (
-    CPR,
-    CPR_SWEEP,
-    DOGD,
-    DOGD_SWEEP,
     FAILURE_IOU,
-    SEPARABILITY,
-    SEPARABILITY_SWEEP,
     TREE_LIKE_CPR,
 )
 from samscope.papers.artifacts import Artifact, Chart, Gallery, Plot, Table
@@ -40,22 +37,11 @@ _REAL = Roles("detailed instances")
 _LOW_CONTRAST = Roles("instances low_contrast", also="textures")
 _ALL_SHAPES = Roles("synthetic detailed instances", models="none")
 _STYLING = Roles("styled", models="none", also="object_sets composites")
-_METRICS = {
-    "tree-likeness": [CPR, DOGD],
-    "CPR": CPR_SWEEP,
-    "DoGD": DOGD_SWEEP,
-    "textural separability": SEPARABILITY_SWEEP,
-}
 _BESIDE_CONTROLS = {
     "spearman_rho": "Spearman's ρ, with real objects in groups of five",
     "kendall_tau": "Kendall's τ, with real objects in groups of five",
     "spearman_rho_ungrouped": "Spearman's ρ, object by object",
 }
-_EACH_OBJECT = _here("analysis.correlations:draw_scatter", note="Each point is an object.")
-_IN_FIVES = _here(
-    "analysis.correlations:draw_scatter",
-    note="Each point averages five objects, in order of the metric.",
-)
 
 
 def _ranked(
@@ -64,8 +50,7 @@ def _ranked(
     caption = f"Kendall's τ and Spearman's ρ between IoU and {metric}."
     panels = _OF_SYNTHETIC if needs == _SYNTHETIC else _OF_REAL
     layout = Layout(caption, rows.split(), [*columns.split(), "statistic"], panels)
-    query = _here("analysis.correlations:correlations", settings=_METRICS[metric])
-    return Table(about, needs, query, layout, claims=claims)
+    return Table(about, needs, layout, claims=claims)
 
 
 LIMITS: dict[str, Artifact] = {
@@ -88,7 +73,6 @@ LIMITS: dict[str, Artifact] = {
     "table3": Table(
         "Rank correlations of IoU with textural separability.",
         _LOW_CONTRAST,
-        _here("analysis.correlations:separability_checked"),
         Layout(
             "Kendall's τ and Spearman's ρ between IoU and textural separability.",
             ["model"],
@@ -144,7 +128,6 @@ LIMITS: dict[str, Artifact] = {
     "table11": Table(
         "How far CPR and DoGD agree with each other.",
         _ALL_SHAPES,
-        _here("analysis.correlations:metric_agreement"),
         Layout(
             "Pearson's r, Spearman's ρ and Kendall's τ between CPR and DoGD.",
             ["statistic"],
@@ -156,7 +139,6 @@ LIMITS: dict[str, Artifact] = {
     "search": Table(
         "The search for the metrics' settings, on a training split.",
         Roles("search", models="first"),
-        _here("analysis.correlations:search"),
         Layout(
             "Each metric's settings, ranked by the p-value of Kendall's τ with IoU on a training "
             "split, in groups of five. The paper chose R = 5, a = 127 and b = 3.",
@@ -167,7 +149,6 @@ LIMITS: dict[str, Artifact] = {
     "retina_roads": Table(
         "Mean IoU for shapes from retinas and from roads.",
         _SYNTHETIC,
-        _here("analysis.text_claims:iou_by_source"),
         Layout(
             "Mean IoU on synthetic objects, by the source of their shapes. The paper quotes "
             "about 0.05 for retinal vessels and 0.2 for roads from other studies.",
@@ -178,7 +159,6 @@ LIMITS: dict[str, Artifact] = {
     "oversegmentation": Table(
         "Whether failures add more pixels than they miss.",
         Roles("synthetic detailed instances"),
-        _here("analysis.text_claims:oversegmentation"),
         Layout(
             f"Failures (IoU under {FAILURE_IOU}) on tree-like objects (CPR of {TREE_LIKE_CPR} or "
             "more) and on others. A mask is over-segmented if it adds more pixels than it misses.",
@@ -190,7 +170,6 @@ LIMITS: dict[str, Artifact] = {
     "sensitivity": Table(
         "Table 1 for parts of the synthetic set, and for sets that no claim rests on.",
         Roles("synthetic sensitivity"),
-        _here("analysis.correlations:sensitivity"),
         Layout(
             "How far the correlation of IoU with tree-likeness depends on the objects.",
             ["dataset", "objects", "model"],
@@ -208,7 +187,6 @@ LIMITS: dict[str, Artifact] = {
     "mask_choice": Table(
         "Mean IoU for the oracle's mask, and for SAM's own choice.",
         Roles("synthetic detailed instances low_contrast", votes=False),
-        _here("analysis.text_claims:mask_choice"),
         Layout(
             "Mean IoU by the way one of SAM's masks is chosen. The paper reports the oracle, "
             "which needs the true mask.",
@@ -219,7 +197,6 @@ LIMITS: dict[str, Artifact] = {
     "controls": Table(
         "Each correlation beside those of masks that no model made.",
         Rescored("synthetic detailed instances low_contrast"),
-        _here("analysis.correlations:beside_controls"),
         Layout(
             "Each metric's correlation with three scores, for SAM and for controls that are made "
             "from the true mask alone. A better mask has fewer wrong pixels, so that score's signs "
@@ -236,7 +213,6 @@ LIMITS: dict[str, Artifact] = {
     "kinds": Table(
         "Mean IoU on real objects of each kind, and on each data set.",
         Rescored("detailed instances low_contrast"),
-        _here("analysis.mean_iou:by_kind"),
         Layout(
             "The oracle's mask on real objects, beside a ground truth that is 3 px too wide.",
             ["dataset", "objects"],
@@ -253,8 +229,6 @@ LIMITS: dict[str, Artifact] = {
     "branching": Chart(
         "Bars, winding lines and trees of equal width and area.",
         Rescored("branching"),
-        _here("analysis.branching:by_shape"),
-        _here("analysis.branching:draw_by_width"),
         Layout(
             "Generated shapes in which width, area and branching vary one at a time.",
             ["model", "length", "width"],
@@ -274,8 +248,6 @@ LIMITS: dict[str, Artifact] = {
     "stages": Chart(
         "Whether SAM's grid, encoder, decoder or prompt loses the mask.",
         Stages("stages"),
-        _here("analysis.stages:by_condition"),
-        _here("analysis.stages:draw_conditions"),
         Layout(
             "SAM's stages, each freed in turn, on held-out images.",
             ["model", "condition"],
@@ -296,8 +268,6 @@ LIMITS: dict[str, Artifact] = {
     "density": Chart(
         "How narrow a gap SAM fills, and whether magnifying a crop helps.",
         Gaps("lattices magnified"),
-        _here("analysis.density:by_density"),
-        _here("analysis.density:draw_filling"),
         Layout(
             "Dense objects, prompted with a box.",
             ["model", "selection", "pattern", "contrast", "width"],
@@ -324,7 +294,6 @@ LIMITS: dict[str, Artifact] = {
     "remedies": Table(
         "IoU before and after tuning on 5, 10 and 20 images, beside baselines with no SAM.",
         FineTuned("remedies", models="first"),
-        _here("analysis.mean_iou:after_tuning"),
         Layout(
             "Mean IoU on the half of each data set that `samscope tune` never saw. The model "
             "without SAM is the detail head alone, trained as long. The ridge filter is Sato's, "
@@ -340,72 +309,54 @@ LIMITS: dict[str, Artifact] = {
     "figure1": Gallery(
         "Failures on tree-like objects, and on objects that are hard to tell apart.",
         Roles("detailed instances", models="first", also="object_sets textures", every=True),
-        _here("analysis.galleries:failures"),
     ),
     "figure2": Gallery(
         "The photos and masks that the synthetic shapes come from.",
         Roles("sources", models="none", also="object_sets"),
-        _here("analysis.galleries:sources"),
     ),
     "figure3": Gallery(
         "Synthetic objects and SAM's masks, in order of tree-likeness.",
         Roles("synthetic", models="first", also="object_sets"),
-        _here("analysis.galleries:by_tree_likeness"),
     ),
     "figure4": Plot(
         "IoU against CPR and DoGD, on synthetic objects.",
         _SYNTHETIC,
-        _here("analysis.correlations:iou_against", settings=[CPR, DOGD]),
-        _EACH_OBJECT,
     ),
     "figure5": Plot(
         "IoU against CPR and DoGD, on real objects in groups of five.",
         _REAL,
-        _here("analysis.correlations:iou_against", settings=[CPR, DOGD]),
-        _IN_FIVES,
     ),
     "figure6": Gallery(
         "One object through every stage of the texture experiment.",
         _STYLING,
-        _here("analysis.galleries:stages"),
     ),
     "figure7": Gallery(
         "One object at every intensity of style transfer.",
         _STYLING,
-        _here("analysis.galleries:intensities"),
     ),
     "figure8": Plot(
         "Separability and IoU against the intensity of style transfer.",
         Roles("styled", also="textures transfers"),
-        _here("analysis.style_intensity:by_intensity"),
-        _here("analysis.style_intensity:draw_curves"),
         claims=_here("claims:style_claims"),
     ),
     "figure9": Gallery(
         "Objects in order of textural separability.",
         Roles("low_contrast instances", models="none", also="object_sets textures"),
-        _here("analysis.galleries:by_separability"),
     ),
     "figure10": Plot(
         "IoU against textural separability, in groups of five.",
         _LOW_CONTRAST,
-        _here("analysis.correlations:iou_against", settings=[SEPARABILITY]),
-        _IN_FIVES,
     ),
     "figure11": Gallery(
         "More objects through the stages of the texture experiment.",
         _STYLING,
-        _here("analysis.galleries:more_examples"),
     ),
     "figure12": Gallery(
         "Synthetic objects under each pair of textures.",
         Roles("synthetic", models="none", also="object_sets"),
-        _here("analysis.galleries:texture_variants"),
     ),
     "figure13": Plot(
         "DoGD against CPR.",
         _ALL_SHAPES,
-        _here("analysis.correlations:dogd_against_cpr"),
-        _here("analysis.correlations:draw_scatter", note="Each point is an object.", columns=3),
     ),
 }

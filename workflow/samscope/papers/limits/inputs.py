@@ -143,7 +143,7 @@ class FineTuned(Roles):
     """The fine-tuning scores of each data set under `limits.remedies`."""
 
     def inputs(self, config: Config) -> dict[str, Selection]:
-        return {"finetuning": {"datasets": self.datasets(config), "sources": LABELLED}}
+        return {"finetuning": {"datasets": self.datasets(config), "labelled": LABELLED}}
 
 
 @dataclass(frozen=True)

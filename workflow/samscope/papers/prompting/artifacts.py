@@ -1,4 +1,7 @@
-"""The Prompting paper's tables and figures. A new one is one entry here."""
+"""The Prompting paper's tables and figures: their data, layouts and claims.
+
+The rules in workflow/rules/prompting.smk name the functions that compute them.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -32,7 +35,6 @@ PROMPTING: dict[str, Artifact] = {
     "table1": Table(
         "Mean IoU for clicks and for each automated strategy.",
         Inputs("trials"),
-        _here("analysis.comparisons:same_strategy"),
         _by_strategy(
             f"Each source's own points, at counts that were searched on these same images. {_MASK}",
             _MEANS,
@@ -44,7 +46,6 @@ PROMPTING: dict[str, Artifact] = {
     "table2": Table(
         "Each strategy's inclusion points, with the clicks' exclusion points.",
         Inputs("trials"),
-        _here("analysis.comparisons:swapped_points", automated="inclusion"),
         _by_strategy(
             f"Each strategy's inclusion points, with the first column's exclusion points. {_MASK}",
             _MEANS,
@@ -56,7 +57,6 @@ PROMPTING: dict[str, Artifact] = {
     "table3": Table(
         "Each strategy's exclusion points, with the clicks' inclusion points.",
         Inputs("trials"),
-        _here("analysis.comparisons:swapped_points", automated="exclusion"),
         _by_strategy(
             f"Each strategy's exclusion points, with the first column's inclusion points. {_MASK}",
             _MEANS,
@@ -68,7 +68,6 @@ PROMPTING: dict[str, Artifact] = {
     "table4": Table(
         "Mean IoU after fine-tuning the prompt encoder on each source, and before.",
         Inputs("trials tuned"),
-        _here("analysis.comparisons:after_finetuning"),
         _by_strategy(
             "SAM's single mask on held-out images, with a prompt encoder fine-tuned on each "
             "source.",
@@ -85,7 +84,6 @@ PROMPTING: dict[str, Artifact] = {
     "mask_choice": Table(
         "Table I and the gap to the clicks, under each of SAM's masks.",
         Inputs("trials"),
-        _here("analysis.comparisons:by_mask"),
         _by_strategy(
             "Table I under each way to choose one of SAM's masks. The clicks and the counts of "
             "points are optimised for the mask that is scored.",
@@ -97,8 +95,6 @@ PROMPTING: dict[str, Artifact] = {
     "budgets": Chart(
         "IoU against the number of points, equal for the clicker and each strategy.",
         EqualBudgets("budgets clicks"),
-        _here("analysis.budgets:compare_on_budgets"),
-        _here("analysis.budgets:draw_budgets"),
         Layout(
             "Each column is a number of points. The clicker corrects the mask that is scored, and "
             "a strategy's split into inclusion and exclusion points is chosen on other images.",
@@ -117,7 +113,6 @@ PROMPTING: dict[str, Artifact] = {
     "people": Table(
         "People who saw no mask, against each strategy with as many points.",
         ExtraDataset("people", key="people"),
-        _here("analysis.clicks:compare_with_crowd"),
         Layout(
             "Inclusion points alone. Unlike PointPrompt's, these people saw no mask and no model.",
             ["strategy"],
@@ -140,7 +135,6 @@ PROMPTING: dict[str, Artifact] = {
     "clicks": Table(
         "Simulated clicks to a good mask, beside the counts in the literature.",
         ExtraDataset("refined", key="interactive"),
-        _here("analysis.clicks:count_clicks"),
         Layout(
             "Simulated clicks on the deepest error, each with the mask before it. An object that "
             "20 don't settle counts as 20. The published values are those of Liu and others "
@@ -153,7 +147,6 @@ PROMPTING: dict[str, Artifact] = {
     "counts": Table(
         "The search for the numbers of points.",
         Inputs("trials searches"),
-        _here("analysis.comparisons:point_counts"),
         Layout(
             "The search for point counts, which is scored on the images that it is tuned on.",
             ["dataset", "strategy"],
@@ -164,7 +157,6 @@ PROMPTING: dict[str, Artifact] = {
     "corrections": Table(
         "How much each quirk of the authors' code moves mean IoU.",
         Inputs("quirks"),
-        _here("analysis.comparisons:corrections"),
         Layout(
             "The quirks of the authors' code, at the starting counts.",
             ["dataset", "strategy"],
@@ -176,18 +168,14 @@ PROMPTING: dict[str, Artifact] = {
     "figure2": Gallery(
         "Each source's points and mask, on one object.",
         Inputs("trials object_sets", shows=""),
-        _here("analysis.galleries:draw_sources"),
     ),
     "figure4": Plot(
         "How well 26 features of the object and the prompt predict IoU.",
         Inputs("features"),
-        _here("analysis.regressions:fit_regressions"),
-        _here("analysis.regressions:draw_fits"),
         claims=_here("claims:best_r_squared"),
     ),
     "figure5": Gallery(
         "Two contrasting prompts for one object.",
         Inputs("trials object_sets", shows="salt_dome"),
-        _here("analysis.galleries:draw_contrasting_prompts"),
     ),
 }

@@ -72,7 +72,7 @@ class Inputs:
         return [self.shows] if self.shows in names else names[:1]
 
     def inputs(self, config: Config) -> dict[str, Selection]:
-        selection = {"datasets": self.datasets(config), "sources": prompt_sources(config)}
+        selection = {"datasets": self.datasets(config), "source": prompt_sources(config)}
         return dict.fromkeys(self.names.split(), selection)
 
     def controls(self, config: Config) -> dict[str, Selection]:

@@ -11,12 +11,19 @@ import pandas as pd
 from samscope.core.errors import InputError
 from samscope.core.messages import track
 from samscope.core.stand_ins import merge_stand_ins
-from samscope.measures.registry import CPR, CPR_SWEEP, DOGD, DOGD_SWEEP, SEPARABILITY, Setting
+from samscope.measures.registry import (
+    CPR,
+    CPR_SWEEP,
+    DOGD,
+    DOGD_SWEEP,
+    SEPARABILITY,
+    SEPARABILITY_SWEEP,
+    Setting,
+)
 from samscope.methods.controls import CONTROLS
 from samscope.papers.limits.experiments.controls import SCORES
 from samscope.papers.limits.experiments.synthetic_trees import SPECK
 from samscope.papers.limits.results import Results
-from samscope.render.figures import Drawing, scatter_grid
 from samscope.render.labels import label
 from samscope.stats.correlation import (
     RANK_STATISTICS,
@@ -56,11 +63,19 @@ _ROLE_TITLES = {
 }
 
 
-def correlations(
-    results: Results, bootstrap: Bootstrap, settings: Sequence[Setting]
-) -> Iterator[Cell]:
+# The settings of the measures, by the name that a rule gives as `metrics`.
+METRICS = {
+    "tree_likeness": [CPR, DOGD],
+    "separability": [SEPARABILITY],
+    "radii": CPR_SWEEP,
+    "windows": DOGD_SWEEP,
+    "classifiers": SEPARABILITY_SWEEP,
+}
+
+
+def correlations(results: Results, bootstrap: Bootstrap, metrics: str) -> Iterator[Cell]:
     """Yield the cells of Tables 1 to 10. Only real objects are averaged in fives."""
-    cells = list(product(settings, _by_model(results)))
+    cells = list(product(METRICS[metrics], _by_model(results)))
     for setting, (dataset, model) in track(cells, "correlations"):
         rows = results.outcomes_of(dataset, model)
         grouped = not results.is_synthetic(dataset)
@@ -117,7 +132,7 @@ def _by_model(results: Results) -> list[tuple[str, str]]:
 
 def separability_checked(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     """Yield the cells of Table 3, and the same for the cross-validated score."""
-    yield from correlations(results, bootstrap, [SEPARABILITY])
+    yield from correlations(results, bootstrap, "separability")
     for dataset, model in _by_model(results):
         outcomes = results.outcomes_of(dataset, model)
         rows = outcomes.dropna(subset=SEPARABILITY.column)
@@ -261,10 +276,10 @@ def _with_differences(
     return bootstrap.estimate(statistics, objects, biased=len(scores) if rank.grouped else 0)
 
 
-def iou_against(results: Results, _: Bootstrap, settings: Sequence[Setting]) -> pd.DataFrame:
+def iou_against(results: Results, _: Bootstrap, metrics: str) -> pd.DataFrame:
     """List the points that the tables correlate: synthetic objects, or real ones in fives."""
     parts = []
-    for model, setting, role in product(results.models, settings, results.roles):
+    for model, setting, role in product(results.models, METRICS[metrics], results.roles):
         for series, rows in _series(results, role, results.outcomes.query("model == @model")):
             if rows.empty:  # The model is kept off this data set.
                 continue
@@ -286,10 +301,6 @@ def dogd_against_cpr(results: Results, _: Bootstrap) -> pd.DataFrame:
             axes = {setting.metric: rows[setting.column].to_numpy() for setting in (CPR, DOGD)}
             parts.append(_points(_ROLE_TITLES[role], series, axes, rows))
     return _joined(parts)
-
-
-def draw_scatter(points: pd.DataFrame, note: str, columns: int = 2) -> Drawing:
-    return Drawing(scatter_grid(points, columns), points["stand_ins"], note)
 
 
 def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:

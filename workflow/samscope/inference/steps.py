@@ -13,7 +13,7 @@ from samscope.inference.cached_sam import CachedSam
 from samscope.methods.evaluation import Counts, Options, evaluate
 from samscope.methods.prompts import box_and_points
 from samscope.methods.registry import Method
-from samscope.models.devices import resolve_device, resolve_precision
+from samscope.models.devices import resolve_device
 from samscope.models.embedding_cache import EmbeddingCache
 from samscope.models.predictor import blocks_of
 from samscope.models.weights import Weights
@@ -24,14 +24,16 @@ def embed_images(
 ) -> None:
     """Encode those images of a shard that the embedding cache doesn't hold yet."""
     model, hardware = Weights.from_record(weights), resolve_device(device)
-    precision = resolve_precision(precision, hardware)
     cache = EmbeddingCache(Path(cache_dir), model, hardware, precision, blocks_of(model))
     records = read_object_set(object_set)
     label = f"encode {object_set.parent.name} with {model.name}"
     count = cache.encode_missing({each.digest: each.pixels for each in records}, label)
     print(f"Encoded {count} of {len(records)} images.")
     record = {"device": hardware.type, "precision": precision, "torch": torch.__version__}
-    write_json(out, record | {"store": os.path.relpath(cache.folder, out.parent)})
+    store = (
+        cache.folder if cache.folder.is_absolute() else os.path.relpath(cache.folder, out.parent)
+    )
+    write_json(out, record | {"store": str(store)})
 
 
 def score_boxes(

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from samscope.core.file_io import read_json, write_json
-from samscope.core.hashing import fingerprint
+from samscope.core.file_io import read_json, write_json, write_text
+from samscope.core.hashing import digest_file, fingerprint, list_checksums
 from samscope.core.locks import waiting_lock
 from samscope.core.messages import on_terminal
 from samscope.core.table_files import write_csv
@@ -15,9 +15,16 @@ from samscope.datasets.reading import import_shard
 
 
 def fetch_source(
-    out: Path, *, folder: str, also: list[str], archives: list[dict[str, str]], downloads: int
-) -> None:
-    """Download a raw folder unless it exists, and record where it is."""
+    out: Path,
+    checksums: Path,
+    *,
+    folder: str,
+    listed_as: str,
+    also: list[str],
+    archives: list[dict[str, str]],
+    downloads: int,
+) -> dict[str, Any]:
+    """Download a raw folder unless it exists, and record where it is and each file's hash."""
     root = Path(folder)
     if archives and not root.exists():
         # Runs may share a data folder. The second waits, and then finds the files there.
@@ -27,6 +34,9 @@ def fetch_source(
     # Snakemake ignores a newer input whose content is the same, so this must change with the files.
     files = fingerprint(root, *map(Path, also))
     write_json(out, {"folder": folder, "fingerprint": files, "downloads": downloads})
+    tops = {root: Path(listed_as)} | {Path(path): Path(Path(path).name) for path in also}
+    write_text(checksums, "".join(list_checksums(top, name) for top, name in tops.items()))
+    return {"data": {checksums.stem: digest_file(checksums)}}
 
 
 def import_dataset(

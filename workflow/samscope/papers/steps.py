@@ -1,63 +1,56 @@
 """The steps that build any table, plot or gallery, and the scorecard."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from samscope.core.errors import InputError
+from samscope.core.lazy import Lazy
 from samscope.core.table_files import write_csv
-from samscope.papers.artifacts import Chart, Gallery, Plot, Table
+from samscope.papers.artifacts import Chart, Table
 from samscope.papers.claims import write_scorecard
 from samscope.papers.registry import ARTIFACTS
-from samscope.render.figures import save_figure
 from samscope.render.tables import write_result_table
 from samscope.stats.estimates import Bootstrap, read_cells, to_table
 
+# Importing matplotlib takes longer than most tables do.
+save_figure = Lazy("samscope.render.figures:save_figure")
+
 
 def build_table(
-    published: list[Path],
-    out: Path,
-    *,
-    target: str,
-    settings: dict[str, Any],
-    bootstrap: dict[str, Any],
-    **inputs: list[Path],
+    out: Path, *, target: str, query: str, published: Sequence[Path] = (), **arguments: Any
 ) -> None:
-    """Write a table as CSV, Markdown and LaTeX, beside any published values."""
-    table = ARTIFACTS[target]
+    """Write the cells that `query` yields as CSV, Markdown and LaTeX, beside published values."""
+    table, cells = ARTIFACTS[target], _compute(target, query, **arguments)
     assert isinstance(table, Table)
-    cells = table.query(table.needs.results(**settings, **inputs), Bootstrap(**bootstrap))
     if published:
         cells = ({"table": target.rpartition("table")[2], **cell} for cell in cells)
-    write_result_table(
-        to_table(cells, next(iter(published), None), table.unmatched), table.layout, out
-    )
+    paper = next(iter(published), None)
+    write_result_table(to_table(cells, paper, table.unmatched), table.layout, out)
 
 
 def draw_plot(
-    out: Path,
-    numbers: Path,
-    *,
-    target: str,
-    settings: dict[str, Any],
-    bootstrap: dict[str, Any],
-    **inputs: list[Path],
+    out: Path, numbers: Path, *, target: str, query: str, draw: str, **arguments: Any
 ) -> None:
-    """Draw a plot, and write the table of its numbers."""
-    plot = ARTIFACTS[target]
-    assert isinstance(plot, Plot)
-    table = plot.query(plot.needs.results(**settings, **inputs), Bootstrap(**bootstrap))
+    """Write the table that `query` returns, and the plot that `draw` makes of it."""
+    plot, table = ARTIFACTS[target], _compute(target, query, **arguments)
     if isinstance(plot, Chart):
         write_result_table(table, plot.layout, numbers)
     else:
         write_csv(numbers, table)
-    save_figure(plot.draw(table), out)
+    save_figure(Lazy(draw)(table), out)
 
 
-def draw_gallery(out: Path, *, target: str, settings: dict[str, Any], **inputs: list[Path]) -> None:
+def draw_gallery(out: Path, *, target: str, draw: str, scope: dict, **inputs: list[Path]) -> None:
     """Draw a figure of example images."""
-    gallery = ARTIFACTS[target]
-    assert isinstance(gallery, Gallery)
-    save_figure(gallery.draw(gallery.needs.results(**settings, **inputs)), out)
+    save_figure(Lazy(draw)(ARTIFACTS[target].needs.results(**scope, **inputs)), out)
+
+
+def _compute(
+    target: str, query: str, options: dict, scope: dict, bootstrap: dict, **inputs: list[Path]
+) -> Any:
+    results = ARTIFACTS[target].needs.results(**scope, **inputs)
+    return Lazy(query)(results, Bootstrap(**bootstrap), **options)
 
 
 def score_claims(
