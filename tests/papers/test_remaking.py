@@ -1,6 +1,6 @@
 """A few objects of each committed part, made again from the samples, get the committed numbers.
 
-Results don't depend on shards, so a data set in very many of them has one that holds a single image.
+Results don't depend on shards, so a data set in very many of them has one with a single image.
 `limits_remedies` is left out, since its rows come from a trainer that no longer exists.
 """
 

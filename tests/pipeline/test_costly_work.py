@@ -113,9 +113,9 @@ from samscope.datasets.reading import DatasetSummary, list_images
 from samscope.finetuning.trainer import Trainer
 from samscope.workspace import Workspace, find_model
 
-sam, workspace = sys.argv[1], Workspace(Path("../kept"), precision="fp32")
+sam, workspace = sys.argv[1], Workspace(Path("../kept"))
 data = samscope.read_dataset("../mine/images", "../mine/masks")
-scores = samscope.evaluate(data, sam, precision="fp32", cache_dir="../kept")
+scores = samscope.evaluate(data, sam, cache_dir="../kept")
 folders = {"kind": "folder", "images": "images", "masks": "masks"}
 listing = list_images(Path("../mine"), folders, "mine", seed=0)
 records, model = DatasetSummary(listing).records, workspace.load_sam(find_model(sam)).sam

@@ -141,5 +141,5 @@ class Targets:
         return {
             name: self._plan.shard_files(outputs[name], **selection)
             for name, selection in selections.items()
-            if selection["datasets"] and selection.get("models", True)
+            if selection["datasets"] and selection.get("models") != []
         }

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from samscope.core.code_hash import code_hash
 from samscope.core.errors import InputError
 from samscope.core.file_io import atomic
 from samscope.core.hashing import stable_hash
@@ -151,7 +152,6 @@ def finetune_prompt_encoder(
     sampling: dict[str, Any],
     finetuning: dict[str, Any],
     reported_step: str,
-    code: str,
     device: str,
 ) -> None:
     """Fine-tune on one source of prompts, and score the test images before and after."""
@@ -177,6 +177,7 @@ def finetune_prompt_encoder(
     # covers all that training depends on, so that only the same training resumes from it.
     contents = [record.content for record in records.values()]
     stores = [store.folder.name for store in model.caches]
+    code = code_hash(finetune_prompt_encoder)
     recipe = [code, stores, model.weights.tuned_sha256, finetuning, seed, contents]
     digest = stable_hash(str(recipe), rows[[*TRIAL_KEY, *PROMPT_COLUMNS]].to_json())
     checkpoint = tuned.with_name(f".{source}.{digest:x}.checkpoint")
