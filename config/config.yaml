@@ -2,6 +2,8 @@
 # Encoding is most of its time, so each data set has the fewest images that its tables allow.
 results_dir: results/demo
 resamples: 100
+# Its jobs are short, so one encodes while another starts up.
+parallel_encoders: 2
 
 models:
   vit_b: {weights: facebook/sam-vit-base}

@@ -62,6 +62,9 @@ PYTHON = ["python", "-s"] if workflow.deployment_settings.deployment_method else
 # Snakemake counts a machine's GPUs, but gives none to a job. A cluster's scheduler does.
 GPUS = workflow.global_resources["gpu"].value if "gpu" in workflow.global_resources else "all"
 DEVICE = f"--device {CONFIG['device']}" + ("" if workflow.remote_exec else f" --gpus {GPUS}")
+# Of the jobs that keep several cores busy. Snakemake gives none more than `--cores`.
+CORES = workflow.global_resources["_cores"].value or 8
+THREADS = min(max(CORES // CONFIG["parallel_encoders"], 1), 8)
 
 # Each rule's `step` names a function in workflow/samscope/. Its command calls that function with
 # the rule's settings and named files.

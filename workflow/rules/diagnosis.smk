@@ -14,7 +14,7 @@ rule evaluate_stages:
         RESULTS / "benchmarks/evaluate_stages/{model}/{dataset}.tsv"
     conda:
         conda_env("models")
-    threads: 8
+    threads: THREADS
     resources:
         **PLAN.asks(mem_mb=12000, minutes=90, gpu=True),
     params:

@@ -11,7 +11,7 @@ rule embed_images:
         RESULTS / "benchmarks/embed_images/{model}/{dataset}/{shard}.tsv"
     conda:
         conda_env("models")
-    threads: 8
+    threads: THREADS
     resources:
         **PLAN.asks(mem_mb=8000, minutes=240, gpu=True),
     params:

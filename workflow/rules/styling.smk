@@ -43,7 +43,7 @@ rule inpaint_backgrounds:
         dataset=one_of(DIFFUSED),
     conda:
         conda_env("models")
-    threads: 8
+    threads: THREADS
     resources:
         **PLAN.asks(mem_mb=12000, minutes=120, gpu=True),
     params:
@@ -128,7 +128,7 @@ rule transfer_style:
         dataset=one_of(STYLED),
     conda:
         conda_env("models")
-    threads: 8
+    threads: THREADS
     resources:
         **PLAN.asks(mem_mb=12000, minutes=240, gpu=True),
     params:

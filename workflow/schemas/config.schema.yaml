@@ -41,6 +41,11 @@ properties:
     description: auto takes CUDA where there is one.
     enum: [auto, cpu, cuda]
     default: auto
+  parallel_encoders:
+    description: How many jobs that encode or style images share the cores. Each holds its own network.
+    type: integer
+    minimum: 1
+    default: 1
   gpus_per_job:
     description: What a job that runs a network asks its scheduler for, whatever `device` is.
     enum: [0, 1]

@@ -10,10 +10,10 @@ from typing import Any
 
 import cv2
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 
 from samscope.core.images import RGB, to_grey
 from samscope.core.masks import Mask, bounding_box, box_slices
@@ -39,7 +39,7 @@ def kmedoids(image: RGB, region: Mask, n: int, rng: Generator) -> Points:
     points = draw_points(region, max(n, _MEDOID_SAMPLE), rng)
     if not 0 < n < len(points):
         return points[:n]
-    distances = cdist(points, points).astype(np.float32)
+    distances = scipy.spatial.distance.cdist(points, points).astype(np.float32)
     medoids = np.argsort(distances.sum(axis=1), kind="stable")[:n]
     for _ in range(300):
         belongs = distances[medoids].argmin(axis=0) == np.arange(n)[:, None]
