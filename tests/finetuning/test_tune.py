@@ -23,12 +23,12 @@ from samscope.models.finetuned import FINETUNED_DECODERS, FinetunedDecoder, save
 from samscope.models.predictor import find_sam_weights
 from samscope.papers.limits.experiments.finetuning import evaluate_finetuning
 from samscope.papers.limits.results import Results
-from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap
 from samscope.workspace import Workspace
 from support.commands import few_steps, line_scene, run, write_lines
 from support.layouts import block, grey, save
 from support.networks import save_small_hq_sam
+from support.worlds import cells_of
 
 GROUPS = [f"{number}.png" for number in range(12)]
 METHODS = ["single", "decoder", "head"]
@@ -262,7 +262,7 @@ def test_the_finetuning_table_tests_on_a_half_that_is_never_tuned_on(
     tested = set(read_table(tmp_path / "5")["image"])
     assert len(tested) == len(seen) == 5 and not tested & seen
     results = Results({"remedies": ["images"]}, finetuning=[tmp_path / "5", tmp_path / "10"])
-    table = pd.DataFrame(ARTIFACTS["limits_remedies"].query(results, Bootstrap(20)))
+    table = pd.DataFrame(cells_of("limits_remedies", results, Bootstrap(20)))
     assert set(table["labelled"]) == {5} and table["value"].tolist()[-2:] == [0, 0]
     assert table.set_index("statistic").loc["ridge_filter", "value"] > 0.6
 

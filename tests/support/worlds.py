@@ -1,9 +1,15 @@
 """Made-up scores in which every claim is true, or false, or the model is the convex hull."""
 
+import ast
+import re
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
+from samscope.core.lazy import Lazy
 from samscope.core.table_files import write_csv, write_table
+from samscope.measures.registry import DOGD_SWEEP, SEPARABILITY_SWEEP
 from samscope.methods.scores import OUTPUT_COLUMNS
 from samscope.papers.artifacts import Table
 from samscope.papers.limits.experiments.branching_shapes import LENGTHS, WIDTHS
@@ -11,8 +17,28 @@ from samscope.papers.prompting.analysis.regressions import FEATURES
 from samscope.papers.prompting.inputs import PAPER_STRATEGIES
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import read_cells, to_table
+from support.workflow import CHECKOUT
 
 SIGNS = {"true": 1, "false": -1, "hull": 1}
+
+
+@cache
+def _queries():
+    """Read each target's query, with its options, from the target's rule."""
+    text = "".join(path.read_text() for path in (CHECKOUT / "workflow/rules").glob("*.smk"))
+    found = {}
+    for source in re.findall(r"\*\*(computes\([^()]*\))", text):
+        call = ast.parse(source, mode="eval").body
+        target, *query = map(ast.literal_eval, call.args)
+        options = {x.arg: ast.literal_eval(x.value) for x in call.keywords if x.arg != "draw"}
+        for name in query:
+            package = f"samscope.papers.{target.partition('_')[0]}.analysis"
+            found[target] = Lazy(f"{package}.{name}", **options)
+    return found
+
+
+def cells_of(target, results, bootstrap):
+    return _queries()[target](results, bootstrap)
 
 
 def claims_of(folder, target, settings, tables, bootstrap):
@@ -21,7 +47,7 @@ def claims_of(folder, target, settings, tables, bootstrap):
         write_table(folder / name, table)
     artifact = ARTIFACTS[target]
     results = artifact.needs.results(**settings, **{name: [folder / name] for name in tables})
-    cells = artifact.query(results, bootstrap)
+    cells = cells_of(target, results, bootstrap)
     write_csv(folder / "table.csv", to_table(cells) if isinstance(artifact, Table) else cells)
     return list(artifact.claims(results, read_cells(folder / "table.csv"), bootstrap))
 
@@ -62,16 +88,16 @@ def limits_world(role, world, rng, count=40):
     tables = {
         "shapes": keys.assign(
             group=rows["group"],
-            origin="",
+            origin=np.where(ease < 0.5, "eyes", "roads"),
             category="",
             area=9,
             height=9,
             width=9,
             cpr_5=1 - ease,
-            dogd_127_3=ease,
+            **{setting.column: ease for setting in DOGD_SWEEP},
         ),
         "textures": keys.assign(
-            separability_logistic_2=separability,
+            **{setting.column: separability for setting in SEPARABILITY_SWEEP},
             separability_cv=separability,
             separability_samples=50,
         ),
@@ -81,7 +107,7 @@ def limits_world(role, world, rng, count=40):
     if role == "styled":
         outcomes = dict.fromkeys(["alpha", "iterations", "pixel_change", "balancing_alpha"], 1)
         tables["transfers"] = rows[["dataset", "image", "object", *levels]].assign(**outcomes)
-    return {"roles": {role: ["d"]}, "models": ["vit_b"]}, tables
+    return {"roles": {role: ["d"]}, "models": ["vit_b"], "retinas": ["eyes"]}, tables
 
 
 def prompting_world(world, rng, datasets=("a", "b", "c"), count=40, noise=0.02):

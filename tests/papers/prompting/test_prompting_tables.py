@@ -7,8 +7,8 @@ from samscope.core.table_files import write_table
 from samscope.methods.registry import STRATEGIES
 from samscope.methods.scores import OUTPUT_COLUMNS
 from samscope.papers.prompting.trials import Results
-from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap
+from support.worlds import cells_of
 
 
 def trial(dataset, image, sources, iou, annotator="", reported=True, single=0.0):
@@ -35,7 +35,7 @@ def tables_of(folder, references, **rows):
     for name, table in rows.items():
         write_table(folder / name, pd.DataFrame(table))
     results = Results(references, **{name: [folder / name] for name in rows})
-    return lambda name: ARTIFACTS[f"prompting_{name}"].query(results, Bootstrap(20))
+    return lambda name: cells_of(f"prompting_{name}", results, Bootstrap(20))
 
 
 @pytest.fixture(scope="module")
