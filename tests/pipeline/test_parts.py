@@ -3,12 +3,14 @@
 import io
 import shutil
 import zipfile
+from copy import deepcopy
 
 import pandas as pd
 import pytest
 
 from samscope.core.code_hash import code_hash
-from samscope.pipeline.bundle import read_parts
+from samscope.core.errors import InputError
+from samscope.pipeline.bundle import read_manifest, read_parts, update_bundle
 from samscope.pipeline.provenance import commit
 from support.workflow import read_tables, run_in_process, small_config, snakemake
 
@@ -86,3 +88,30 @@ def test_a_part_with_other_settings_is_refused(kept):
     changed = config | {"separability": {"recipe": "paper"}}
     assert "other `separability.recipe`" in snakemake(folder, changed, "keep", succeeds=False)
     assert (folder / "kept/bundle.zip").read_bytes() == before
+
+
+def test_a_changed_data_set_is_kept_only_once_all_of_its_files_are_dropped(kept, tmp_path):
+    bundle = shutil.copy(kept[0] / "kept/bundle.zip", tmp_path)
+    before = read_manifest(bundle)
+    config = deepcopy(before["config"])
+    config["datasets"]["most"]["count"] += 1
+
+    def keep(*drop, **changes):
+        results = str(kept[0] / "out")
+        update_bundle([], bundle=bundle, drop=drop, results=results, config=config | changes)
+
+    every = "*/most/*", "skipped/most.csv"
+    for drop, changes, message in [
+        ((), {}, "other `datasets.most.count`. Name another file, or `drop`"),
+        (("scores/*/most/*",), {}, "other `datasets.most.count`"),
+        (every, {"seed": 1}, "other `seed`. Name another file.$"),
+        ((*every, "typo/*"), {}, "typo/. matches no file"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            keep(*drop, **changes)
+        assert read_manifest(bundle) == before
+    keep(*every)
+    left = [name for name in before["files"] if "most" not in name]
+    assert read_manifest(bundle)["files"] == sorted(read_parts(bundle)) == left
+    with zipfile.ZipFile(bundle) as archive:
+        assert not [name for name in archive.namelist() if "most" in name]

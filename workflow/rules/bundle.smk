@@ -32,6 +32,7 @@ rule keep:
         **step(
             "pipeline.bundle:update_bundle",
             bundle=CONFIG.get("keep_in"),
+            drop=CONFIG.get("drop", []),
             results=RESULTS,
             config=PLAN.portable_config,
         ),

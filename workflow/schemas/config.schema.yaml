@@ -28,6 +28,10 @@ properties:
     description: The bundle to which the target `keep` adds the numbers that are finished.
     type: string
     pattern: ^[^{}]+$
+  drop:
+    description: Patterns of the files that `keep` first takes out of that bundle, as in prompting/*.
+    type: array
+    items: {type: string}
   seed:
     description: Every random choice derives from it.
     type: integer

@@ -5,7 +5,8 @@ import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -89,8 +90,13 @@ def unpack_bundle(bundle: Path, *, results: str) -> None:
             write_provenance(Path(results), Path(results, name), parts.get(name, {}))
 
 
-def update_bundle(files: list[Path], *, bundle: str, results: str, config: dict[str, Any]) -> None:
-    """Add the files' numbers to a bundle that grows as the parts of a long run finish."""
+def update_bundle(
+    files: list[Path], *, bundle: str, drop: list[str], results: str, config: dict[str, Any]
+) -> None:
+    """Add the files' numbers to a bundle that grows as the parts of a long run finish.
+
+    The bundle first loses its files that match a pattern in `drop`.
+    """
     path, folder, config = Path(bundle).expanduser(), Path(results), _without_folders(config)
     contents = {file.relative_to(folder).as_posix(): _numbers_of(file) for file in files}
     records = {
@@ -101,11 +107,22 @@ def update_bundle(files: list[Path], *, bundle: str, results: str, config: dict[
     names, entries = set(contents), contents | records
     if path.exists():
         manifest = read_manifest(path)
+        dropped = _matching(manifest["files"], drop, path)
+        kept = set(manifest["files"]) - dropped
         with zipfile.ZipFile(path) as archive:
-            earlier = {name: archive.read(name) for name in archive.namelist()}
-        _require_same_run(path, manifest["config"], config, earlier, records)
-        names, entries = names | set(manifest["files"]), earlier | entries
-        parts = read_parts(path) | parts
+            earlier = {name: archive.read(name) for name in set(archive.namelist()) - dropped}
+        changed = _changed_settings(manifest["config"], config, earlier, records)
+        for key in changed:
+            if not (dropped and _may_change(key, kept)):
+                raise InputError(
+                    f"keep_in: {path} is from a run with other `{key}`. Name another file"
+                    + ", or `drop` the files that it shaped" * _may_change(key, ())
+                    + "."
+                )
+        if dropped:
+            print(f"Dropped {len(dropped)} files. Changed: {', '.join(changed) or 'no setting'}.")
+        names, entries = names | kept, earlier | entries
+        parts = {name: part for name, part in read_parts(path).items() if name in kept} | parts
     manifest = {"format": BUNDLE_FORMAT, "config": config, "files": sorted(names)}
     entries |= {MANIFEST: _as_json(manifest), PARTS: _as_json(dict(sorted(parts.items())))}
     with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
@@ -142,23 +159,34 @@ def _without_folders(value: Any) -> Any:
     return PurePath(value).name if is_path else value
 
 
-def _require_same_run(
-    bundle: Path,
-    old: dict[str, Any],
-    new: dict[str, Any],
-    earlier: dict[str, bytes],
-    records: dict[str, bytes],
-) -> None:
+def _matching(names: Sequence[str], patterns: Sequence[str], bundle: Path) -> set[str]:
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            raise InputError(f"drop: {pattern} matches no file of {bundle}.")
+    return {name for name in names if any(fnmatchcase(name, each) for each in patterns)}
+
+
+def _may_change(key: str, kept: Iterable[str]) -> bool:
+    """Say whether a setting may change once some files are dropped.
+
+    A data set may if none of its files is kept. Only the user knows which files a paper's own
+    settings shaped. The seed, the weights and the other general settings shape too much.
+    """
+    section, *inner = key.split(".")
+    if section == "datasets":
+        return not any(inner[0] in re.split("[/.]", name) for name in kept)
+    return section in ("limits", "prompting")
+
+
+def _changed_settings(
+    old: dict[str, Any], new: dict[str, Any], earlier: dict[str, bytes], records: dict[str, bytes]
+) -> list[str]:
     changed = [path for key in old if key not in _MAY_CHANGE for path in _changes(key, old, new)]
-    changed += [
+    return changed + [
         f"models.{Path(name).stem}"
         for name in records.keys() & earlier.keys()
         if json.loads(records[name])["sha256"] != json.loads(earlier[name])["sha256"]
     ]
-    if changed:
-        raise InputError(
-            f"keep_in: {bundle} is from a run with other `{changed[0]}`. Name another file."
-        )
 
 
 def _changes(key: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:

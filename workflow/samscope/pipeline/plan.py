@@ -31,7 +31,9 @@ _MADE_FROM = {
 }
 # Keys of a data set that don't change its images or masks.
 _LATER_KEYS = ("box_points", "precision", "shards", "path", "source")
-_LOCAL_KEYS = "results_dir data_dir cache_dir bundle keep_in device gpus_per_job parallel_encoders"
+_LOCAL_KEYS = (
+    "results_dir data_dir cache_dir bundle keep_in drop device gpus_per_job parallel_encoders"
+)
 _PATH_KEYS = ("images", "masks", "annotations")
 _AS_DOWNLOADED = "as downloaded"
 
