@@ -91,6 +91,15 @@ def test_entropy_goes_to_the_texture_that_the_seed_is_not_on():
     assert (on_texture[1:] != on_texture[0]).all()
 
 
+def test_swapped_entropy_still_reads_the_seeds_patch_in_its_place():
+    # Every swapped patch is off this wide image, but for those of its first columns.
+    image, region = noise(shape=(20, 400)), np.ones((20, 400), bool)
+    image[:, :40] = 0
+    image[:12, :40] = noise(shape=(12, 40))
+    seed, *others = entropy(image, region, 4, np.random.default_rng(0), swapped=True)
+    assert seed[0] > 40 and all(x >= 16 for x, _ in others)  # Flat, as the busy seed isn't.
+
+
 def test_max_distance_reaches_the_far_end_unless_its_axes_are_swapped():
     bar = np.pad(np.ones((4, 400), bool), ((10, 0), (0, 0)))
     seed = next(
@@ -115,6 +124,14 @@ def test_saliency_includes_around_the_first_mask_and_excludes_outside_it(tmp_pat
     assert inside(points, block())[0] and inside(points, spot)[1:].all()
     assert inside(sampler.exclusion(3), distraction).tolist() == [True] * 3
     assert not inside(sampler.inclusion(5, swapped=True), spot)[1:].any()
+
+
+def test_swapped_saliency_is_mirrored_within_its_crop():
+    first = block(25, 10, 6, 70)
+    sampler = SaliencySampler(
+        FLAT, first, 9, np.random.default_rng(0), lambda _: first, lambda x: np.ones(x.shape[:2])
+    )
+    assert inside(sampler.inclusion(9, swapped=True), block(15, 0, 26, 90)).all()
 
 
 def test_saliency_gives_up_after_three_empty_masks():

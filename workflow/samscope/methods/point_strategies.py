@@ -77,7 +77,9 @@ def entropy(image: RGB, region: Mask, n: int, rng: Generator, swapped: bool = Fa
     """Choose a random seed, then the points whose patches differ most from its patch in entropy."""
 
     def difference(points: Points) -> NDArray[Any]:
-        entropies = _patch_entropies(to_grey(image), points[:, ::-1] if swapped else points)
+        # The authors read the seed's patch in the right place, and swap only the candidates.
+        centres = np.vstack([points[:1], points[1:, ::-1]]) if swapped else points
+        entropies = _patch_entropies(to_grey(image), centres)
         return np.abs(entropies[1:] - entropies[0])
 
     return _seed_and_best(region, n, rng, difference)
@@ -109,14 +111,15 @@ def _patch_entropies(grey: NDArray[Any], points: Points) -> NDArray[Any]:
     size = _PATCH_SIDE**2
     windows = sliding_window_view(np.pad(grey, _PATCH_SIDE // 2, "symmetric"), (_PATCH_SIDE,) * 2)
     patches = windows[points[inside, 1], points[inside, 0]].reshape(-1, size)
-    # In a sorted patch, each grey level is one run.
-    ordered = np.sort(patches, axis=1, kind="stable")
+    # In a sorted patch, each grey level is one run. NumPy sorts 32 bits faster than 8.
+    ordered = np.sort(patches.astype(np.int32), axis=1)
     is_start = np.ones_like(ordered, bool)
     is_start[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
     starts = np.flatnonzero(is_start)
-    shares = np.diff(starts, append=ordered.size) / size
+    shares = np.arange(1, size + 1) / size
+    bits = (-shares * np.log2(shares))[np.diff(starts, append=ordered.size) - 1]
     entropies = np.zeros(len(points))
-    entropies[inside] = np.bincount(starts // size, -shares * np.log2(shares))
+    entropies[inside] = np.bincount(starts // size, bits)
     return entropies
 
 
@@ -138,11 +141,12 @@ class SaliencySampler:
     ) -> None:
         self._inside = self._outside = np.empty((0, 2), int)
         self._origin = np.zeros(2, int)
-        self._corner = np.array(region.shape[::-1]) - 1
+        self._size = self._crop_size = np.array(region.shape[::-1])
         for seed in draw_points(region, SEED_ATTEMPTS, rng):
             if (first := segment(seed[None])).any():
                 crop = box_slices(bounding_box(first), _CROP_MARGIN)
                 self._origin = np.array([crop[1].start, crop[0].start])
+                self._crop_size = np.array(first[crop].shape[::-1])
                 ranked = self._origin + _salient_first(saliency(image[crop]), most, rng)
                 self._inside = np.vstack([seed, ranked[(ranked != seed).any(axis=1)]])
                 self._outside = _salient_first(np.where(first, -1, saliency(image)), most, rng)
@@ -152,12 +156,17 @@ class SaliencySampler:
         """Return the seed, then salient points around the first mask. They may miss the object."""
         points = self._inside[:n].copy()
         if swapped:
-            points[1:] = self._origin + (points[1:] - self._origin)[:, ::-1]
-        return np.minimum(points, self._corner)
+            points[1:] = self._origin + _mirrored(points[1:] - self._origin, self._crop_size)
+        return points
 
     def exclusion(self, n: int, swapped: bool = False) -> Points:
         """Return salient points of the whole image that lie outside the first mask."""
-        return np.minimum(self._outside[:n, ::-1] if swapped else self._outside[:n], self._corner)
+        return _mirrored(self._outside[:n], self._size) if swapped else self._outside[:n]
+
+
+def _mirrored(points: Points, size: Points) -> Points:
+    """Mirror points in the diagonal of a (width, height) rectangle, so that they stay inside it."""
+    return points[:, ::-1] * size // size[::-1]
 
 
 def _salient_first(saliency: NDArray[Any], n: int, rng: Generator) -> Points:
