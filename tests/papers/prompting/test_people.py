@@ -17,10 +17,9 @@ from samscope.methods.evaluation import Counts, Options, evaluate
 from samscope.methods.registry import STRATEGIES, Method
 from samscope.papers.prompting.experiments.clicks import Placement, crowd_and_strategies
 from samscope.papers.prompting.trials import Results
-from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap
 from support.layouts import noise, save
-from support.worlds import as_outputs
+from support.worlds import as_outputs, cells_of
 
 SQUARE = np.pad(np.ones((21, 21), bool), ((10, 29), (20, 49)))
 CENTRE, EDGE, OFF_THE_IMAGE = (30.9, 20.2), (20, 20), (-3, 70)
@@ -75,13 +74,16 @@ def test_a_miss_is_kept_and_each_strategy_gets_as_many_points(tmp_path, monkeypa
 
     write_table(tmp_path / "people", rows)
     results = Results({"d": "human"}, people=[tmp_path / "people"])
-    table = pd.DataFrame(ARTIFACTS["prompting_people"].query(results, Bootstrap(20)))
+    table = pd.DataFrame(cells_of("prompting_people", results, Bootstrap(20)))
     value = table.set_index(["strategy", "selection", "statistic"])["value"]
     assert set(table["n"]) == {2}
     assert value["human", "first", "miou"] == pytest.approx(2 / 3)
     assert value["kmedoids", "single", "miou_change"] == pytest.approx(1 / 3)
     assert value["human", "first", "miou_on_hits"] == 1
     assert value["kmedoids", "single", "miou_change_on_hits"] == 0
+    assert value["human", "smallest", "miou_one_click"] == 0.5
+    once = value.xs(("smallest", "miou_change_one_click"), level=("selection", "statistic"))
+    assert once.to_dict() == {"random_point": 0.5, "kmedoids": 0.5, "shi_tomasi": 0.5}
     assert value["human", "oracle", "ious_apart"] == 1
     assert value["human", "", "clicks_apart"] == pytest.approx(np.hypot(33, 50) / 800**0.5)
 
@@ -105,6 +107,6 @@ def test_clicks_are_counted_as_the_benchmark_counts_them(tmp_path):
         steps.assign(**about, group=steps["image"], **as_outputs(steps["value"])),
     )
     results = Results({}, refined=[tmp_path / "steps"])
-    table = pd.DataFrame(ARTIFACTS["prompting_clicks"].query(results, Bootstrap(20)))
+    table = pd.DataFrame(cells_of("prompting_clicks", results, Bootstrap(20)))
     assert table["value"].tolist() == pytest.approx([(2 + 4) / 2, (2 + 6) / 2, (3 + 20) / 2, 0.9])
     assert table["published"].isna().all()  # Those are for all 345 frames.

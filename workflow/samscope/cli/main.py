@@ -179,7 +179,8 @@ def _parser() -> _Parser:
         "--mask",
         default="confident",
         choices=["confident", "first", "single"],
-        help="which of SAM's masks to take, as the audit recommends (default: confident)",
+        help="which of SAM's masks to take, as the audit recommends for this model. The first is "
+        "mostly the largest of three for ViT-B, and the smallest for ViT-H (default: confident)",
     )
     add("--bands", **_READING["bands"])
     add(

@@ -17,6 +17,9 @@ COUNTS = ("tp", "fp", "fn")
 # The selections that need no ground truth, and then all four.
 CHOICES = ("confident", "first", "single")
 SELECTIONS = ("oracle", *CHOICES)
+# The first mask is nearly always the smallest of the three for ViT-H, and the largest for ViT-B and
+# SAM 2.1 tiny. So `select` also takes this, which means the same for every model.
+SMALLEST = "smallest"
 OUTPUT_COLUMNS = [f"{name}_{index}" for name in (*COUNTS, "predicted_iou") for index in OUTPUTS]
 # The selection that a user with no oracle makes. SAM's three masks are for prompts that may be
 # ambiguous, so it is `confident` for a box or one point, and `single` for more points. It also
@@ -108,7 +111,11 @@ def select(scores: pd.DataFrame, selection: str) -> pd.DataFrame:
     by_output = scores[OUTPUT_COLUMNS].to_numpy(float).reshape(-1, 4, len(OUTPUTS))
     tp, fp, fn, predicted_iou = by_output.transpose(1, 0, 2)
     iou = iou_of(tp, fp, fn)
-    chosen = np.arange(len(scores)), chosen_output(selection, iou, predicted_iou)
+    if selection == SMALLEST:
+        output = 1 + (tp + fp)[:, 1:].argmin(axis=1)
+    else:
+        output = chosen_output(selection, iou, predicted_iou)
+    chosen = np.arange(len(scores)), output
     return scores.drop(columns=OUTPUT_COLUMNS).assign(
         tp=tp[chosen], fp=fp[chosen], fn=fn[chosen], iou=iou[chosen]
     )

@@ -61,7 +61,8 @@ def segment(
         The objects' boxes, in any label format that `read_dataset` takes. Without them, the model
         must have been tuned with no prompt.
     mask : {"confident", "first", "single"}
-        Which of SAM's masks to take, as an audit recommends.
+        Which of SAM's masks to take, as an audit recommends for this model. The first is nearly
+        always the largest of SAM's three for ViT-B, and the smallest for ViT-H.
     bands : list of int, optional
         One or three bands of the photos to use, counted from 1.
     tile : {"auto", "off"} or int

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from samscope.measures.registry import CPR, FAILURE_IOU, TREE_LIKE_CPR
-from samscope.methods.scores import SELECTIONS
+from samscope.methods.scores import SELECTIONS, SMALLEST
 from samscope.papers.limits.analysis.mean_iou import iou_difference
 from samscope.papers.limits.results import Results
 from samscope.stats.estimates import Bootstrap, Cell, cell
@@ -53,10 +53,17 @@ def oversegmentation(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
 
 
 def mask_choice(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
-    """Yield the mean IoU under each way to choose among SAM's masks."""
+    """Yield the mean IoU under each choice among SAM's masks, and which size the first one is."""
     for selection in SELECTIONS:
         chosen = results.selected(selection)
         for dataset, model in results.pairs:
             rows = chosen[(chosen["dataset"] == dataset) & (chosen["model"] == model)]
             keys = {"dataset": dataset, "model": model, "selection": selection, "statistic": "miou"}
             yield cell(bootstrap.mean(rows["iou"], rows), rows, **keys)
+    first, smallest = (results.selected(selection) for selection in ("first", SMALLEST))
+    is_smallest = first["tp"] + first["fp"] == smallest["tp"] + smallest["fp"]
+    for dataset, model in results.pairs:
+        rows = first[(first["dataset"] == dataset) & (first["model"] == model)]
+        keys = {"dataset": dataset, "model": model, "selection": "first"}
+        share = bootstrap.mean(is_smallest[rows.index], rows)
+        yield cell(share, rows, **keys, statistic="smallest_share")

@@ -8,7 +8,8 @@ from samscope.core.errors import InputError
 from samscope.core.table_files import read_shards
 from samscope.datasets.object_set import OBJECT_KEY
 from samscope.datasets.public_datasets import ONCE
-from samscope.methods.scores import SELECTIONS, select
+from samscope.methods.registry import SEEDED
+from samscope.methods.scores import SELECTIONS, SMALLEST, select
 from samscope.methods.simulated_clicks import MOST_CLICKS
 from samscope.papers.prompting.inputs import GOALS, HUMAN, SCORED_AFTER
 from samscope.papers.prompting.trials import Results
@@ -18,6 +19,8 @@ _OBJECT = [*OBJECT_KEY, "group"]
 # For ViT-B on all 345 frames, from Liu, Cho, Bansal and Niethammer (SegNext, CVPR 2024).
 _PUBLISHED = {"clicks_90": 5.15, "clicks_95": 10.79, "iou_after_five": 0.909}
 _FRAMES = 345
+# With one point, each of these strategies is a random pixel of the object, so they are pooled.
+_ONE_RANDOM_POINT = dict.fromkeys(("random", *SEEDED), "random_point")
 
 
 def compare_with_crowd(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
@@ -30,7 +33,9 @@ def compare_with_crowd(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]
         raise InputError("prompting.people: nobody clicked on any of its objects.")
 
     def mean(values: pd.Series, strategy: str, selection: str, statistic: str) -> Cell:
-        values, rows = values.dropna(), scores[scores["prompt"] == strategy]
+        # A pooled point is the seed alone, which no saliency network touches.
+        source = "random" if strategy in _ONE_RANDOM_POINT.values() else strategy
+        values, rows = values.dropna(), scores[scores["prompt"] == source]
         return cell(
             bootstrap.mean(values, values.index.to_frame(index=False)),
             rows,
@@ -42,11 +47,18 @@ def compare_with_crowd(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]
         )
 
     strategies = scores["prompt"].unique()
-    for selection in SELECTIONS:
+    for selection in (SMALLEST, *SELECTIONS):
         chosen = select(scores, selection)
-        for suffix, rows in {"": chosen, "_on_hits": _where_clicks_hit(chosen)}.items():
-            ious = rows.pivot_table("iou", _OBJECT, "prompt").reindex(columns=strategies)
-            for name in strategies:
+        pooled = chosen.assign(prompt=chosen["prompt"].replace(_ONE_RANDOM_POINT))
+        once = pooled[pooled["annotator"].isin(ONCE)]
+        for suffix, rows, names in [
+            ("", chosen, strategies),
+            ("_on_hits", _where_clicks_hit(chosen), strategies),
+            ("_one_click", once, pooled["prompt"].unique()),
+            ("_one_click_on_hits", _where_clicks_hit(once), pooled["prompt"].unique()),
+        ]:
+            ious = rows.pivot_table("iou", _OBJECT, "prompt").reindex(columns=names)
+            for name in names:
                 yield mean(ious[name], name, selection, f"miou{suffix}")
                 if name != HUMAN:
                     yield mean(ious[name] - ious[HUMAN], name, selection, f"miou_change{suffix}")
