@@ -19,7 +19,7 @@ WITH_CLAIMS = [target for target, artifact in ARTIFACTS.items() if artifact.clai
 
 def has_control(claim):
     """No model could beat a control on tree-likeness, and none moves while the mask stays put."""
-    rivalled = ("real_separability", "style_altered_over_")
+    rivalled = ("real_separability", "style_altered_over_", "held_out")
     return claim.paper != "Limits" or claim.claim.startswith(rivalled)
 
 
@@ -65,7 +65,43 @@ def test_every_claim_can_hold_and_can_fail(claims, target):
 @pytest.mark.parametrize("target", WITH_CLAIMS)
 def test_with_the_hull_as_the_model_no_claim_holds_beyond_its_control(claims, target):
     for key, claim in claims(target, "hull").items():
-        assert (key, claim.beyond_control) == (key, "fails" if has_control(claim) else "")
+        if not key.startswith("held_out"):  # Their control is the filled box, as is tested below.
+            assert (key, claim.beyond_control) == (key, "fails" if has_control(claim) else "")
+
+
+@pytest.mark.parametrize("cause", ["area", "filled_box"])
+def test_a_held_out_correlation_that_size_or_the_box_explains_is_not_beyond_them(tmp_path, cause):
+    rng = np.random.default_rng(0)
+    settings, tables = limits_world("held_out", "true", rng, count=200)
+    shapes, controls = tables["shapes"], tables["controls"]
+    ease = 1 - shapes["cpr_5"]
+    shapes["cpr_5"] += rng.normal(0, 0.1, len(ease))
+    if cause == "area":
+        shapes["area"] = np.exp(8 * ease)
+    else:
+        controls["iou"] = controls["iou"].mask(controls["model"] == cause, ease)
+    cpr, *_ = claims_of(tmp_path, "limits_held_out", settings, tables, Bootstrap(40))
+    assert cpr.estimate.value < -0.8 and abs(cpr.control.value) < 0.15
+    assert (cpr.holds, cpr.beyond_control) == ("holds", "undecided")
+
+
+def test_a_window_that_reverses_on_one_data_set_gets_a_verdict_of_its_own(tmp_path):
+    reversing = real_set()
+    for b in (3, 7, 15, 31):
+        reversing["shapes"][f"dogd_63_{b}"] *= -1
+    world = joined(real_set(), reversing)
+    most, weakest = claims_of(tmp_path, "limits_table9", *world, Bootstrap(20))
+    assert (most.replication, weakest.replication) == ("replicates", "doesn't replicate")
+    assert weakest.description.endswith("set1, with a large window of 63 px")
+
+
+@pytest.mark.parametrize(("world", "verdict"), [("true", "holds"), ("false", "fails")])
+def test_generated_data_replicates_nothing_and_is_not_called_real(tmp_path, world, verdict):
+    settings, tables = limits_world("instances", world, np.random.default_rng(0))
+    tables["shapes"]["stand_ins"] = "d (generated)"
+    found = claims_of(tmp_path, "limits_table2", settings, tables, Bootstrap(20))
+    assert {claim.replication for claim in found} == {f"{verdict} on generated data"}
+    assert all("generated objects" in claim.description for claim in found)
 
 
 def test_the_hull_passes_table_3_and_is_named_as_its_control(claims):
@@ -221,11 +257,12 @@ def test_table_2_is_averaged_as_the_paper_does_on_both_sides():
     claims_of = ARTIFACTS["limits_table2"].claims
     cells = sorted(set(zip(paper["dataset"], paper["model"], strict=True)))
     claims = list(claims_of(_Outcomes(cells), None, Bootstrap(20)))
-    assert [claim.estimate.value for claim in claims] == pytest.approx([-1, -1, 1, 1])
-    assert [round(claim.published, 2) for claim in claims] == [-0.56, -0.74, 0.44, 0.62]
-    assert {claim.verdict for claim in claims} == {"differs"}
+    assert [claim.estimate.value for claim in claims] == pytest.approx([-1] * 3 + [1] * 3)
+    in_fives = [claim for claim in claims if claim.stated]
+    assert [round(claim.published, 2) for claim in in_fives] == [-0.56, -0.74, 0.44, 0.62]
+    assert {claim.verdict for claim in in_fives} == {"differs"}
     more = _Outcomes([*cells, (cells[0][0], "sam2_tiny")])
-    assert list(claims_of(more, None, Bootstrap(20))) == claims
+    assert [claim for claim in claims_of(more, None, Bootstrap(20)) if claim.stated] == in_fives
 
     fewer = _Outcomes(cells[2:])
     fewer.outcomes = pd.concat([fewer.outcomes, _Outcomes(cells[:2], count=19).outcomes])

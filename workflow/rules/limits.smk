@@ -347,6 +347,15 @@ use rule limits_table1 as limits_kinds with:
         **computes("limits_kinds", "mean_iou:by_kind"),
 
 
+use rule limits_table1 as limits_held_out with:
+    input:
+        *reads("limits_held_out", **CONTROLLED),
+    pathvars:
+        target="limits_held_out",
+    params:
+        **computes("limits_held_out", "held_out:beyond_size"),
+
+
 rule limits_branching:
     input:
         *reads("limits_branching", **CONTROLLED),

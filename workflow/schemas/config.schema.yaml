@@ -159,6 +159,14 @@ properties:
       sensitivity:
         description: Data sets for `limits_sensitivity` alone, which no claim rests on.
         $ref: "#/$defs/dataset_names"
+      held_out:
+        description: Data sets with no other role, for `limits_held_out`, and the SAMs to score there.
+        type: object
+        additionalProperties: false
+        required: [models, datasets]
+        properties:
+          models: {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/model_name"}}
+          datasets: {$ref: "#/$defs/dataset_names", minItems: 1}
       search:
         description: The training split on which R, a and b are searched.
         $ref: "#/$defs/dataset_name"

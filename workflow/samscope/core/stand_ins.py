@@ -3,6 +3,10 @@
 from collections.abc import Iterable
 
 _SEPARATOR = "; "
+# Ends the label of a data set that samscope has drawn for its demo.
+GENERATED = "(generated)"
+# The label of a data set that `stands_for` one of a paper's.
+OTHER_IMAGES = "other images of the same kind"
 
 
 def merge_stand_ins(labels: Iterable[str]) -> str:

@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 from samscope.core.hashing import derive_rng
 from samscope.core.images import RGB
 from samscope.core.masks import Mask, Shape
+from samscope.core.stand_ins import GENERATED
 from samscope.datasets.object_set import ImageRecord, ObjectSetWriter, Shard
 
 _PHOTOS = ("chelsea", "coffee", "immunohistochemistry", "rocket", "astronaut")
@@ -27,7 +28,7 @@ def generate_demo_set(
     settings: Mapping[str, Any], shard: Shard, seed: int, writer: ObjectSetWriter
 ) -> None:
     """Draw the images of one shard of a demo data set."""
-    label = f"{shard.dataset} (generated)"
+    label = f"{shard.dataset} {GENERATED}"
     for number in range(settings["count"]):
         name = f"{number:03d}"
         if shard.holds(name):

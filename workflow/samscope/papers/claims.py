@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from samscope.core.stand_ins import merge_stand_ins
+from samscope.core.stand_ins import GENERATED, merge_stand_ins
 from samscope.papers.artifacts import published_file
 from samscope.render.labels import label, number
 from samscope.render.tables import Grid, write_grids
@@ -21,9 +21,15 @@ _VERDICTS = ("fails", "undecided", "holds")
 # On the paper's own data, its figure has as much sampling error as ours. Their variances add.
 _BOTH_ERRORS = math.sqrt(2)
 _TITLES = [
-    *("Verdict", "Its text", "Its tables", "Ours", "n", "Against the paper"),
-    *("Measured fairly", "On this data", "Control", "Beyond the control"),
+    *("Verdict", "Its text", "Its tables", "Ours", "Measured fairly", "n"),
+    *("Control", "Beyond the control"),
 ]
+# A generator can be made to show anything, so its data neither replicates a claim nor refutes it.
+_IF_GENERATED = {
+    "replicates": "holds on generated data",
+    "doesn't replicate": "fails on generated data",
+}
+_FIGURES = {"reproduced": ", with the paper's figure", "differs": ", with another figure"}
 _FIRST_COLUMNS = ["paper", "claim", *VALUE_COLUMNS, "verdict", "stated", "description"]
 
 
@@ -65,7 +71,8 @@ class Claim:
     @property
     def replication(self) -> str:
         """Give the one verdict for a reader: does the claim replicate on this data?"""
-        return self._conclusion()[0]
+        verdict = self._conclusion()[0]
+        return _IF_GENERATED.get(verdict, verdict) if GENERATED in self.stand_ins else verdict
 
     @property
     def reason(self) -> str:
@@ -192,14 +199,12 @@ def _row(claim: Claim) -> list[str]:
     control = claim.control
     return [
         claim.description,
-        claim.replication,
+        claim.replication + _FIGURES.get(claim.verdict, ""),
         claim.stated,
         "" if math.isnan(claim.published) else number(claim.published),
         _with_interval(claim.estimate),
-        str(claim.estimate.n),
-        claim.verdict,
         _with_interval(claim.fair) if claim.fair else "",
-        claim.holds,
+        str(claim.estimate.n),
         f"{label(control.name)}: {number(control.value)}" if control else "",
         claim.beyond_control,
     ]

@@ -19,6 +19,7 @@ from samscope.core.paths import PROJECT
 from samscope.datasets.registry import READERS
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_NO_ROLES = ("models", "only_on", "texture_network", "stage_fitting", "held_out")
 _OF_TYPE = ("type", "enum", "anyOf", "pattern")
 
 
@@ -52,6 +53,12 @@ def check_config(raw: Mapping[str, Any]) -> dict[str, Any]:
         problems = [
             f"limits.only_on.{name}: the first of the models is scored on every data set"
             for name in limits.get("only_on", {}).keys() & limits["models"][:1]
+        ]
+        problems += [
+            f"limits.held_out: {name} is in limits.{role} too, so it isn't held out"
+            for name in limits.get("held_out", {}).get("datasets", [])
+            for role, cast in limits.items()
+            if role not in _NO_ROLES and name in ([cast] if isinstance(cast, str) else cast)
         ]
     if problems:
         raise InputError("\n  ".join(["The config is invalid:", *problems]))

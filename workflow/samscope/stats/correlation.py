@@ -76,6 +76,23 @@ def nonlinear_partial_spearman(x: Values, y: Values, control: Values) -> float:
     return pearson(*left.T)
 
 
+def spearman_within(x: Values, y: Values, strata: Values, controls: Values) -> float:
+    """Correlate ranks, less each stratum's mean and a smooth curve in each control's ranks.
+
+    `strata` has a column of 0 and 1 for each stratum, and `controls` a column for each control.
+    """
+    curves = [
+        np.polynomial.legendre.legvander(2 * _ranks(each) / len(each) - 1, _CURVE_DEGREE)[:, 1:]
+        for each in controls.T
+    ]
+    design = np.column_stack([strata, *curves])
+    if not _is_defined(x, y) or len(x) < design.shape[1] + MIN_N:
+        return math.nan
+    ranks = np.column_stack([_ranks(x), _ranks(y)])
+    left = ranks - design @ np.linalg.lstsq(design, ranks)[0]
+    return pearson(*left.T) if left.var(axis=0).min() > 1e-12 else math.nan
+
+
 def in_groups_of_five(metric: Values, iou: Values) -> tuple[Values, Values]:
     """Average consecutive fives in order of the metric, and keep a last, shorter group.
 

@@ -110,6 +110,7 @@ LIMITS: dict[str, Artifact] = {
         "DoGD",
         "a b",
         "dataset model",
+        _here("claims:other_windows", name="table8"),
     ),
     "table9": _ranked(
         "Table 2's instances, for each pair of DoGD's windows.",
@@ -117,6 +118,7 @@ LIMITS: dict[str, Artifact] = {
         "DoGD",
         "a b model",
         "dataset",
+        _here("claims:other_windows", name="table9"),
     ),
     "table10": _ranked(
         "Table 3 for each classifier.",
@@ -124,6 +126,7 @@ LIMITS: dict[str, Artifact] = {
         "textural separability",
         "classifier C n_estimators model",
         "dataset",
+        _here("claims:forests"),
     ),
     "table11": Table(
         "How far CPR and DoGD agree with each other.",
@@ -155,6 +158,7 @@ LIMITS: dict[str, Artifact] = {
             ["dataset"],
             ["model"],
         ),
+        claims=_here("claims:retinas_below_roads"),
     ),
     "oversegmentation": Table(
         "Whether failures add more pixels than they miss.",
@@ -176,6 +180,7 @@ LIMITS: dict[str, Artifact] = {
             ["statistic"],
             [
                 Panel("Spearman's ρ, object by object.", ["rho_with_cpr", "rho_with_dogd"]),
+                Panel("In groups of five.", ["rho_with_cpr_in_fives", "rho_with_dogd_in_fives"]),
                 Panel(
                     "CPR's span is from its 10th percentile to its 90th. A speck is a shape that "
                     "was magnified from a small component.",
@@ -192,6 +197,10 @@ LIMITS: dict[str, Artifact] = {
             "which needs the true mask.",
             ["dataset", "model"],
             ["selection"],
+            [
+                Panel("", ["miou"]),
+                Panel("How often the first mask is the smallest of the three.", ["smallest_share"]),
+            ],
         ),
     ),
     "controls": Table(
@@ -225,6 +234,17 @@ LIMITS: dict[str, Artifact] = {
                 Panel(f"The share with an IoU under {FAILURE_IOU}.", ["failure_share"]),
             ],
         ),
+    ),
+    "held_out": Table(
+        "Whether the metrics predict IoU on held-out data, beyond area and the filled box.",
+        Rescored("held_out"),
+        Layout(
+            "Spearman's ρ between IoU and each metric, object by object and within data sets. The "
+            "filled box is a mask that needs no model.",
+            ["model", "metric"],
+            ["statistic"],
+        ),
+        claims=_here("claims:held_out"),
     ),
     "branching": Chart(
         "Bars, winding lines and trees of equal width and area.",

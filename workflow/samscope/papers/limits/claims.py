@@ -12,9 +12,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from samscope.core.stand_ins import merge_stand_ins
+from samscope.core.stand_ins import GENERATED, merge_stand_ins
 from samscope.datasets.object_set import OBJECT_KEY
-from samscope.measures.registry import CPR, DOGD, FAILURE_IOU, SEPARABILITY, TREE_LIKE_CPR, Setting
+from samscope.measures.registry import (
+    CPR,
+    DOGD,
+    DOGD_SWEEP,
+    FAILURE_IOU,
+    SEPARABILITY,
+    SEPARABILITY_SWEEP,
+    TREE_LIKE_CPR,
+    Setting,
+)
 from samscope.methods.controls import CONTROLS
 from samscope.papers.claims import (
     NEGATIVE,
@@ -26,10 +35,12 @@ from samscope.papers.claims import (
     stand_ins_of,
 )
 from samscope.papers.limits.analysis.correlations import MIN_OBJECTS, SEPARABILITY_CV, barely_varies
+from samscope.papers.limits.analysis.held_out import BEYOND, WITHIN
+from samscope.papers.limits.analysis.mean_iou import iou_difference
 from samscope.papers.limits.experiments.composites import STRONGEST_ALPHA
 from samscope.papers.limits.results import Results
 from samscope.render.labels import label
-from samscope.stats.correlation import GROUP_SIZE, RANK_STATISTICS, Ranker, kendall, spearman
+from samscope.stats.correlation import GROUP_SIZE, Ranker, kendall, spearman
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate, Rows, mean_of_enough
 
 # For each table: its objects, and the sizes of tau and rho that the text gives for each metric.
@@ -47,6 +58,8 @@ _TITLES = {
 # The paper leaves these out of Table 2's average.
 _OUTLIERS = {"table2": ["ishape_antenna", "ishape_wire"]}
 _MODELS = ("vit_h", "vit_b")
+_ROLES = {"detailed": "detailed", "instances": "irregular"}
+_FORESTS = {"2 or 4": (2, 4), "8 or 16": (8, 16)}
 
 
 def mean_correlations(
@@ -67,13 +80,21 @@ def mean_correlations(
         bounds = NEGATIVE if setting == CPR else POSITIVE
         rivals = [] if setting in (CPR, DOGD) else list(CONTROLS)
         title, objects = _TITLES[setting], rows.groupby(OBJECT_KEY).ngroups
-        for statistic, rank, text in zip(RANK_STATISTICS, (kendall, spearman), texts, strict=True):
-            mean = _mean_over_datasets(rows, setting.column, Ranker(rank, is_real))
-            estimate, control = _beside_controls(mean, rows, rivals, bounds, bootstrap, is_real)
+        rankers = {
+            "kendall_tau": (Ranker(kendall, is_real), texts[0]),
+            "spearman_rho": (Ranker(spearman, is_real), texts[1]),
+            **({"spearman_rho_ungrouped": (Ranker(spearman, False), "")} if is_real else {}),
+        }
+        for statistic, (rank, text) in rankers.items():
+            mean = _mean_over_datasets(rows, setting.column, rank)
+            estimate, control = _beside_controls(
+                mean, rows, rivals, bounds, bootstrap, rank.grouped
+            )
+            objects_are = _named(kind, labels) + " one by one" * (is_real and not rank.grouped)
             yield Claim(
                 "Limits",
                 f"{kind}_{setting.metric}_{statistic}",
-                f"Mean {label(statistic)} of IoU with {title}, {kind} objects",
+                f"Mean {label(statistic)} of IoU with {title}, {objects_are}",
                 text,
                 replace(estimate, n=objects, note=estimate.note or note),
                 labels,
@@ -84,15 +105,161 @@ def mean_correlations(
             )
 
 
-def oversegmentation(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Claim]:
-    """Yield the Discussion's claim, that failures on tree-like objects mostly add pixels."""
+def _named(kind: str, labels: str) -> str:
+    return f"{'generated' if GENERATED in labels else kind} objects"
+
+
+def other_windows(
+    results: Results, _: pd.DataFrame, bootstrap: Bootstrap, name: str
+) -> Iterator[Claim]:
+    """Yield the claim of Table 8 or 9, that DoGD's correlation holds for most other windows.
+
+    The second claim takes the data set and the large window for which it is weakest, with an
+    interval that allows for how many there are.
+    """
+    [role], paper = results.roles, read_published(f"limits_{name}")
+    rows = _testable(_papers_models(results, results.outcomes), DOGD)[0].dropna(subset=DOGD.column)
+    others = [each for each in DOGD_SWEEP if each != DOGD]
+    theirs = paper.query("statistic == 'spearman_rho'")
+    labels = stand_ins_of(rows["stand_ins"], _cells(rows), _cells(paper))
+    about = f"Mean ρ of IoU with DoGD at its other windows, on {_ROLES[role]} objects"
+    published = theirs[(theirs["a"] != DOGD.a) | (theirs["b"] != DOGD.b)]["value"].mean()
+    yield _swept(f"{role}_dogd_other_windows", about, rows, others, published, labels, bootstrap)
+
+    if rows.empty:
+        return
+    sweeps = {each.a: [one for one in DOGD_SWEEP if one.a == each.a] for each in DOGD_SWEEP}
+    values = pd.Series(
+        {
+            (dataset, a): _mean_over_settings(part, sweep)(np.arange(len(part)))
+            for dataset, part in rows.groupby("dataset")
+            for a, sweep in sweeps.items()
+        }
+    )
+    dataset, a = values.sort_values().index[0]
+    strict = replace(bootstrap, level=1 - (1 - bootstrap.level) / len(values))
+    about = f"The same where it is weakest: {label(dataset)}, with a large window of {a} px"
+    published = theirs.groupby(["dataset", "a"])["value"].mean().min()
+    part = rows[rows["dataset"] == dataset]
+    key = f"{role}_dogd_weakest_window"
+    yield replace(_swept(key, about, part, sweeps[a], published, labels, strict), stated="")
+
+
+def forests(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Claim]:
+    """Yield the claim of Table 10, that random forests give results like the logistic model's.
+
+    A forest all but memorises its samples on any data, so its narrow range excuses no data set.
+    """
+    outcomes = _papers_models(results, results.outcomes).dropna(subset=SEPARABILITY.column)
+    rows = _testable(outcomes, SEPARABILITY)[0]
+    theirs = read_published("limits_table10").query("statistic == 'spearman_rho'")
+    labels = stand_ins_of(rows["stand_ins"], _cells(rows), _cells(theirs))
+    for words, trees in _FORESTS.items():
+        sweep = [each for each in SEPARABILITY_SWEEP if each.n_estimators in trees]
+        published = theirs[pd.to_numeric(theirs["n_estimators"]).isin(trees)]["value"].mean()
+        key = f"separability_forests_{words.replace(' ', '_')}"
+        about = f"Mean ρ of IoU with the separability of forests of {words} trees"
+        yield _swept(key, about, rows, sweep, published, labels, bootstrap)
+
+
+def _swept(
+    key: str,
+    about: str,
+    rows: pd.DataFrame,
+    settings: Sequence[Setting],
+    published: float,
+    labels: str,
+    bootstrap: Bootstrap,
+) -> Claim:
+    """Make the claim that IoU rises with a metric, on average over some of its settings."""
+    mean, objects = _mean_over_settings(rows, settings), rows.groupby(OBJECT_KEY).ngroups
+    [estimate] = bootstrap.estimate(lambda drawn: [mean(drawn)], rows, biased=1)
+    return Claim(
+        "Limits",
+        key,
+        about,
+        "similar",
+        replace(estimate, n=objects),
+        labels,
+        POSITIVE,
+        published,
+        inconclusive=_too_few(objects),
+    )
+
+
+def _mean_over_settings(rows: pd.DataFrame, settings: Sequence[Setting]) -> Callable[[Rows], float]:
+    means = [_mean_over_datasets(rows, each.column, Ranker(spearman, True)) for each in settings]
+    return lambda drawn: float(np.mean([mean("iou", drawn) for mean in means]))
+
+
+def retinas_below_roads(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Claim]:
+    """Yield the claim of section 2.1, if the synthetic shapes come from retinas and others."""
     rows = _papers_models(results, results.outcomes)
-    failures = rows[(rows[CPR.column] >= TREE_LIKE_CPR) & (rows["iou"] < FAILURE_IOU)]
-    adds = (failures["fp"] > failures["fn"]).rename("adds")
-    objects = adds.groupby([failures[key] for key in (*OBJECT_KEY, "group")]).mean().reset_index()
-    estimate, labels = bootstrap.mean(objects["adds"], objects), merge_stand_ins(rows["stand_ins"])
-    about = "Share of failures on tree-like objects that are over-segmented"
-    yield Claim("Limits", "oversegmentation", about, "most", estimate, labels, (0.5, math.inf))
+    if (is_retina := rows["origin"].isin(results.retinas)).nunique() == 2:
+        # Each source is resampled by itself.
+        estimate = iou_difference(rows.assign(dataset=rows["origin"]), is_retina, bootstrap)
+        objects = rows.groupby(OBJECT_KEY).ngroups
+        yield Claim(
+            "Limits",
+            "retinas_below_roads",
+            "IoU of synthetic shapes from retinas less that of those from roads",
+            "below 0",
+            replace(estimate, n=objects),
+            merge_stand_ins(rows["stand_ins"]),
+            NEGATIVE,
+            inconclusive=_too_few(objects),
+        )
+
+
+def held_out(_: Results, cells: pd.DataFrame, __: Bootstrap) -> Iterator[Claim]:
+    """Yield each metric's correlation on the held-out data sets, with the first model.
+
+    Its control is what is left of the correlation at equal area and equal IoU of the filled box.
+    """
+    by_key = cells[cells["model"] == cells["model"].iloc[0]].set_index(["metric", "statistic"])
+    for setting, title in _TITLES.items():
+        within, beyond = (by_key.loc[[(setting.metric, name)]].iloc[0] for name in (WITHIN, BEYOND))
+        sign = -1 if setting == CPR else 1
+        ends = sorted(sign * beyond[name] for name in ("ci_low", "ci_high"))
+        margin = Estimate(sign * beyond["value"], ends[0], ends[1], beyond["n"])
+        yield Claim(
+            "Limits",
+            f"held_out_{setting.metric}",
+            f"ρ of IoU with {title}, within the held-out data sets",
+            "below 0" if setting == CPR else "above 0",
+            Estimate(*within[["value", "ci_low", "ci_high", "n", "note"]]),
+            within["stand_ins"],
+            NEGATIVE if setting == CPR else POSITIVE,
+            control=Control("Given area and the filled box", beyond["value"], margin),
+            inconclusive=_too_few(within["n"]),
+        )
+
+
+def oversegmentation(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Claim]:
+    """Yield the Discussion's claim, that failures on tree-like objects mostly add pixels.
+
+    Its control is the same share among other objects' failures, if there are enough of those.
+    """
+    rows = _papers_models(results, results.outcomes)
+    failures = rows[rows["iou"] < FAILURE_IOU].assign(
+        adds=lambda it: it["fp"] > it["fn"], is_tree=lambda it: it[CPR.column] >= TREE_LIKE_CPR
+    )
+    objects = failures.groupby([*OBJECT_KEY, "group", "is_tree"])["adds"].mean().reset_index()
+    trees, others = objects[objects["is_tree"]], objects[~objects["is_tree"]]
+    control = None
+    if len(others) >= MIN_N:
+        margin = iou_difference(objects.assign(iou=objects["adds"]), objects["is_tree"], bootstrap)
+        control = Control("Failures on other objects", others["adds"].mean(), margin)
+    yield Claim(
+        "Limits",
+        "oversegmentation",
+        "Share of failures on tree-like objects that are over-segmented",
+        "most",
+        bootstrap.mean(trees["adds"], trees),
+        merge_stand_ins(rows["stand_ins"]),
+        (0.5, math.inf),
+        control=control,
+    )
 
 
 def agreement(results: Results, cells: pd.DataFrame, _: Bootstrap) -> Iterator[Claim]:

@@ -24,6 +24,8 @@ LABELLED = ("5", "10", "20")
 
 def models_on(config: Config, dataset: str) -> list[str]:
     """List the models that are scored on a data set."""
+    if dataset in (held_out := config["limits"].get("held_out", {})).get("datasets", []):
+        return list(held_out["models"])
     only_on = config["limits"].get("only_on", {})
     return [name for name in config["limits"]["models"] if dataset in only_on.get(name, [dataset])]
 
@@ -85,6 +87,12 @@ class Roles:
         extra = {
             "extra_alpha": styled.get("extra_alpha"),
             "also_synthetic": self._also_synthetic(config),
+            "retinas": [
+                name
+                for dataset in roles.get("synthetic", [])
+                for name in config["datasets"][dataset]["masks"]
+                if config["datasets"][name]["kind"] == "retina"
+            ],
         }
         return {"roles": roles, "miscast": sorted(miscast), **self._scored(config), **extra}
 
@@ -92,6 +100,7 @@ class Roles:
         section = dict(config.get("limits", {}))
         if "synthetic" in section:
             section["sources"] = config["datasets"][section["synthetic"]]["masks"]
+        section["held_out"] = section.get("held_out", {}).get("datasets")
         named = {role: section[role] for role in self.names.split() if section.get(role)}
         return {
             role: [value] if isinstance(value, str) else list(value)
@@ -125,12 +134,13 @@ class Rescored(Roles):
     """The models' scores beside the controls', with textures where the paper measures them."""
 
     def missing(self, config: Config) -> list[str]:
-        is_textures_only = set(self._cast(config)) == {"low_contrast"}
+        is_textures_only = set(self._cast(config)) in ({"low_contrast"}, {"held_out"})
         return Roles(self.names, also="textures" * is_textures_only).missing(config)
 
     def inputs(self, config: Config) -> dict[str, Selection]:
         cast = self._cast(config) if "texture_network" in config["limits"] else {}
-        faint = [*cast.get("instances", []), *cast.get("low_contrast", [])]
+        roles = "instances", "low_contrast", "held_out"
+        faint = [name for role in roles for name in cast.get(role, [])]
         return {
             **self.controls(config),
             "shapes": {"datasets": self.datasets(config)},

@@ -24,7 +24,7 @@ class Results:
     `roles` lists the data sets that play each part in the paper, such as `synthetic`. `miscast`
     names the data sets that are of another kind than the paper's in their role. `unscored` has
     "model/dataset" for each model that is kept off a data set. `also_synthetic` names the synthetic
-    sets among the sensitivity checks.
+    sets among the sensitivity checks. `retinas` names the sources of shapes that are retinas.
     """
 
     roles: Mapping[str, Sequence[str]]
@@ -32,6 +32,7 @@ class Results:
     miscast: Sequence[str] = ()
     unscored: Sequence[str] = ()
     also_synthetic: Sequence[str] = ()
+    retinas: Sequence[str] = ()
     extra_alpha: float | None = None
     shapes: Sequence[Path] = ()
     textures: Sequence[Path] = ()

@@ -111,7 +111,11 @@ def sensitivity(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
                 "miou": bootstrap.mean(rows["iou"], rows),
                 "cpr_span": Estimate(span(rows[CPR.column]), n=len(rows)),
             }
-            if results.is_synthetic(dataset) and rows["category"].ne("").all():
+            if not results.is_synthetic(dataset):
+                for setting in CPR, DOGD:
+                    in_fives = correlate_with_iou(rows, setting.column, True, bootstrap)
+                    estimates[f"rho_with_{setting.metric}_in_fives"] = in_fives["spearman_rho"]
+            elif rows["category"].ne("").all():
                 estimates["speck_share"] = bootstrap.mean(rows["category"] == SPECK, rows)
             for key, estimate in estimates.items():
                 yield cell(
