@@ -66,7 +66,8 @@ def config(tmp_path_factory):
 @pytest.fixture(scope="module")
 def planned(tmp_path_factory, config):
     """The data sets and the models of a target's jobs, from one graph of all the jobs."""
-    targets = ARTIFACTS.keys() - {"prompting_people", "prompting_clicks", "limits_remedies"}
+    targets = ARTIFACTS.keys() - {"prompting_people", "prompting_clicks"}
+    targets -= {"limits_remedies", "limits_held_out"}
     graph = snakemake(tmp_path_factory.mktemp("graph"), config, *targets, "--dag", "dot")
     labels, inputs = dict(re.findall(r'(\d+)\[label = "(.*?)"', graph)), defaultdict(list)
     for earlier, later in re.findall(r"(\d+) -> (\d+)", graph):
@@ -127,10 +128,12 @@ def test_the_prompting_tables_have_every_published_cell(tmp_path, config, small_
     config["models"]["dinov2"]["weights"] = str(save_exported_saliency(tmp_path / "vst.pt2"))
     config["prompting"] |= {
         "feedback_clicks": 1,
+        "tries": 2,
         "point_counts": {"inclusion": [], "exclusion": []},
         "finetuning": config["prompting"]["finetuning"] | {"max_epochs": 1},
     }
-    output = snakemake(tmp_path, config, *(f"prompting_table{n}" for n in range(1, 5)))
+    beside = ["prompting_agreement", "prompting_gap", "prompting_gain"]
+    output = snakemake(tmp_path, config, *(f"prompting_table{n}" for n in range(1, 5)), *beside)
     for name in (f"prompting_table{number}.csv" for number in range(1, 5)):
         assert_has_every_cell(tmp_path / "out/tables" / name, name)
     # A random model doesn't give the logged scores.

@@ -17,6 +17,10 @@ def demo_with(key, value):
     return config
 
 
+OURS_ALONE = ("prompting_clicks", "limits_remedies", "limits_held_out")
+NEED_VIT_H = ("prompting_agreement", "prompting_gap", "prompting_gain")
+
+
 def targets(config):
     return Targets(Plan(config), controls=None)
 
@@ -24,9 +28,9 @@ def targets(config):
 @pytest.mark.parametrize(
     ("name", "lacking"),
     [
-        ("config.yaml", {"prompting_people", "prompting_clicks", "limits_remedies"}),
-        ("sample.yaml", {"prompting_clicks", "limits_remedies", "limits_stages", "limits_density"}),
-        ("paper.yaml", {"prompting_people", "prompting_clicks", "limits_remedies"}),
+        ("config.yaml", {*OURS_ALONE, *NEED_VIT_H, "prompting_people"}),
+        ("sample.yaml", {*OURS_ALONE, *NEED_VIT_H, "limits_stages", "limits_density"}),
+        ("paper.yaml", {*OURS_ALONE, "prompting_people"}),
         ("replication.yaml", {"limits_search"}),
     ],
 )

@@ -5,7 +5,7 @@ from samscope.core.errors import InputError
 from samscope.core.hashing import fingerprint
 from samscope.core.locks import hold_shared_lock
 from samscope.core.paths import PROJECT
-from samscope.papers.artifacts import PUBLISHED
+from samscope.papers.artifacts import PUBLISHED, stands_for
 from samscope.papers.limits.inputs import LABELLED, models_on
 from samscope.papers.registry import ARTIFACTS
 from samscope.pipeline.commands import Commands
@@ -92,6 +92,7 @@ def computes(target, query=None, draw=None, **options):
         target=target,
         scope=lambda wildcards: TARGETS.scope(target),
         **named | ({"options": options, "bootstrap": BOOTSTRAP} if query else {}),
+        **({} if draw else {"stands_for": stands_for(CONFIG)}),
     )
 
 

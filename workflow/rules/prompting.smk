@@ -65,6 +65,39 @@ use rule limits_figure1 as prompting_figure5 with:
         **computes("prompting_figure5", draw="galleries:draw_contrasting_prompts"),
 
 
+use rule limits_branching as prompting_agreement with:
+    input:
+        *reads("prompting_agreement", trials=TRIALS, searches=rules.search_points.output.search),
+    pathvars:
+        target="prompting_agreement",
+    params:
+        **computes("prompting_agreement", "published:agreement", draw="published:draw_agreement"),
+
+
+use rule limits_table1 as prompting_gap with:
+    input:
+        *reads(
+            "prompting_gap",
+            trials=TRIALS,
+            searches=rules.search_points.output.search,
+            quirks=rules.measure_quirks.output,
+            tries=rules.score_tries.output,
+        ),
+    pathvars:
+        target="prompting_gap",
+    params:
+        **computes("prompting_gap", "published:gap_to_people"),
+
+
+use rule limits_table1 as prompting_gain with:
+    input:
+        *reads("prompting_gain", trials=TRIALS, tuned=rules.finetune_prompt_encoder.output.out),
+    pathvars:
+        target="prompting_gain",
+    params:
+        **computes("prompting_gain", "published:split_gain"),
+
+
 use rule limits_table1 as prompting_mask_choice with:
     input:
         *reads("prompting_mask_choice", trials=TRIALS),

@@ -51,6 +51,7 @@ rule score_clicks:
         **step(
             "papers.prompting.experiments.clicks:score_clicks",
             sampling=PROMPTING.sampling,
+            masks=PROMPTING.setting("optimise_for"),
             feedback_clicks=PROMPTING.setting("feedback_clicks"),
             reported_step=PROMPTING.setting("reported_step"),
         ),
@@ -82,6 +83,7 @@ rule search_points:
             "papers.prompting.experiments.point_search:search_points",
             sampling=PROMPTING.sampling,
             start=PROMPTING.start,
+            masks=PROMPTING.setting("optimise_for"),
             candidates=PROMPTING.setting("point_counts"),
             quirks=PROMPTING.setting("quirks"),
             reference=PROMPTING.reference,
@@ -140,6 +142,31 @@ rule measure_quirks:
         ),
     message:
         "Scoring the authors' quirks on {wildcards.dataset}"
+    shell:
+        COMMAND
+
+
+rule score_tries:
+    """Score several draws of random points for each object, of which a table takes the best."""
+    input:
+        **EMBEDDINGS,
+    output:
+        out=RESULTS / "prompting/{dataset}/tries.parquet",
+    log:
+        RESULTS / "logs/score_tries/{dataset}.log",
+    conda:
+        conda_env("models")
+    resources:
+        **PLAN.asks(mem_mb=6000, minutes=120, gpu=True),
+    params:
+        **step(
+            "papers.prompting.experiments.point_search:score_tries",
+            sampling=PROMPTING.sampling,
+            start=PROMPTING.start,
+            tries=PROMPTING.setting("tries"),
+        ),
+    message:
+        "Scoring repeated tries on {wildcards.dataset}"
     shell:
         COMMAND
 
@@ -210,8 +237,8 @@ rule score_crowd_clicks:
     """Score people's unaided clicks, and each strategy with as many points."""
     input:
         object_set=OBJECT_SET,
-        embedded=PROMPTING.shard_file(rules.embed_images.output),
-        weights=EMBEDDINGS["weights"],
+        embedded=PROMPTING.shard_file(rules.embed_images.output, "people"),
+        weights=PROMPTING.shard_file(rules.fetch_weights.output, "people"),
         saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
         source=PLAN.source_file(rules.fetch_source.output.out),
     output:
@@ -234,8 +261,8 @@ rule score_click_benchmark:
     """Score simulated clicks that each refine the mask before, up to an IoU of 0.95."""
     input:
         object_set=OBJECT_SET,
-        embedded=PROMPTING.shard_file(rules.embed_images.output),
-        weights=EMBEDDINGS["weights"],
+        embedded=PROMPTING.shard_file(rules.embed_images.output, "interactive"),
+        weights=PROMPTING.shard_file(rules.fetch_weights.output, "interactive"),
     output:
         out=RESULTS / "refined/{dataset}/{shard}.parquet",
     log:

@@ -232,6 +232,27 @@ properties:
         description: A data set of kind davis345, for prompting_clicks.
         x-kind: davis345
         $ref: "#/$defs/dataset_name"
+      model_for:
+        description: Another SAM than `model`, for either of those two experiments.
+        type: object
+        additionalProperties: false
+        default: {}
+        properties:
+          people: {$ref: "#/$defs/model_name"}
+          interactive: {$ref: "#/$defs/model_name"}
+      optimise_for:
+        description: The masks for which the clicker and the count search are run, from `first` on.
+        type: array
+        uniqueItems: true
+        items: {enum: [first, confident, single, oracle]}
+        prefixItems: [{const: first}]
+        minItems: 1
+        default: [first, confident, single, oracle]
+      tries:
+        description: The draws of random points, of which prompting_gap takes the best.
+        type: integer
+        minimum: 1
+        default: 10
       objects_per_image:
         description: Use only this many of an image's objects, drawn at random.
         type: integer
@@ -339,6 +360,12 @@ $defs:
         path:
           description: Any other folder, absolute or within data_dir. It is never downloaded.
           type: string
+        stands_for:
+          description: The paper's data set whose published values stand beside this one's.
+          enum:
+            [dis, ishape_antenna, ishape_branch, ishape_fence, ishape_hanger, ishape_log,
+             ishape_wire, plittersdorf, baseball_bat, bird, bus, cat, clock, cow, dog, tie,
+             stop_sign, dolphin_above, dolphin_below, polyp, skin, breast, salt_dome, chalk_group]
         limit:
           description: Use only this many images, drawn at random.
           type: integer

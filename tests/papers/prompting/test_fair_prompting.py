@@ -10,7 +10,11 @@ from samscope.datasets.object_set import ImageRecord
 from samscope.methods.evaluation import Counts, Options, Quirks, evaluate
 from samscope.methods.registry import STRATEGIES
 from samscope.methods.scores import Outputs, select
-from samscope.papers.prompting.analysis.budgets import choose_splits, clicks_at_budgets
+from samscope.papers.prompting.analysis.budgets import (
+    choose_splits,
+    clicks_at_budgets,
+    draw_budgets,
+)
 from samscope.papers.prompting.analysis.comparisons import by_mask
 from samscope.papers.prompting.experiments.clicks import simulate_clicks
 from samscope.papers.prompting.experiments.finetuning import training_prompts
@@ -24,7 +28,7 @@ from samscope.papers.prompting.trials import Results, read_trials, reported_for
 from samscope.papers.registry import ARTIFACTS
 from samscope.stats.estimates import Bootstrap
 from support.layouts import noise, save
-from support.worlds import claims_of, prompting_world
+from support.worlds import as_outputs, cells_of, claims_of, prompting_world
 
 OBJECT = np.pad(np.ones((20, 40), bool), ((20, 20), (25, 25)))
 # The number of points at which the single mask and each of the other three is at its best.
@@ -115,6 +119,15 @@ def test_counts_are_searched_for_each_mask_and_scored_once(records):
     assert len(search.scores) == 4 * len(STRATEGIES)
 
 
+def test_an_objects_held_out_counts_are_the_best_on_the_other_images():
+    def attempt(*ious):
+        return pd.DataFrame({"group": list("abc"), **as_outputs(np.array(ious))})
+
+    scores = {("s", Counts(1, 0)): attempt(1, 0.4, 0.4), ("s", Counts(2, 0)): attempt(0, 0.5, 0.5)}
+    search = CountSearch([], None, options(), {}, scores)
+    assert search.held_out_ious("s").tolist() == pytest.approx([0, 0.4, 0.4])
+
+
 def test_a_table_scores_each_method_only_under_the_mask_that_it_was_chosen_for(clicks, tmp_path):
     own = clicks.query("reported").assign(inclusion="random", exclusion="random")
     results = Results({"d": "feedback"}, **stored(tmp_path, trials=pd.concat([clicks, own])))
@@ -134,10 +147,10 @@ def test_an_earlier_bundle_gets_the_best_step_of_the_scored_mask_and_a_note(clic
     assert set(reported_for(trials, "single", "last")["step"]) == {9}
 
     results = Results({"d": "feedback"}, **files)
-    table = pd.DataFrame(ARTIFACTS["prompting_mask_choice"].query(results, Bootstrap(5)))
+    table = pd.DataFrame(cells_of("prompting_mask_choice", results, Bootstrap(5)))
     noted = table[table["note"].str.contains("placed for the first mask")]
     assert set(noted["selection"]) == set(MASKS) - {"first"}
-    swaps = pd.DataFrame(ARTIFACTS["prompting_table2"].query(results, Bootstrap(5)))
+    swaps = pd.DataFrame(cells_of("prompting_table2", results, Bootstrap(5)))
     matched = swaps[swaps["statistic"].str.endswith("matched")]
     assert matched["value"].isna().all()
     assert set(matched["note"]) == {"these results hold no matched counts"}
@@ -180,8 +193,7 @@ def test_every_method_has_as_many_points_as_its_budget(clicks, splits, selection
 
 def test_the_budget_table_scores_each_mask_with_its_own_clicks(clicks, splits, tmp_path):
     results = Results({"d": "feedback"}, **stored(tmp_path, clicks=clicks, budgets=splits))
-    chart = ARTIFACTS["prompting_budgets"]
-    table = chart.query(results, Bootstrap(5))
+    table = cells_of("prompting_budgets", results, Bootstrap(5))
     keys = ["statistic", "selection", "strategy", "points"]
     value = table.query("dataset == 'average'").set_index(keys)["value"].sort_index()
     placed = value["points_placed"].reset_index()
@@ -192,7 +204,7 @@ def test_the_budget_table_scores_each_mask_with_its_own_clicks(clicks, splits, t
     assert value["miou_change"].abs().max() == pytest.approx(0)
     assert value["miou_best_step", "first", "feedback", "10"] == pytest.approx(34 / 40)
     assert value["miou_change_vs_best_step", "first", "automated", "10"] == pytest.approx(-12 / 40)
-    assert len(chart.draw(table).figure.axes) == len(MASKS)
+    assert len(draw_budgets(table).figure.axes) == len(MASKS)
 
 
 def two_splits(ious, groups):

@@ -14,6 +14,7 @@ from samscope.core.hashing import stable_hash
 from samscope.core.images import RGB, digest_pixels
 from samscope.core.masks import Mask, Shape, crop_to_object, label_components
 from samscope.core.messages import counted, track
+from samscope.core.stand_ins import OTHER_IMAGES
 from samscope.datasets import pointprompt
 from samscope.datasets.entries import (
     MAX_OBJECTS,
@@ -105,6 +106,8 @@ class NothingPairedError(InputError):
 
 def _stand_in(name: str, settings: Settings, used: int, found: int) -> str:
     """Return the stand-in label of a data set, which is empty if it is the paper's, in full."""
+    if "stands_for" in settings:
+        return OTHER_IMAGES
     expected = READERS[settings["kind"]].paper_sizes.get(settings.get("split"))
     if expected is None:
         return f"{name} ({used} of {found} images)" if used < found else name

@@ -80,3 +80,9 @@ def published_file(target: str) -> Path | None:
     """Return the file of the paper's own values, which only a numbered table has."""
     files = {path.stem.replace("table0", "table"): path for path in PUBLISHED.glob("*_table*.csv")}
     return files.get(target)
+
+
+def stands_for(config: Config) -> dict[str, str]:
+    """Return the paper's data set for each of the config's that says it stands for one."""
+    datasets = config["datasets"].items()
+    return {name: each["stands_for"] for name, each in datasets if "stands_for" in each}

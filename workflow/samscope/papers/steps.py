@@ -7,8 +7,10 @@ from typing import Any
 from samscope.core.errors import InputError
 from samscope.core.lazy import Lazy
 from samscope.core.table_files import write_csv
+from samscope.methods.registry import FEEDBACK
 from samscope.papers.artifacts import Chart, Table
 from samscope.papers.claims import write_scorecard
+from samscope.papers.prompting.inputs import HUMAN
 from samscope.papers.registry import ARTIFACTS
 from samscope.render.tables import write_result_table
 from samscope.stats.estimates import Bootstrap, read_cells, to_table
@@ -18,7 +20,13 @@ save_figure = Lazy("samscope.render.figures:save_figure")
 
 
 def build_table(
-    out: Path, *, target: str, query: str, published: Sequence[Path] = (), **arguments: Any
+    out: Path,
+    *,
+    target: str,
+    query: str,
+    stands_for: dict[str, str] | None = None,
+    published: Sequence[Path] = (),
+    **arguments: Any,
 ) -> None:
     """Write the cells that `query` yields as CSV, Markdown and LaTeX, beside published values."""
     table, cells = ARTIFACTS[target], _compute(target, query, **arguments)
@@ -26,7 +34,9 @@ def build_table(
     if published:
         cells = ({"table": target.rpartition("table")[2], **cell} for cell in cells)
     paper = next(iter(published), None)
-    write_result_table(to_table(cells, paper, table.unmatched), table.layout, out)
+    # On a data set that stands for the paper's, the simulated clicker has the people's place.
+    words = {ours: {ours: theirs, FEEDBACK: HUMAN} for ours, theirs in (stands_for or {}).items()}
+    write_result_table(to_table(cells, paper, table.unmatched, words), table.layout, out)
 
 
 def draw_plot(

@@ -1,12 +1,17 @@
 """Inputs and settings for the rules of the Prompting benchmark."""
 
-import csv
 from collections.abc import Callable
 from typing import Any
 
 from samscope.methods.registry import STRATEGIES
-from samscope.papers.artifacts import PUBLISHED
-from samscope.papers.prompting.inputs import HUMAN, budget_splits, prompt_sources, references
+from samscope.papers.prompting.inputs import (
+    HUMAN,
+    budget_splits,
+    prompt_sources,
+    published_counts,
+    published_rows,
+    references,
+)
 from samscope.pipeline.plan import Plan
 
 _USUAL_START = [5, 2]
@@ -32,9 +37,11 @@ class PromptingPlan:
         """Return an input: the file of the model that the section names under `key`."""
         return lambda wildcards: str(pattern).format(model=self.config[key])
 
-    def shard_file(self, pattern: Any) -> Callable[[Any], str]:
-        """Return an input: the model's file for the job's own shard."""
-        return lambda wildcards: str(pattern).format(model=self.config["model"], **wildcards)
+    def shard_file(self, pattern: Any, experiment: str) -> Callable[[Any], str]:
+        """Return an input: the file of an experiment's model, for the job's own shard."""
+        return lambda wildcards: str(pattern).format(
+            model=self.config["model_for"].get(experiment, self.config["model"]), **wildcards
+        )
 
     def files(self, patterns: Any) -> Callable[[Any], list[str]]:
         """Return an input: the files of the job's data set, or of all that have its source."""
@@ -61,9 +68,8 @@ class PromptingPlan:
 
     def start(self, wildcards: Any) -> list[int]:
         """Return the counts that the search starts from: the authors' own, for their data sets."""
-        with (PUBLISHED / "prompting_point_counts.csv").open() as file:
-            pairs = {name: counts for name, *counts in csv.reader(file)}
-        return [int(count) for count in pairs.get(self.subset(wildcards) or "", _USUAL_START)]
+        row = published_rows(self._plan.config).get(wildcards.dataset)
+        return published_counts()[row] if row else _USUAL_START
 
     def splits(self, wildcards: Any) -> list[tuple[int, int]]:
         """Return the counts of inclusion and exclusion points that the budgets try."""

@@ -136,9 +136,15 @@ def cell(estimate: Estimate, rows: pd.DataFrame, **keys: Any) -> Cell:
 
 
 def to_table(
-    cells: Iterable[Cell], published: Path | None = None, ignored: Sequence[str] = ()
+    cells: Iterable[Cell],
+    published: Path | None = None,
+    ignored: Sequence[str] = (),
+    stands_for: Mapping[str, Mapping[str, str]] | None = None,
 ) -> pd.DataFrame:
-    """Tabulate cells as key columns of text and then values, beside any `published` values."""
+    """Tabulate cells as key columns of text and then values, beside any `published` values.
+
+    `stands_for` gives, for some of our data sets, the paper's words for keys of that set's cells.
+    """
     table = pd.DataFrame([_with_text_keys(cell) for cell in cells])
     if published is None:
         keys = [column for column in table if column not in VALUE_COLUMNS]
@@ -147,8 +153,12 @@ def to_table(
     paper["published"] = paper.pop("value").astype(float)
     keys = list(paper.columns.drop("published"))
     table[[key for key in keys if key not in table]] = ""
-    joined = table.merge(paper.drop(columns=list(ignored)), how="left", validate="many_to_one")
-    return joined[[*keys, *VALUE_COLUMNS]]
+    wanted = table[keys].copy()
+    for dataset, words in (stands_for or {}).items():
+        rows = table["dataset"] == dataset
+        wanted[rows] = wanted[rows].replace(dict(words))
+    joined = wanted.merge(paper.drop(columns=list(ignored)), how="left", validate="many_to_one")
+    return table.assign(published=joined["published"])[[*keys, *VALUE_COLUMNS]]
 
 
 def read_cells(csv: Path) -> pd.DataFrame:

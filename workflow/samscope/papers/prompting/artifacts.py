@@ -8,7 +8,7 @@ from typing import Any
 
 from samscope.core.lazy import Lazy
 from samscope.papers.artifacts import Artifact, Chart, Gallery, Plot, Table
-from samscope.papers.prompting.inputs import EqualBudgets, ExtraDataset, Inputs
+from samscope.papers.prompting.inputs import BesidePublished, EqualBudgets, ExtraDataset, Inputs
 from samscope.render.labels import Layout, Panel
 
 
@@ -20,7 +20,10 @@ def _by_strategy(caption: str, *panels: Panel, rows: Sequence[str] = ("dataset",
     return Layout(caption, rows, ["strategy"], panels, decimals=3)
 
 
-_MASK = "The first of SAM's three masks is scored."
+_MASK = (
+    "The first of SAM's three masks is scored. That is nearly always the smallest for ViT-H, and "
+    "the largest for ViT-B."
+)
 _MEANS = Panel("Mean IoU.", ["miou"])
 _CHANGES = Panel("Change from Table I, in percent.", ["pct_change_vs_table1"])
 _MATCHED = (
@@ -81,12 +84,67 @@ PROMPTING: dict[str, Artifact] = {
         ),
         claims=_here("claims:finetuning_claims"),
     ),
+    "agreement": Chart(
+        "Table I's cells against the paper's, and how many agree within sampling error.",
+        BesidePublished("trials searches"),
+        Layout(
+            "The strategies' cells of Table I against the paper's, for each way to choose the "
+            "counts of points.",
+            ["counts", "dataset"],
+            ["strategy"],
+            [
+                Panel(
+                    "Our cells less the paper's. A cell agrees if it is within its margin.",
+                    [
+                        *("mean_difference", "mean_absolute_difference", "pearson_r"),
+                        *("agreeing_share", "median_margin"),
+                    ],
+                    rows=["counts", "strategy"],
+                    columns=["statistic"],
+                ),
+                _MEANS,
+                Panel("The 95% margin of sampling error.", ["margin"]),
+            ],
+            decimals=3,
+        ),
+    ),
+    "gap": Table(
+        "What closes the gap between the strategies and the paper's people.",
+        BesidePublished("trials searches quirks tries"),
+        Layout(
+            "Ways to prompt, beside the paper's column for people. The five strategies are all "
+            "but saliency.",
+            ["method"],
+            ["dataset"],
+            [
+                Panel("Mean IoU less the offset, beside the people's.", ["adjusted_miou"]),
+                Panel("That figure less the people's.", ["gap_to_people"]),
+                _MEANS,
+                Panel("The offset, which is our cells of Table I less the paper's.", ["offset"]),
+            ],
+        ),
+    ),
+    "gain": Table(
+        "Table IV's gain, split into the change of mask and the training.",
+        BesidePublished("trials tuned"),
+        Layout(
+            "The rise in mean IoU from Table I, which scores the first mask, to Table IV, which "
+            "scores the single mask after fine-tuning. Each data set counts once.",
+            ["strategy"],
+            ["statistic"],
+            [
+                Panel("", ["mask_gain", "training_gain", "total_gain", "mask_share"]),
+                Panel("The single mask with no training, beside Table IV.", ["untrained_miou"]),
+            ],
+            decimals=3,
+        ),
+    ),
     "mask_choice": Table(
         "Table I and the gap to the clicks, under each of SAM's masks.",
         Inputs("trials"),
         _by_strategy(
             "Table I under each way to choose one of SAM's masks. The clicks and the counts of "
-            "points are optimised for the mask that is scored.",
+            "points are optimised for the mask that is scored, unless a note says otherwise.",
             _MEANS,
             Panel("Change from the clicks, in percent.", ["pct_change_vs_clicks"]),
             rows=("dataset", "selection"),
@@ -114,7 +172,8 @@ PROMPTING: dict[str, Artifact] = {
         "People who saw no mask, against each strategy with as many points.",
         ExtraDataset("people", key="people"),
         Layout(
-            "Inclusion points alone. Unlike PointPrompt's, these people saw no mask and no model.",
+            "Inclusion points alone. Unlike PointPrompt's, these people saw no mask and no model. "
+            "The smallest of the three masks is nearest to the paper's, which is ViT-H's first.",
             ["strategy"],
             ["selection"],
             [
@@ -122,6 +181,10 @@ PROMPTING: dict[str, Artifact] = {
                 Panel("Each strategy's IoU less the people's.", ["miou_change"]),
                 Panel("Mean IoU where all of a worker's clicks hit the object.", ["miou_on_hits"]),
                 Panel("Each strategy's IoU less the people's, on those.", ["miou_change_on_hits"]),
+                Panel("Mean IoU with one click, with equal strategies pooled.", ["miou_one_click"]),
+                Panel("Each strategy's IoU less the people's.", ["miou_change_one_click"]),
+                Panel("Mean IoU where that one click hit the object.", ["miou_one_click_on_hits"]),
+                Panel("The difference on those.", ["miou_change_one_click_on_hits"]),
                 Panel("How far two people's IoUs lie apart, with one click each.", ["ious_apart"]),
                 Panel(
                     "Where points lie. Depth is a share of the object's greatest, and distances "

@@ -231,11 +231,13 @@ def best_r_squared(results: Results, ours: pd.DataFrame, bootstrap: Bootstrap) -
         for rows, name, degree in product(tables, FEATURE_SETS, (1, 2))
     ]
     about = "The best R-squared of any data set and regression"
-    yield _claim("best_r_squared", about, "over 0.5", regressions, ours, bootstrap)
+    claims = [_claim("best_r_squared", about, "over 0.5", regressions, ours, bootstrap)]
     # These two stand in even under the paper's config.
     untouched = list(map(_without_stand_ins, regressions))
     about += ", without saliency or guessed object counts"
-    yield _claim("best_r_squared_without_saliency", about, "", untouched, ours, bootstrap)
+    claims.append(_claim("best_r_squared_without_saliency", about, "", untouched, ours, bootstrap))
+    # Five in six of the paper's prompts are people's.
+    yield from (replace(claim, not_tested=_without_people(results)) for claim in claims)
 
 
 def _without_stand_ins(regression: Regression) -> Regression:

@@ -1,11 +1,12 @@
 """The Prompting paper's sources of prompts, and what each of its artifacts is made from."""
 
+import csv
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from samscope.core.lazy import Lazy
 from samscope.methods.registry import FEEDBACK, STRATEGIES
-from samscope.papers.artifacts import Config, Selection
+from samscope.papers.artifacts import PUBLISHED, Config, Selection, stands_for
 
 HUMAN = "human"
 # In the order of the paper's columns. Only these are averaged and set beside its numbers.
@@ -31,6 +32,23 @@ def references(config: Config) -> dict[str, str]:
         name: HUMAN if config["datasets"][name]["kind"] == "pointprompt" else FEEDBACK
         for name in config.get("prompting", {}).get("datasets", [])
     }
+
+
+def published_counts() -> dict[str, list[int]]:
+    """Return the annotators' mean numbers of points of each kind, for each row of the paper."""
+    with (PUBLISHED / "prompting_point_counts.csv").open() as file:
+        _, *rows = csv.reader(file)
+    return {name: list(map(int, counts)) for name, *counts in rows}
+
+
+def published_rows(config: Config) -> dict[str, str]:
+    """Return the row of the paper's tables for each data set that is one, or stands for one."""
+    others, known = stands_for(config), published_counts()
+    rows = {
+        name: config["datasets"][name]["subset"] if clicks == HUMAN else others.get(name, "")
+        for name, clicks in references(config).items()
+    }
+    return {name: row for name, row in rows.items() if row in known}
 
 
 def prompt_sources(config: Config) -> list[str]:
@@ -95,6 +113,23 @@ class EqualBudgets(Inputs):
         most = max(map(sum, budget_splits(config)))
         is_short = config["prompting"]["feedback_clicks"] < most
         return [f"prompting.feedback_clicks of at least {most}"] if is_short else []
+
+
+@dataclass(frozen=True)
+class BesidePublished(Inputs):
+    """The tables of the data sets that have a row in the paper, scored with the paper's model."""
+
+    def missing(self, config: Config) -> list[str]:
+        if missing := super().missing(config):
+            return missing
+        needs = {
+            "prompting.model: vit_h": config["prompting"]["model"] == "vit_h",
+            "a data set that is PointPrompt's or `stands_for` one": published_rows(config),
+        }
+        return [words for words, is_met in needs.items() if not is_met]
+
+    def settings(self, config: Config) -> dict[str, Any]:
+        return super().settings(config) | {"published_rows": published_rows(config)}
 
 
 @dataclass(frozen=True)

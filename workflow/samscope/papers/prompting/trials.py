@@ -7,7 +7,7 @@ one is `reported` in the tables. In a `matched` trial, a strategy has as many po
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -96,8 +96,8 @@ def is_reported(steps: pd.DataFrame, ious: pd.Series, reported_step: str) -> pd.
 def reported_for(trials: pd.DataFrame, selection: str, reported_step: str) -> pd.DataFrame:
     """Return the reported trials that were chosen for a mask, with that mask's `iou`.
 
-    People only ever saw the first mask, as did every source in an earlier release's bundle. Such
-    a source keeps its points and its `chosen_for`, but its best step is chosen for this mask.
+    People only ever saw the first mask, and a run may have optimised for no other. Such a source
+    keeps its points and its `chosen_for`, but its best step is chosen for this mask.
     """
     own = select(trials.query("reported and chosen_for == @selection"), selection)
     first, source = unmixed_trials(trials), ["dataset", "inclusion"]
@@ -139,16 +139,19 @@ class Results:
     """The files of tidy tables that one artifact is made from.
 
     `references` gives each data set's source of clicks, in the order of a table's rows.
+    `published_rows` names the row of the paper's tables that a data set is, or stands for.
     """
 
     references: Mapping[str, str]
     reported_step: str = "best"
+    published_rows: Mapping[str, str] = field(default_factory=dict)
     trials: Sequence[Path] = ()
     clicks: Sequence[Path] = ()
     budgets: Sequence[Path] = ()
     tuned: Sequence[Path] = ()
     searches: Sequence[Path] = ()
     quirks: Sequence[Path] = ()
+    tries: Sequence[Path] = ()
     features: Sequence[Path] = ()
     people: Sequence[Path] = ()
     refined: Sequence[Path] = ()

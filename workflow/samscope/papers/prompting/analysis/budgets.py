@@ -11,11 +11,12 @@ from samscope.core.table_files import read_shards
 from samscope.datasets.object_set import OBJECT_KEY
 from samscope.methods.registry import FEEDBACK
 from samscope.methods.scores import select
+from samscope.papers.prompting.analysis.ious import mean_of_datasets
 from samscope.papers.prompting.inputs import AVERAGES, MASKS, PAPER_STRATEGIES
 from samscope.papers.prompting.trials import Results, read_trials
 from samscope.render.figures import COLOURS, MARKERS, Drawing, new_figure
 from samscope.render.labels import label
-from samscope.stats.estimates import Bootstrap, Cell, Estimate, Rows, cell, to_table
+from samscope.stats.estimates import Bootstrap, Cell, cell, to_table
 
 # The statistics that each data set gets. The average over data sets gets all of them.
 _OF_EACH_DATASET = ("miou", "miou_best_step", "exclusion_points")
@@ -26,7 +27,7 @@ def compare_on_budgets(results: Results, bootstrap: Bootstrap) -> pd.DataFrame:
     """Return each method's mean IoU, and its gap to the clicker, for each mask and budget."""
     splits, clicks = read_shards(results.budgets, OBJECT_KEY), read_trials(results.clicks)
     cells: list[Cell] = []
-    for selection in MASKS:
+    for selection in [name for name in MASKS if name in set(clicks["chosen_for"])]:
         steps = clicks.query("inclusion == @FEEDBACK and chosen_for == @selection")
         clicker = clicks_at_budgets(select(steps, selection), sorted(set(splits["points"])))
         rows = pd.concat([clicker, choose_splits(select(splits, selection))])
@@ -94,8 +95,7 @@ def _cells(
         part = table[table.index.isin(members, level="dataset")]
         if dataset != "average":
             part = part[list(_OF_EACH_DATASET)]
-        estimates = _mean_of_datasets(part, bootstrap)
-        for (statistic, strategy, points), estimate in zip(part.columns, estimates, strict=True):
+        for (statistic, strategy, points), estimate in mean_of_datasets(part, bootstrap).items():
             sources = [*AVERAGES.get(strategy, [strategy]), *[FEEDBACK] * ("change" in statistic)]
             used = labels[labels["dataset"].isin(members) & labels["prompt"].isin(sources)]
             if np.isnan(estimate.value):
@@ -106,24 +106,14 @@ def _cells(
             )
 
 
-def _mean_of_datasets(table: pd.DataFrame, bootstrap: Bootstrap) -> list[Estimate]:
-    objects, values = table.index.to_frame(index=False), table.to_numpy()
-    memberships = pd.get_dummies(objects["dataset"]).to_numpy().T
-
-    def means(rows: Rows) -> list[float]:
-        of_datasets = [values[rows[belongs[rows]]].mean(axis=0) for belongs in memberships]
-        return list(np.mean(of_datasets, axis=0))
-
-    return bootstrap.estimate(means, objects)
-
-
 def draw_budgets(table: pd.DataFrame) -> Drawing:
     """Draw mean IoU against the number of points, with a panel for each mask."""
     average = table[(table["dataset"] == "average") & ~table["strategy"].isin(AVERAGES)]
     average = average.assign(points=average["points"].astype(int))
     figure = new_figure(height=3)
-    panels = figure.subplots(1, len(MASKS), sharey=True)
-    for axes, selection in zip(panels, MASKS, strict=True):
+    masks = average["selection"].unique()
+    [panels] = figure.subplots(1, len(masks), sharey=True, squeeze=False)
+    for axes, selection in zip(panels, masks, strict=True):
         cells = average[average["selection"] == selection]
         styles = zip(cycle(COLOURS[:-1]), cycle(MARKERS))
         for name, curve in cells[cells["statistic"] == "miou"].groupby("strategy", sort=False):

@@ -25,7 +25,10 @@ from samscope.papers.prompting.trials import Results, unmixed_trials
 from samscope.stats.estimates import Bootstrap, Cell, Estimate, cell
 
 _COUNTS = ("start_inclusion", "start_exclusion", "best_inclusion", "best_exclusion")
-_MEANS = ("start_miou", "best_miou", "wrong_side_share", "filled_share")
+_MEANS = (
+    *("start_miou", "one_point_miou", "best_miou", "held_out_miou"),
+    *("wrong_side_share", "filled_share"),
+)
 # In percent. Rounded means move a change by less than half of this.
 _ROUNDING = 1
 
@@ -95,7 +98,7 @@ def point_counts(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     for dataset, strategy in product(results.references, results.strategies):
         rows = joined[(joined["dataset"] == dataset) & (joined["strategy"] == strategy)]
         estimates = {name: Estimate(rows[name].iloc[0], n=len(rows)) for name in _COUNTS}
-        for name in _MEANS:
+        for name in filter(rows.__contains__, _MEANS):  # An earlier release's bundle lacks two.
             if len(defined := rows.dropna(subset=name)):
                 estimates[name] = bootstrap.mean(defined[name], defined)
         keys = {"dataset": dataset, "model": rows["model"].iloc[0], "strategy": strategy}

@@ -178,6 +178,18 @@ class IouTable:
         return labels[conditions.isin(used)]
 
 
+def mean_of_datasets(table: pd.DataFrame, bootstrap: Bootstrap) -> dict[Any, Estimate]:
+    """Estimate the mean of each column of a table of objects, counting each data set once."""
+    objects, values = table.index.to_frame(index=False), table.to_numpy()
+    memberships = pd.get_dummies(objects["dataset"]).to_numpy().T
+
+    def means(rows: Rows) -> list[float]:
+        of_datasets = [values[rows[belongs[rows]]].mean(axis=0) for belongs in memberships]
+        return list(np.mean(of_datasets, axis=0))
+
+    return dict(zip(table.columns, bootstrap.estimate(means, objects), strict=True))
+
+
 def with_note(estimate: Estimate, note: str) -> Estimate:
     """Add a note to any that the estimate has."""
     return replace(estimate, note="; ".join(filter(None, [estimate.note, note])))

@@ -55,12 +55,13 @@ def score_clicks(
     sampling: dict[str, Any],
     feedback_clicks: int,
     reported_step: str,
+    masks: list[str],
     device: str,
 ) -> None:
     """Score each step of the simulated clicker, and of people where there are logs."""
     model = CachedSam.load(weights, embedded, device)
     records = read_objects(object_sets, **sampling)
-    trials, misses = [simulate_clicks(records, model, feedback_clicks, reported_step)], []
+    trials, misses = [simulate_clicks(records, model, feedback_clicks, reported_step, masks)], []
     objects = pd.DataFrame(map(key_of, records), columns=OBJECT_KEY)
     for path in logs:
         for annotator, log in objects.merge(read_table(path)).groupby("annotator"):
@@ -86,11 +87,15 @@ def score_clicks(
 
 
 def simulate_clicks(
-    records: Sequence[ImageRecord], model: Segmenter, clicks: int, reported_step: str
+    records: Sequence[ImageRecord],
+    model: Segmenter,
+    clicks: int,
+    reported_step: str,
+    masks: Sequence[str] = MASKS,
 ) -> pd.DataFrame:
     """Run the clicker once for each mask, which it corrects and by which its best step is kept."""
     runs, options = [], Options(Counts(clicks, 0))
-    for selection in MASKS:
+    for selection in masks:
         tracked = track(records, f"clicks on the {selection} mask")
         steps = evaluate(tracked, METHODS[FEEDBACK], model, options, keep=selection)
         trials = _as_trials(steps, select(steps, selection)["iou"], reported_step)

@@ -202,8 +202,10 @@ def training_prompts(
     """Return one source's prompts as chosen for a mask. The paper's were chosen for the first."""
     rows = reported_for(trials, selection, reported_step)
     rows = rows.query("inclusion == exclusion == @source and not matched")
-    label = "" if selection == "first" else f"prompts chosen for the {selection} mask"
-    labels = [merge_stand_ins([each, label]) for each in rows["stand_ins"]]
+    labels = [
+        merge_stand_ins([each, "" if mask == "first" else f"prompts chosen for the {mask} mask"])
+        for each, mask in zip(rows["stand_ins"], rows["chosen_for"], strict=True)
+    ]
     return rows.drop(columns=[*COUNTS, "iou"]).assign(stand_ins=labels)
 
 

@@ -1,4 +1,4 @@
-"""The steps that score the automated strategies: at searched counts, on budgets, with quirks."""
+"""The steps that score the automated strategies: by count, on budgets, with quirks, in tries."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from samscope.core.hashing import stable_hash
 from samscope.core.messages import track
 from samscope.core.prompts import PROMPT_COLUMNS, Prompt
 from samscope.core.stand_ins import merge_stand_ins
@@ -30,10 +31,12 @@ from samscope.methods.registry import METHODS, SEEDED, STRATEGIES, Method
 from samscope.methods.scores import Row, select
 from samscope.models.saliency import SaliencyNetwork
 from samscope.models.weights import Weights
-from samscope.papers.prompting.inputs import MASKS, PAPER_STRATEGIES
+from samscope.papers.prompting.inputs import PAPER_STRATEGIES
 from samscope.papers.prompting.trials import first_iou, read_objects, with_point_counts
 
 _MAX_ROUNDS = 3
+# The authors' script has no search. It takes either the annotators' average counts, or these.
+_ONE_OF_EACH = Counts(1, 1)
 
 # A strategy's name, and its counts.
 Attempt: TypeAlias = tuple[str, Counts]
@@ -53,6 +56,7 @@ def search_points(
     candidates: dict[str, list[int]],
     quirks: dict[str, bool],
     reference: str,
+    masks: list[str],
     device: str,
 ) -> None:
     """Find each strategy's best counts for each mask, and score the swaps with the clicks."""
@@ -65,12 +69,12 @@ def search_points(
     )
 
     counts_search = CountSearch(records, model, options, candidates)
-    best = {selection: counts_search.best_counts(selection) for selection in MASKS}
+    best = {selection: counts_search.best_counts(selection) for selection in masks}
     trials = [
         counts_search.scores[name, counts].assign(
             inclusion=name, exclusion=name, chosen_for=selection, matched=False
         )
-        for selection in MASKS
+        for selection in masks
         for name, counts in best[selection].items()
     ]
     if len(reported):
@@ -78,10 +82,14 @@ def search_points(
         trials.append(evaluate(track(records, "strategies with clicks"), swaps, model, options))
     write_table(out, with_point_counts(pd.concat(trials, ignore_index=True)).assign(reported=True))
 
+    held_out = {name: counts_search.held_out_ious(name) for name in STRATEGIES}
+    counts_search.score([(name, _ONE_OF_EACH) for name in STRATEGIES])
     scores = counts_search.scores
     outcomes = [
         _outcome(records, scores[name, options.counts], scores[name, counts]).assign(
             strategy=name,
+            one_point_miou=first_iou(scores[name, _ONE_OF_EACH]),
+            held_out_miou=held_out[name],
             **{f"start_{side}": count for side, count in asdict(options.counts).items()},
             **{f"best_{side}": count for side, count in asdict(counts).items()},
         )
@@ -105,9 +113,24 @@ class CountSearch:
         score = partial(self._mean_ious, selection)
         return search_counts(score, list(STRATEGIES), self.options.counts, **self.candidates)
 
-    def _mean_ious(self, selection: str, attempts: Sequence[Attempt]) -> dict[Attempt, float]:
+    def score(self, attempts: Sequence[Attempt]) -> None:
+        """Add those of the attempts to `scores` that it lacks."""
         if new := [each for each in dict.fromkeys(attempts) if each not in self.scores]:
             self.scores |= score_attempts(self.records, self.model, self.options, new, "first")
+
+    def held_out_ious(self, strategy: str) -> np.ndarray:
+        """Return each object's IoU at those of the counts tried that are best on the other images.
+
+        On a small data set, the search's own best mean is partly luck. This one isn't.
+        """
+        tried = [rows for (name, _), rows in self.scores.items() if name == strategy]
+        ious = pd.concat(map(first_iou, tried), axis=1, ignore_index=True)
+        on_others = ious.sum() - ious.groupby(tried[0]["group"]).transform("sum")
+        # Rounded, so that the object's own IoU can't break a tie through the subtraction.
+        return ious.to_numpy()[np.arange(len(ious)), on_others.round(9).to_numpy().argmax(axis=1)]
+
+    def _mean_ious(self, selection: str, attempts: Sequence[Attempt]) -> dict[Attempt, float]:
+        self.score(attempts)
         return {each: select(self.scores[each], selection)["iou"].mean() for each in attempts}
 
 
@@ -253,6 +276,29 @@ def score_splits(
         for (_, counts), rows in score_attempts(records, model, options, attempts).items()
     ]
     return with_point_counts(pd.concat(parts, ignore_index=True))
+
+
+def score_tries(
+    object_sets: list[Path],
+    embedded: list[Path],
+    weights: Path,
+    out: Path,
+    *,
+    sampling: dict[str, Any],
+    start: list[int],
+    tries: int,
+    device: str,
+) -> None:
+    """Score several independent draws of random points for each object, at the starting counts."""
+    model, records = (
+        CachedSam.load(weights, embedded, device),
+        read_objects(object_sets, **sampling),
+    )
+    seeds = [stable_hash(sampling["seed"], attempt, "try") for attempt in range(tries)]
+    draws = [Options(Counts(*start), seed) for seed in seeds]
+    method = combine_methods([(STRATEGIES["random"], options) for options in draws])
+    rows = evaluate(track(records, "tries"), method, model, draws[0])
+    write_table(out, rows.drop(columns=PROMPT_COLUMNS))
 
 
 def measure_quirks(
