@@ -1,4 +1,7 @@
-"""Rebuilds all that rests on the replication's bundle. Run it after `keep` has added a part."""
+"""Rebuilds all that rests on the replication's bundle. Run it after `keep` has added a part.
+
+`python docs/publish.py FOLDER` builds in that folder, so that a second run makes only what changed.
+"""
 
 import io
 import re
@@ -18,31 +21,21 @@ from samscope.stats.estimates import read_cells
 
 ROOT = Path(__file__).resolve().parents[1]
 PUBLISHED = Path("results/replication")
-# The sweeps and the other plots are left to the reader to rebuild.
-TARGETS = """limits_table1 limits_table2 limits_table3 limits_controls limits_branching limits_kinds
-    limits_sensitivity limits_oversegmentation limits_retina_roads limits_mask_choice
-    limits_stages limits_density limits_remedies limits_figure4 limits_figure8
-    prompting_table1 prompting_table2 prompting_table3 prompting_table4 prompting_mask_choice
-    prompting_budgets prompting_counts prompting_people prompting_clicks
-    prompting_corrections scorecard"""
+_COMMITTED = ("tables/*.csv", "tables/*.md", "figures/*.png")
 _HEADLINES = re.compile(r"(?<=<!-- findings -->\n).*(?=<!-- end -->)", re.DOTALL)
 
 
 def rebuild(folder: Path) -> None:
+    """Build every table and plot that the bundle can make."""
     settings = [f"bundle={ROOT / PUBLISHED / 'bundle.zip'}", f"results_dir={folder}"]
-    command = [sys.executable, "-m", "snakemake", *TARGETS.split(), "--cores", "all", "--quiet"]
+    command = [sys.executable, "-m", "snakemake", "--cores", "all", "--quiet"]
     command += ["--snakefile", str(ROOT / "Snakefile"), "--config", *settings]
     subprocess.run(command, cwd=folder, check=True)
 
 
 def files_from(folder: Path) -> dict[Path, bytes]:
     """Return what each committed file should hold, by its path in the project."""
-    made = [
-        path
-        for target in TARGETS.split()
-        for pattern in ("tables/{}.csv", "tables/{}.md", "figures/{}.png")
-        if (path := folder / pattern.format(target)).exists()
-    ]
+    made = [path for pattern in _COMMITTED for path in sorted(folder.glob(pattern))]
     kinds = read_cells(folder / "tables/limits_kinds.csv")
     reference = kinds.query("dataset == 'all_real' and model == 'vit_b' and statistic == 'miou'")
     columns = reference[["objects", "value", "ci_low", "ci_high", "n"]]
@@ -104,7 +97,9 @@ def _filled(template: str, folder: Path) -> str:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        rebuild(Path(scratch))
-        for name, content in files_from(Path(scratch)).items():
+        build = Path(sys.argv[1] if sys.argv[1:] else scratch).resolve()
+        build.mkdir(parents=True, exist_ok=True)
+        rebuild(build)
+        for name, content in files_from(build).items():
             (ROOT / name).parent.mkdir(parents=True, exist_ok=True)
             (ROOT / name).write_bytes(content)
