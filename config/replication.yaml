@@ -80,7 +80,7 @@ datasets:
   coco:
     kind: coco
     path: coco
-    splits: &coco_splits
+    splits:
       - {annotations: annotations/instances_train2017.json, images: train2017}
       - {annotations: annotations/instances_val2017.json, images: val2017}
     box_points: [5, 5]
@@ -122,14 +122,43 @@ datasets:
   lattices: {kind: lattices, textures: brodatz, draws: 6, widths: [4, 8, 16], gaps: [4, 8, 16, 32, 64]}
   magnified: {kind: magnified_crops, objects: [drive, cracks, aerial_roads], count: 10, zoom: 3}
 
-  coco_classes:
-    kind: coco
-    path: coco
-    splits: *coco_splits
-    categories: [baseball bat, bird, bus, cat, clock, cow, dog, stop sign, tie]
-    merge_categories: true
   pointed: {kind: whats_the_point, path: whats_the_point}
   davis345: {kind: davis345, path: davis345}
+
+  # Other draws from the public sets behind 12 of PointPrompt's 16. ViT-H takes 21 s for an image
+  # in bf16 on one core, hence the limit. Box points are as for `coco` and `kvasir`.
+  baseball_bat: &coco_class
+    <<: &table1 {limit: 10, precision: bf16, shards: 1, box_points: [0, 2]}
+    kind: coco
+    path: table1/coco_classes
+    splits: [{annotations: instances.json, images: images}]
+    merge_categories: true
+    box_points: [5, 5]
+    categories: [baseball bat]
+    stands_for: baseball_bat
+  bird: {<<: *coco_class, categories: [bird], stands_for: bird}
+  bus: {<<: *coco_class, categories: [bus], stands_for: bus}
+  cat: {<<: *coco_class, categories: [cat], stands_for: cat}
+  clock: {<<: *coco_class, categories: [clock], stands_for: clock}
+  cow: {<<: *coco_class, categories: [cow], stands_for: cow}
+  dog: {<<: *coco_class, categories: [dog], stands_for: dog}
+  tie: {<<: *coco_class, categories: [tie], stands_for: tie}
+  stop_sign: {<<: *coco_class, categories: [stop sign], stands_for: stop_sign}
+  polyp: {<<: *table1, kind: folder, path: table1/kvasir_seg/Kvasir-SEG, stands_for: polyp}
+  skin:
+    <<: *table1
+    kind: folder
+    path: table1/isic_ham10000
+    image_names: "{id}.jpg"
+    mask_names: "{id}_segmentation.png"
+    stands_for: skin
+  breast:
+    <<: *table1
+    kind: folder
+    path: table1/busi/Dataset_BUSI_with_GT
+    images: .
+    masks: .
+    stands_for: breast
 
 limits:
   models: [vit_b, sam2_tiny, vit_h]
@@ -157,19 +186,25 @@ limits:
   stage_fitting: {images: 10, steps: 200}
   lattices: lattices
   magnified: magnified
+  # The test is each metric's ρ with IoU within the sets, at equal area and IoU of the filled box.
+  held_out:
+    models: [vit_h]
+    datasets: &table1_sets
+      [baseball_bat, bird, bus, cat, clock, cow, dog, tie, stop_sign, polyp, skin, breast]
 
+# The main comparison is of Table I's 60 cells at searched counts, without saliency, whose network
+# is a stand-in. docs/prompting.md defines a cell's agreement, and the offset of our images.
 prompting:
-  model: vit_b
+  model: vit_h
   saliency_network: dinov2
-  datasets: [coco_classes, cod10k, kvasir, busi]
+  datasets: *table1_sets
+  quirks: {swapped_axes: true, extra_point: true}
+  optimise_for: [first]
+  # The search also tries the published counts, from which it starts.
+  point_counts: {inclusion: [1, 2, 4, 8, 16], exclusion: [1, 2, 4]}
+  feedback_clicks: 10
+  tries: 10
+  finetuning: {max_epochs: 3, prompts_for: first}
   people: pointed
   interactive: davis345
-  # These four keys were revised after a first run, and fixed again before the second. That run
-  # gave the strategies up to 14 points and the clicker 7, and chose every prompt for the first
-  # mask. Now each has at most 10 points, and is optimised for the mask that is scored.
-  feedback_clicks: 10
-  point_counts: {inclusion: [1, 2, 5, 8], exclusion: [1, 2]}
-  # The main comparison is at equal budgets: the mean of the six strategies against the clicker's
-  # last click, at 5 and at 10 points, with each data set counting once.
-  budgets: {points: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10], exclusion_shares: [0, 0.2, 0.4]}
-  finetuning: {max_epochs: 5, prompts_for: single}
+  model_for: {people: vit_b, interactive: vit_b}
