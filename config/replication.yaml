@@ -126,24 +126,25 @@ datasets:
   davis345: {kind: davis345, path: davis345}
 
   # Other draws from the public sets behind 12 of PointPrompt's 16. ViT-H takes 21 s for an image
-  # in bf16 on one core, hence the limit. Box points are as for `coco` and `kvasir`.
+  # in bf16 on one core, hence the limits. Box points are as for `coco` and `kvasir`.
   baseball_bat: &coco_class
-    <<: &table1 {limit: 10, precision: bf16, shards: 1, box_points: [0, 2]}
+    <<: &table1 {limit: 8, precision: bf16, shards: 1, box_points: [0, 2]}
     kind: coco
     path: table1/coco_classes
     splits: [{annotations: instances.json, images: images}]
     merge_categories: true
+    limit: 10
     box_points: [5, 5]
     categories: [baseball bat]
     stands_for: baseball_bat
   bird: {<<: *coco_class, categories: [bird], stands_for: bird}
   bus: {<<: *coco_class, categories: [bus], stands_for: bus}
   cat: {<<: *coco_class, categories: [cat], stands_for: cat}
-  clock: {<<: *coco_class, categories: [clock], stands_for: clock}
+  clock: {<<: *coco_class, categories: [clock], stands_for: clock, limit: 8}
   cow: {<<: *coco_class, categories: [cow], stands_for: cow}
-  dog: {<<: *coco_class, categories: [dog], stands_for: dog}
-  tie: {<<: *coco_class, categories: [tie], stands_for: tie}
-  stop_sign: {<<: *coco_class, categories: [stop sign], stands_for: stop_sign}
+  dog: {<<: *coco_class, categories: [dog], stands_for: dog, limit: 8}
+  tie: {<<: *coco_class, categories: [tie], stands_for: tie, limit: 8}
+  stop_sign: {<<: *coco_class, categories: [stop sign], stands_for: stop_sign, limit: 8}
   polyp: {<<: *table1, kind: folder, path: table1/kvasir_seg/Kvasir-SEG, stands_for: polyp}
   skin:
     <<: *table1
