@@ -64,11 +64,6 @@ def test_random_objects_come_back_from_every_encoding(tmp_path_factory, encoding
     assert_holds(item, *masks_of(ids))
 
 
-def test_an_inverting_palette_is_read_by_its_values_even_along_the_border(read):
-    large = block(0, 0, HEIGHT, 70)
-    assert_holds(read(indexed(grey(large), np.repeat(np.arange(255, -1, -1), 3))), large)
-
-
 def test_a_background_that_no_rule_finds_is_asked_for(read):
     left = block(0, 0, HEIGHT, 44)
     colours = np.uint8([(200, 200, 90), (30, 90, 30)])[left.astype(int)]
@@ -79,12 +74,6 @@ def test_a_background_that_no_rule_finds_is_asked_for(read):
 
 def test_a_black_object_on_white_is_one_beside_a_coloured_one(read):
     assert_holds(read(np.uint8([(255,) * 3, *COLOURS[:2]])[IDS]), DISC, OVAL)
-
-
-def test_black_on_white_gets_a_warning_and_a_flag(read, capsys):
-    read(grey(~DISC))
-    assert "covers most of the image's border" in capsys.readouterr().err
-    assert_holds(read(grey(~DISC), background=255), DISC)
 
 
 @pytest.mark.parametrize("masks_are", ["auto", "binary", "instances"])

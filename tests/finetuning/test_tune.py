@@ -62,7 +62,7 @@ def tune(data, out, sam, prompt="none"):
 
 def report_of(path):
     with safetensors.safe_open(path, "np") as file:
-        assert file.metadata()["samscope_format"] == "3"
+        assert file.metadata()["samscope_format"] == "4"
         return json.loads(file.metadata()["report"])
 
 

@@ -428,6 +428,12 @@ $defs:
         minItems: 1
         maxItems: 3
         not: {minItems: 2, maxItems: 2}
+      range:
+        description: The values of a photo that become black and white, in place of those found.
+        type: array
+        items: {type: number}
+        minItems: 2
+        maxItems: 2
       include_crowds:
         description: Read annotations that are marked iscrowd too.
         type: boolean

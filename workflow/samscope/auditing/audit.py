@@ -100,6 +100,7 @@ def _run(request: AuditRequest, workspace: Workspace, state: str) -> None:
     files, out = request.files, request.out
     listing = list_user_data(files.images, files.masks, files.reading)
     models = [find_model(name) for name in request.models]
+    listing = listing.for_models({each.name: each.photo_rules for each in models})
     workspace.check()
     refusal = f"Another audit is still working in {out}. Wait for it, or name another --out."
     with workspace.lock("audit", refusal):

@@ -110,7 +110,8 @@ def evaluate(
         The labelled images, from `read_dataset`.
     model : str, Path or object
         A model, named as for `load_model`. It may also be any object with `embed(image)` and
-        `predict(features, points=None, labels=None, box=None)`.
+        `predict(features, points=None, labels=None, box=None)`. A tuned model gets the bands and
+        the range that it was tuned with, unless `read_dataset` was given others.
     prompts : list of str or function
         Each is the name of one of an audit's prompts, or a function of `(image, region, n, rng)`
         that returns up to `n` (x, y) points of the region.
@@ -147,7 +148,8 @@ def evaluate(
     counts, tile = Counts(*checked_points(points)), checked_tile(tile)
     workspace = Workspace(Path(cache_dir or ".").expanduser())
     if isinstance(model, str | Path):
-        scorer = Scorer(workspace, find_model(model), counts, cache_dir is not None, tile)
+        model = find_model(model)
+        scorer = Scorer(workspace, model, counts, cache_dir is not None, tile)
     elif cache_dir is None:
         name = getattr(model, "name", type(model).__name__)
         scorer = Scorer(workspace, CustomModel(model, name), counts, False, tile)
@@ -155,7 +157,7 @@ def evaluate(
         raise InputError(
             "cache_dir needs `model` to be a name or a path, since a cache must know the weights."
         )
-    records = track(to_records(data), "evaluate")
+    records = track(to_records(data, getattr(model, "photo_rules", None)), "evaluate")
     rows = [row for record in records for method in methods for row in scorer.rows(record, method)]
     return scores_table(rows)[SCORE_COLUMNS]
 

@@ -59,9 +59,12 @@ def next_steps(found: Findings, request: AuditRequest, bases: Mapping[str, str])
     steps = []
     if 2 * found.near_misses.sum() > max((rows["iou"] < POOR_IOU).sum(), len(rows) / 5):
         steps.append(Step("Look at the near misses in the report. Your own masks may be off."))
-    bands = [word for word in data if word.startswith("--bands=")]
+    photos = [word for word in data if word.startswith(("--bands=", "--range="))]
+    given = {word.partition("=")[0] for word in photos}
+    found_out = [word for word in _photo_flags(found) if word.partition("=")[0] not in given]
+    data, photos = [*data, *found_out], [*photos, *found_out]
     tile = [f"--tile={request.tile}"] * (request.tile != "auto")
-    segment = ["segment", "NEW_IMAGES", "--out", "segmented", *bands, *tile]
+    segment = ["segment", "NEW_IMAGES", "--out", "segmented", *photos, *tile]
     tuned, base = request.out.resolve() / "tuned.safetensors", bases.get(setting.model)
     labels = "more labelled images" if base else "your masks"
 
@@ -94,6 +97,16 @@ def next_steps(found: Findings, request: AuditRequest, bases: Mapping[str, str])
         Step("Then segment new images from their objects' boxes:", _command(*with_boxes, tuned)),
         in_python,
     ]
+
+
+def _photo_flags(found: Findings) -> list[str]:
+    """Return the flags that make another command see photos as this audit saw them."""
+    flags = []
+    for flag, name in (("bands", "bands"), ("range", "value_range")):
+        used, *others = {tuple(getattr(record, name)) for record in found.records.values()}
+        if used and not others:
+            flags.append(f"--{flag}={','.join(map(str, used))}")
+    return flags
 
 
 def _spans_the_frame(found: Findings) -> bool:

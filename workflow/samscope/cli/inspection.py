@@ -5,7 +5,7 @@ from pathlib import Path
 from samscope.core.errors import InputError
 from samscope.core.file_io import atomic
 from samscope.core.messages import counted
-from samscope.core.paths import CONTACT_SHEET, IMAGE_SUFFIXES
+from samscope.core.paths import CONTACT_SHEET, USUAL_IMAGE_SUFFIXES
 from samscope.datasets.data_files import DataFiles
 from samscope.datasets.reading import DatasetSummary
 from samscope.datasets.user_data import list_user_data
@@ -29,7 +29,7 @@ def run_inspection(files: DataFiles, out: Path) -> None:
         )
         for each in shown
     ]
-    path = out if out.suffix.lower() in IMAGE_SUFFIXES else out / CONTACT_SHEET
+    path = out if out.suffix.lower() in USUAL_IMAGE_SUFFIXES else out / CONTACT_SHEET
     with atomic(path) as draft:
         contact_sheet(tiles).save(draft)
     print(f"\nThe contact sheet, with {len(shown)} of the images, is {path}")

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
@@ -20,6 +21,11 @@ from samscope.methods.registry import METHODS
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # Before Python 3.14, the value in `--range -1000,400` would be taken for a flag.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}\n")
 
@@ -297,6 +303,11 @@ _READING: dict[str, dict[str, Any]] = {
     "bands": {
         "metavar": "R,G,B",
         "help": "one or three bands of the images to use, counted from 1",
+    },
+    "range": {
+        "metavar": "LOW,HIGH",
+        "help": "the values of a photo that become black and white (default: a tuned model's, or "
+        "else one range that is found for all photos of more than 8 bits)",
     },
     "limit": {"type": _count, "metavar": "N", "help": "take only N images, at random"},
 }

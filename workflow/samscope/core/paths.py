@@ -3,14 +3,30 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
 # A wheel carries a copy of the checkout's layout inside the package.
 PROJECT = PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parents[1]
 
-IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+USUAL_IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+# BigTIFF, and the other still images that Pillow decodes by itself.
+_RARER_IMAGE_SUFFIXES = """.apng .avif .avifs .blp .btf .bw .cur .dcx .dds .dib .fit .fits .ftc .ftu
+    .gbr .icb .icns .ico .iim .im .j2c .j2k .jfif .jp2 .jpc .jpe .jpf .jpx .mpo .msp .pbm .pcd .pcx
+    .pfm .pgm .pnm .ppm .psd .pxr .qoi .ras .rgb .rgba .sgi .tf8 .tga .vda .vst .xbm .xpm"""
+IMAGE_SUFFIXES = (*USUAL_IMAGE_SUFFIXES, *_RARER_IMAGE_SUFFIXES.split())
+# Each format that no decoder of ours opens, with its suffixes and what to convert it to.
+_UNREAD_FORMATS = {
+    "HEIC": (".heic .heif .hif", "JPEG or PNG"),
+    "JPEG XL": (".jxl", "JPEG or PNG"),
+    "camera raw": (".arw .cr2 .cr3 .dng .nef .orf .pef .raf .rw2 .srw", "JPEG or TIFF"),
+    "DICOM": (".dcm .dicom", "16-bit PNG or TIFF"),
+    "NIfTI": (".nii .nii.gz", "a 16-bit PNG or TIFF for each slice"),
+    "a microscope's own": (".czi .lif .nd2 .oib", "a TIFF for each plane"),
+    "OpenEXR": (".exr", "TIFF"),
+    "a vector": (".emf .eps .svg .wmf", "PNG"),
+}
 
 # Left in a folder that we downloaded, holding the fingerprint that it then had.
 DOWNLOAD_STAMP = ".samscope-download"
@@ -53,6 +69,32 @@ def is_hidden(relative: Path) -> bool:
 
 def is_image_file(relative: Path) -> bool:
     return relative.suffix.lower() in IMAGE_SUFFIXES and not is_hidden(relative)
+
+
+def unread_format(name: str) -> str:
+    """Say what to convert a file to if its name shows a format that we can't open, or return ""."""
+    for kind, (suffixes, target) in _UNREAD_FORMATS.items():
+        if name.lower().endswith(tuple(suffixes.split())):
+            return f"it is in {kind} format, which samscope can't open. Convert it to {target}"
+    return ""
+
+
+def why_not_image(relative: Path) -> str:
+    """Say why a file fails `is_image_file`."""
+    if is_hidden(relative):
+        return "it is hidden"
+    return unread_format(relative.name) or "it is not an image file"
+
+
+def superseded(paths: Sequence[Path]) -> dict[Path, str]:
+    """Find each file of a rarer format that has a usual copy, as a.psd has a.png, and say so."""
+    stems = {path: normalised_stem(path.as_posix()) for path in paths}
+    usual = {stems[path]: path for path in paths if path.suffix.lower() in USUAL_IMAGE_SUFFIXES}
+    return {
+        path: f"{usual[stem].name} is read in its place"
+        for path, stem in stems.items()
+        if stem in usual and path.suffix.lower() not in USUAL_IMAGE_SUFFIXES
+    }
 
 
 def normalise_name(name: str) -> str:

@@ -1,7 +1,9 @@
 """The paths of a user's images and masks, with the flags that say how to read them."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
@@ -66,7 +68,20 @@ def checked_reading(reading: Mapping[str, Any]) -> dict[str, Any]:
         if len(given["bands"]) not in (1, 3) or not are_numbers:
             raise InputError(f"{setting('bands')} must be one band or three, counted from 1.")
         given["bands"] = list(map(int, given["bands"]))
+    if "range" in given:
+        given["range"] = checked_range(given["range"])
     return given
+
+
+def checked_range(value: Any) -> list[float]:
+    """Check the two values of a photo that are to become black and white."""
+    with suppress(ValueError):
+        low, high = map(float, _as_words(value))
+        if -math.inf < low < high < math.inf:
+            return [int(each) if each.is_integer() else each for each in (low, high)]
+    raise InputError(
+        f"{setting('range')} is {value!r}, but must be a lower and a higher number, as in 0,4095."
+    )
 
 
 def _as_words(value: Any) -> list[str]:

@@ -8,7 +8,7 @@ files into `ImageLabels`, which every command reads: `audit` and `tune` take the
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -120,12 +120,20 @@ class MaskRules:
     categories: Sequence[Any] = ()
 
 
+class HasBackground(Protocol):
+    """A set of mask files, which works out its background when that is first needed."""
+
+    @property
+    def background(self) -> Any: ...
+
+
 @dataclass(frozen=True)
 class LabelFiles:
     """What a parser is given: the label files of one photo, and what is known of their folder.
 
     That is the names of numbered classes, whether YOLO's lines have keypoints, and whether the
-    values of mask images only number each image's objects.
+    values of mask images only number each image's objects. The `mask_set` decides the background
+    of mask images. With none, each file decides its own.
     """
 
     paths: Sequence[Path]
@@ -134,6 +142,7 @@ class LabelFiles:
     class_names: Mapping[str, str] = field(default_factory=dict)
     has_keypoints: bool = False
     values_are_ids: bool = False
+    mask_set: HasBackground | None = None
 
     @property
     def path(self) -> Path:

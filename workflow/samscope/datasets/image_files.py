@@ -1,23 +1,39 @@
 """Decoding image files with tifffile or Pillow, and converting photos of any depth to 8-bit RGB."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import imagecodecs
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
-from PIL import Image
-from scipy import ndimage
+from PIL import Image, UnidentifiedImageError
 
 from samscope.core.errors import InputError, UnusableFileError, setting
-from samscope.core.images import RGB, as_rgb
+from samscope.core.hashing import stable_hash
+from samscope.core.images import RGB
 from samscope.core.masks import Mask, Shape
+from samscope.core.messages import track
+from samscope.core.paths import unread_format
+from samscope.core.photo_values import (
+    EIGHT_BIT,
+    EIGHT_BIT_RANGE,
+    FLOATS,
+    INTEGERS,
+    Range,
+    own_range,
+    to_rgb,
+    value_type,
+)
 
 MAX_PIXELS = 200_000_000
 _ORIENTATION, _GDAL_NODATA = 274, 42113
+# The tags that place a TIFF on the ground.
+_GEO_TAGS = (33550, 33922, 34264, 34735)
+_ALWAYS_8_BIT = (".avif", ".bmp", ".gif", ".jpeg", ".jpg", ".webp")
 # For each EXIF orientation: whether to mirror, and then the quarter turns to the left.
 _UPRIGHT = {
     2: (True, 0),
@@ -31,11 +47,8 @@ _UPRIGHT = {
 
 Image.MAX_IMAGE_PIXELS = None  # `_check_size` applies our own limit.
 
-# This share of the values at each end, such as hot pixels, doesn't set the range.
-_OUTLIER_SHARE = 0.005
-# A bright spot this wide is no outlier, however little of the photo it covers.
-_SPOT_SIDE = 4
-_FEWEST_LEVELS = 16
+# What is decided for a set rests on this many of its files, or on fewer if they are large.
+_MOST_SURVEYED, _FEWEST_SURVEYED, _MOST_SURVEYED_PIXELS = 1000, 20, 500_000_000
 
 
 @dataclass(frozen=True)
@@ -43,7 +56,9 @@ class DecodedImage:
     """A file's (H, W, bands) values, upright and without alpha.
 
     With a `palette`, they are indices into its colours. `bands_are` says what the file calls its
-    last axis: `colours`, `bands`, `pages`, or `planes` if it doesn't say.
+    last axis: `colours`, `bands`, `pages`, or `planes` if it doesn't say. A TIFF may name a
+    `nodata` value, or have a mask of its own whose zeros are `outside` the scene. In one that
+    `is_georeferenced`, alpha is such a mask.
     """
 
     values: NDArray[Any]
@@ -52,30 +67,44 @@ class DecodedImage:
     bands_are: str = "colours"
     nodata: float | None = None
     is_lossy: bool = False
+    outside: Mask | None = None
+    is_georeferenced: bool = False
 
     @property
     def shape(self) -> Shape:
         return self.values.shape[0], self.values.shape[1]
 
-    def is_nodata(self) -> Mask | None:
-        """Mark the pixels that have a GeoTIFF's no-data value, if the file names one."""
+    def is_nodata(self, bands: Sequence[int] = ()) -> Mask | None:
+        """Mark the pixels that have a GeoTIFF's no-data value, if the file names one.
+
+        An unsigned value such as 0 may also be one band of a real colour, so every band must have
+        it. Any other value counts in any of the `bands`.
+        """
         if self.nodata is None:
             return None
+        if self.values.dtype.kind == "u":
+            return np.asarray((self.values == self.nodata).all(axis=2))
+        picked = [band - 1 for band in bands if band <= self.values.shape[2]]
+        values = self.values[..., picked] if picked else self.values
         # The tag is text, in which a float is rounded.
-        matches = np.isclose(
-            self.values, self.nodata, 1e-5 * (self.values.dtype.kind == "f"), 0, equal_nan=True
-        )
-        return np.asarray(matches.all(axis=2))
+        matches = np.isclose(values, self.nodata, 1e-5 * (values.dtype.kind == "f"), 0, True)
+        return np.asarray(matches.any(axis=2) if self.nodata else matches.all(axis=2))
 
 
 def decode(path: Path) -> DecodedImage:
     """Read an image file's values as they are stored, and apply any EXIF rotation."""
+    # A camera's raw file would pass for a TIFF, and give its thumbnail.
+    if reason := unread_format(path.name):
+        raise UnusableFileError(f"{path} can't be read: {reason}.")
     try:
-        with path.open("rb") as file:
-            is_tiff = file.read(2) in (b"II", b"MM")
-        stored, orientation = _decode_tiff(path) if is_tiff else _decode_other(path)
+        stored, orientation = _decode_tiff(path) if _is_tiff(path) else _decode_other(path)
     except MemoryError:
         raise
+    except UnidentifiedImageError as error:
+        with path.open("rb") as file:  # Phones and sharing apps may name a HEIC file .jpg.
+            is_heic = file.read(12)[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1")
+        reason = unread_format(".heic") if is_heic else "it is damaged, or in an unknown format"
+        raise UnusableFileError(f"{path} can't be read: {reason}.") from error
     except Exception as error:  # Each codec has errors of its own for a damaged file.
         raise UnusableFileError(f"{path} can't be read: {error}") from error
     mirrors, turns = _UPRIGHT.get(orientation, (False, 0))
@@ -83,21 +112,60 @@ def decode(path: Path) -> DecodedImage:
     def upright(array: NDArray[Any]) -> NDArray[Any]:
         return np.ascontiguousarray(np.rot90(array[:, ::-1] if mirrors else array, turns))
 
-    alpha = None if stored.alpha is None else upright(stored.alpha)
-    return replace(stored, values=upright(np.atleast_3d(stored.values)), alpha=alpha)
+    alpha, outside = (None if x is None else upright(x) for x in (stored.alpha, stored.outside))
+    values = upright(np.atleast_3d(stored.values))
+    return replace(stored, values=values, alpha=alpha, outside=outside)
+
+
+def survey_files(files: Mapping[str, Path], label: str) -> Iterator[tuple[Path, DecodedImage]]:
+    """Decode the named files of a set or, of a large set, a sample that only their names decide.
+
+    So each job and each limit sees the same files. One that can't be decoded is passed over.
+    """
+    pixels, names = 0, sorted(files, key=lambda name: stable_hash(name, "survey"))
+    for count, name in enumerate(track(names[:_MOST_SURVEYED], label)):
+        if count >= _FEWEST_SURVEYED and pixels > _MOST_SURVEYED_PIXELS:
+            return
+        with suppress(UnusableFileError):
+            stored = decode(files[name])
+            pixels += stored.shape[0] * stored.shape[1]
+            yield files[name], stored
+
+
+def stored_type(path: Path) -> str:
+    """Return the type of a file's values, from its header alone."""
+    if path.suffix.lower() in _ALWAYS_8_BIT:
+        return EIGHT_BIT
+    with suppress(Exception):  # A damaged file is reported when it is read.
+        if _is_tiff(path):
+            with tifffile.TiffFile(path) as file:
+                return value_type(file.series[0].dtype)
+        with Image.open(path) as image:
+            if image.mode.startswith(("F", "I")) or _is_deep_png(image):
+                return FLOATS if image.mode == "F" else INTEGERS
+    return EIGHT_BIT
+
+
+def _is_tiff(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(3) in (b"II*", b"II+", b"MM\0")
+
+
+def _is_deep_png(image: Any) -> bool:
+    """Tell whether a file is a PNG with several bands of 16 bits, of which Pillow would keep 8."""
+    return image.format == "PNG" and len(image.getbands()) > 1 and ";16" in str(image.tile)
 
 
 def _decode_other(path: Path) -> tuple[DecodedImage, int]:
     with Image.open(path) as image:
         _check_size(image.width, image.height)
-        is_lossy = image.format in ("JPEG", "MPO") or (
+        is_lossy = image.format in ("JPEG", "MPO", "AVIF") or (
             image.format == "WEBP" and b"VP8L" not in path.read_bytes()
         )
-        # A camera's further frames are previews of its first.
-        if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
+        # A camera's further frames are previews of its first, and Photoshop's are its layers.
+        if image.format not in ("MPO", "PSD") and (frames := getattr(image, "n_frames", 1)) > 1:
             raise ValueError(f"it has {frames} frames. Save each as a file of its own")
-        if image.format == "PNG" and len(image.getbands()) > 1 and ";16" in str(image.tile):
-            # Pillow would keep 8 of the 16 bits.
+        if _is_deep_png(image):
             values = imagecodecs.png_decode(path.read_bytes())
         elif image.mode.startswith(("P", "F", "I")) and image.mode != "PA":
             values = np.asarray(image)
@@ -139,7 +207,12 @@ def _decode_tiff(path: Path) -> tuple[DecodedImage, int]:
         if space != "MINISBLACK" or values.shape[2] == 1:
             bands_are = "colours"
         nodata = float(text) if (text := page.tags.valueof(_GDAL_NODATA)) else None
-        stored = DecodedImage(values, alpha, palette, bands_are, nodata, is_jpeg)
+        pages: Any = file.pages
+        masks = (x for x in pages if x.keyframe.is_mask and x.shape == values.shape[:2])
+        outside = next((each.asarray() == 0 for each in masks), None)
+        is_placed = any(code in page.tags for code in _GEO_TAGS)
+        about = bands_are, nodata, is_jpeg, outside, is_placed
+        stored = DecodedImage(values, alpha, palette, *about)
         return stored, int(page.tags.valueof(_ORIENTATION, 1))
 
 
@@ -183,29 +256,67 @@ def _check_size(width: int, height: int) -> None:
         raise ValueError(f"{width}x{height} is past {MAX_PIXELS:,} pixels")
 
 
-def read_photo(path: Path, bands: Sequence[int] = ()) -> RGB:
-    """Read a photo as 8-bit RGB. `bands` picks one of its bands or three, counted from 1."""
-    stored = decode(path)
-    if stored.palette is not None:
-        values = stored.palette[stored.values[..., 0]]
-    else:
+class Photo(NamedTuple):
+    """A photo as 8-bit RGB, and the pixels that its file declares to be no data, if any.
+
+    `value_range` is what was scaled to black and white, and is empty if nothing was scaled.
+    """
+
+    pixels: RGB
+    nodata: Mask | None = None
+    value_range: Range = ()
+
+
+def load_photo(
+    path: Path, bands: Sequence[int] = (), ranges: Mapping[str, Range] | None = None
+) -> Photo:
+    """Read a photo under its set's `PhotoRules`. With no range for its type, it gets its own."""
+    values, nodata = photo_values(decode(path), bands, path)
+    given = (ranges or {}).get(value_type(values.dtype), ())
+    value_range = tuple(given if len(given) else own_range(values))
+    is_as_stored = values.dtype == np.uint8 and value_range == EIGHT_BIT_RANGE
+    return Photo(to_rgb(values, value_range), nodata, () if is_as_stored else value_range)
+
+
+def read_photo(
+    path: Path, bands: Sequence[int] = (), ranges: Mapping[str, Range] | None = None
+) -> RGB:
+    """Read only the pixels that `load_photo` gives."""
+    return load_photo(path, bands, ranges).pixels
+
+
+def photo_values(
+    stored: DecodedImage, bands: Sequence[int], path: Path
+) -> tuple[NDArray[Any], Mask | None]:
+    """Return the values of the bands that are shown, and any pixels that are no data.
+
+    In a photo of more than 8 bits, those pixels take the lowest of the other values.
+    """
+    if stored.palette is None:
         values = _pick_bands(stored, bands, path)
-    if values.dtype != np.uint8:
-        missing = stored.is_nodata()
-        known = values
-        if missing is not None and not missing.all():
-            known = np.where(missing[..., None], values[~missing].min(), values)
-        if not np.isfinite(known).all():
-            raise UnusableFileError(f"{path} holds NaN or infinite values.")
-        return to_rgb(known)
-    return as_rgb(values)
+    else:
+        values = stored.palette[stored.values[..., 0]]
+        values = values[..., np.subtract(bands, 1)] if 0 < max(bands, default=0) <= 3 else values
+    nodata = _declared_nodata(stored, bands)
+    if nodata is not None and nodata.all():
+        raise UnusableFileError(f"{path} declares all of its pixels to be no data.")
+    if values.dtype != np.uint8 and nodata is not None:
+        values = np.where(nodata[..., None], values[~nodata].min(), values)
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise UnusableFileError(f"{path} holds NaN or infinite values.")
+    return values, nodata
 
 
-def to_rgb(values: NDArray[Any]) -> RGB:
-    """Scale finite (H, W) or (H, W, bands) values of any type to 8-bit RGB."""
-    low, high = _value_range(values)
-    scaled = (values.astype(np.float32).clip(low, high) - low) * (255 / (high - low))
-    return as_rgb(np.rint(scaled).astype(np.uint8))
+def _declared_nodata(stored: DecodedImage, bands: Sequence[int]) -> Mask | None:
+    found = [stored.is_nodata(bands), stored.outside]
+    alpha = stored.alpha
+    if stored.is_georeferenced and alpha is not None and alpha.any():
+        # A fourth band, such as near infrared, is often saved as if it were alpha.
+        is_mask = np.mean((alpha == 0) | (alpha == alpha.max())) > 0.9
+        if is_mask and max(bands, default=0) <= stored.values.shape[2]:
+            found.append(alpha == 0)
+    declared = [each for each in found if each is not None and each.any()]
+    return np.logical_or.reduce(declared) if declared else None
 
 
 def _pick_bands(stored: DecodedImage, bands: Sequence[int], path: Path) -> NDArray[Any]:
@@ -225,26 +336,3 @@ def _pick_bands(stored: DecodedImage, bands: Sequence[int], path: Path) -> NDArr
         f"{path} has {count} {stored.bands_are}. Pick one band or three, such as 3,2,1, "
         f"with {setting('bands')}.{stack}"
     )
-
-
-def _value_range(values: NDArray[Any]) -> tuple[float, float]:
-    """Choose the first usual range that holds the values, unless it leaves them nearly flat."""
-    if values.dtype == np.uint8:
-        return 0, 255
-    outliers = int(_OUTLIER_SHARE * values.size)
-    ends = [outliers, values.size - 1 - outliers]
-    low, high = map(float, np.partition(values, ends, axis=None)[ends])
-    high = max(
-        high, float(ndimage.minimum_filter(np.atleast_3d(values).max(axis=2), _SPOT_SIDE).max())
-    )
-    if low == high:  # Here the few values that stand out are all that there is to see.
-        low, high = float(values.min()), float(values.max())
-    if values.dtype.kind == "f":
-        ranges = [(0, 1), (-1, 1), (0, 255)]
-    else:
-        ranges = [(0, 2**bits - 1) for bits in (8, 10, 12, 14, 16)]
-    for bottom, top in ranges:
-        if bottom <= low and high <= top:
-            is_flat = 0 < (high - low) * 255 / (top - bottom) < _FEWEST_LEVELS
-            return (low, high) if is_flat else (bottom, top)
-    return low, high if high > low else low + 1

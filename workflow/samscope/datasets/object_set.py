@@ -23,12 +23,14 @@ from samscope.core.images import RGB, digest_pixels
 from samscope.core.masks import Mask, Shape, border_of, decode_rle, encode_rle
 from samscope.core.messages import warn
 from samscope.core.paths import without_home
+from samscope.core.photo_values import VALUE_TYPES
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import join_shards, read_table, write_table
 from samscope.datasets.image_files import read_photo
 
 PAST_LIMIT = "`limit` is"
 EMPTY_MASK = "the mask is empty"
+IN_NODATA = "it lies where the photo has no data"
 OBJECT_KEY = ["dataset", "image", "object"]
 SKIPPED_COLUMNS = [*OBJECT_KEY, "reason"]
 
@@ -39,6 +41,7 @@ class ImageRecord:
 
     `group` is the eye, photo or source object that it comes from: the unit of sharding and of
     resampling. A generated image has a `variant`, and the name of its source set as `origin`.
+    `bands` and `value_range` say how the photo's file becomes its pixels.
     """
 
     dataset: str
@@ -56,6 +59,7 @@ class ImageRecord:
     object_rles: Sequence[str] = ()
     categories: Sequence[str] = ()
     bands: Sequence[int] = ()
+    value_range: Sequence[float] = ()
 
     @property
     def shape(self) -> Shape:
@@ -73,7 +77,7 @@ class ImageRecord:
             raise InputError(f"{self.image} of {self.dataset} has a mask but no photo.")
         path = Path(self.photo)
         try:
-            pixels = read_photo(path, self.bands)
+            pixels = read_photo(path, self.bands, dict.fromkeys(VALUE_TYPES, self.value_range))
             if self.digest in ("", digest_pixels(pixels)):
                 return pixels
             raise InputError(
@@ -119,7 +123,8 @@ class ImageRecord:
         """Return the record of an image that is generated from this one."""
         labels = merge_stand_ins([self.stand_ins, *stand_ins])
         name = f"{self.image}#{variant}"
-        return replace(self, image=name, variant=variant, stand_ins=labels, photo="", bands=())
+        derived = replace(self, image=name, variant=variant, stand_ins=labels)
+        return replace(derived, photo="", bands=(), value_range=())
 
     def key(self, name: str) -> dict[str, str]:
         """Return the columns that identify one of its objects in a table."""
@@ -189,14 +194,16 @@ class Shard:
 class Collector(ABC):
     """Takes the usable objects of each image, and lists the others with their reasons.
 
-    `rules` counts the files that were read by each rule. With `keeps_empty`, it also takes an
-    image whose labels say that it has no object.
+    `rules` counts the label files that were read by each rule, and `with_nodata` the photos that
+    declare some pixels to be no data. With `keeps_empty`, it also takes an image whose labels say
+    that it has no object.
     """
 
     def __init__(self, dataset: str, keeps_empty: bool = False) -> None:
         self.dataset, self._keeps_empty = dataset, keeps_empty
         self._has_warned = False
         self.rules: Counter[str] = Counter()
+        self.with_nodata = 0
         self.skipped: list[tuple[str, str, str, str]] = []
 
     def add(
@@ -216,7 +223,7 @@ class Collector(ABC):
         }
         # An image whose objects couldn't be read isn't known to be empty.
         reasons = {reason for *_, reason in self.skipped[skipped_before:]}
-        is_negative = self._keeps_empty and reasons <= {EMPTY_MASK}
+        is_negative = self._keeps_empty and reasons <= {EMPTY_MASK, IN_NODATA}
         if masks is not None and not rles and not is_negative:
             self.skip(record.image, "it has no object")
             return

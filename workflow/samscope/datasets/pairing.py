@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,10 @@ from samscope.core.paths import (
     normalise_name,
     normalised_stem,
     printable,
+    superseded,
+    unread_format,
     walk_files,
+    why_not_image,
 )
 from samscope.datasets.entries import (
     Entry,
@@ -28,9 +32,11 @@ from samscope.datasets.entries import (
     mask_rules,
     require,
 )
+from samscope.datasets.formats.unsupported import unsupported_export
 from samscope.datasets.registry import LABEL_FORMATS, LabelFormat, describe_formats
 
-_KEPT_SUFFIX = re.compile(rf"\.({'|'.join(suffix[1:] for suffix in IMAGE_SUFFIXES)})$")
+# What may stand before a file's last suffix: a kind of TIFF, or the suffix of an image's original.
+_INNER_SUFFIX = re.compile(rf"(\.(ome|cog|geo|{'|'.join(x[1:] for x in IMAGE_SUFFIXES)}))+$")
 _MASK_WORDS = "cp_masks|masks?|gt|ground_?truth|segmentation|seg|labels?|annotation|anno|manual"
 _MASK_ENDING = re.compile(rf"[ _.-]({_MASK_WORDS})([_-]?\d+)?$")
 _PHOTO_ENDING = re.compile(r"[ _.-](image|img|sat|raw|rgb|orig|original|0000)$")
@@ -65,10 +71,18 @@ class Pattern:
 
 
 def _photo_aliases(ids: Collection[str]) -> dict[str, str]:
-    """Map each photo's id to itself, and so too its id without an ending such as `_img`."""
-    shortened = Counter(_PHOTO_ENDING.sub("", each) for each in ids)
-    unique = {short: each for each in ids if shortened[short := _PHOTO_ENDING.sub("", each)] == 1}
+    """Map each photo's id to itself, and so too its id without `.ome` or an ending like `_img`."""
+    shorter = {}
+    for each in ids:
+        bare = _INNER_SUFFIX.sub("", each)
+        shorter[each] = {bare, _PHOTO_ENDING.sub("", each), _PHOTO_ENDING.sub("", bare)}
+    counts = Counter(chain(*shorter.values()))
+    unique = {short: each for each in ids for short in shorter[each] if counts[short] == 1}
     return unique | {each: each for each in ids}
+
+
+def _has_mask_ending(name: str) -> bool:
+    return bool(_MASK_ENDING.search(_INNER_SUFFIX.sub("", normalised_stem(name))))
 
 
 def _mask_ids(stem: str) -> Iterator[tuple[str, str]]:
@@ -76,7 +90,11 @@ def _mask_ids(stem: str) -> Iterator[tuple[str, str]]:
     yield stem, "by the same name"
     bare = _MASK_ENDING.sub("", stem)
     yield bare, "by the same name, but for the mask's ending"
-    yield _KEPT_SUFFIX.sub("", bare), "by the photo's whole name, suffix included"
+    yield _INNER_SUFFIX.sub("", bare), "by the same name, but for a second suffix"
+    yield (
+        _MASK_ENDING.sub("", _INNER_SUFFIX.sub("", stem)),
+        "by the same name, but for the mask's ending and a second suffix",
+    )
     yield (
         _MASK_ENDING.sub("", stem.rpartition("/")[0]),
         "by a folder of masks with the photo's name",
@@ -109,12 +127,15 @@ def pair_files(
     """
     photos: dict[str, list[Path]] = defaultdict(list)
     candidates = []
+    unread: dict[str, str] = {}
     for path in sorted({*walk_files(images), *walk_files(masks)}):
         if ignore(path):
             continue
         side, name, why_not = _sort_file(path, images, masks, image_names, mask_names)
         if why_not:
             yield Skipped(name, why_not)
+            if why_not == unread_format(name):
+                unread[normalised_stem(name)] = f"its photo is {name}, and {why_not}"
         elif side == "mask":
             candidates.append(path)
         else:
@@ -124,6 +145,10 @@ def pair_files(
         for path in _photos_named_like_masks(candidates, photos, masks):
             candidates.remove(path)
             photos[normalised_stem(_name(path, images))].append(path)
+    for key, paths in photos.items():
+        copies = superseded(paths)
+        yield from (Skipped(_name(path, images), why) for path, why in copies.items())
+        photos[key] = [path for path in paths if path not in copies]
     aliases = _photo_aliases(photos)
     owners = {}
     for path in candidates:
@@ -146,13 +171,16 @@ def pair_files(
     kind = "an image file" if chosen.suffixes == IMAGE_SUFFIXES else f"a {chosen.suffixes[0]} file"
     why_not = f"it is not {kind}, as the masks here are"
     if not count_paired(chosen):
+        for export in filter(None, map(unsupported_export, candidates)):
+            raise InputError(export)
         why_not = f"it isn't a mask: {describe_formats()}"
     masks_of = defaultdict(list)
+    copies = superseded([path for path in owners if path.suffix.lower() in chosen.suffixes])
     for path, (key, _) in owners.items():
-        if path.suffix.lower() in chosen.suffixes:
+        if path.suffix.lower() in chosen.suffixes and path not in copies:
             masks_of[key].append(path)
         else:
-            yield Skipped(_name(path, masks), why_not)
+            yield Skipped(_name(path, masks), copies.get(path, why_not))
 
     paired = [path for key in sorted(masks_of) for path in masks_of[key] if owners[path][1]]
     known = chosen.survey(masks, paired, rules) if chosen.survey else {}
@@ -168,7 +196,7 @@ def pair_files(
         elif not others:
             yield Skipped(names[0], NO_LABELS)
         elif not names and needs_photo:
-            yield from (Skipped(name, "no image has its name") for name in others)
+            yield from (Skipped(name, unread.get(key, "no image has its name")) for name in others)
         else:
             name, photo = (names or others)[0], next(iter(photos[key]), None)
             files = LabelFiles(masks_of[key], photo, rules, **known)
@@ -197,7 +225,7 @@ def _photos_named_like_masks(
     files: Sequence[Path], photos: Collection[str], folder: Path
 ) -> list[Path]:
     """Find photos such as face_mask_01.jpg, which have a mask and are no other photo's mask."""
-    stems = {path: normalised_stem(_name(path, folder)) for path in files}
+    stems = {path: _INNER_SUFFIX.sub("", normalised_stem(_name(path, folder))) for path in files}
     images = [path for path in files if is_image_file(Path(path.name))]
     labelled = {_MASK_ENDING.sub("", stems[path]) for path in images} | {
         stems[path] for path in stems.keys() - images
@@ -224,21 +252,21 @@ def _sort_file(
         return "", shortest, "it is hidden"
     if printable(str(path)) != str(path):
         return "", shortest, "its path isn't valid UTF-8"
+    if reason := unread_format(shortest):
+        return "", shortest, reason
 
     def claim(side: str) -> float:
         """Rank a side: a pattern that fits wins, the longer of two first, then the inner folder."""
         if pattern := sides[side][1]:
             return 1 + pattern.fixed_length if pattern.ids(inside[side]) else -math.inf
-        looks_like_mask = _MASK_ENDING.search(normalised_stem(shortest)) or not is_image_file(
-            Path(shortest)
-        )
-        return -len(inside[side]) + 0.5 * (bool(looks_like_mask) == (side == "mask"))
+        looks_like_mask = _has_mask_ending(shortest) or not is_image_file(Path(shortest))
+        return -len(inside[side]) + 0.5 * (looks_like_mask == (side == "mask"))
 
     side = max(inside, key=claim)
     if claim(side) == -math.inf:
         return "", shortest, "it fits no name pattern"
     if side == "photo" and not is_image_file(Path(shortest)):
-        return "", shortest, "it is not an image file"
+        return "", shortest, why_not_image(Path(shortest))
     return side, inside[side], ""
 
 

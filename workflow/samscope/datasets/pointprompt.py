@@ -14,9 +14,9 @@ from numpy.lib import format as npy_format
 
 from samscope.core.errors import InputError, UnusableFileError
 from samscope.core.images import RGB
+from samscope.core.photo_values import to_rgb
 from samscope.core.prompts import Prompt
 from samscope.datasets.entries import Annotation, Entry, ImageLabels, Settings, Skipped
-from samscope.datasets.image_files import to_rgb
 
 SEISMIC = ("salt_dome", "chalk_group")
 CONVERTED_TWICE = "converted_twice"

@@ -13,7 +13,7 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from samscope.core.errors import InputError, UnusableFileError
-from samscope.core.paths import is_image_file, walk_files
+from samscope.core.paths import is_image_file, walk_files, why_not_image
 from samscope.core.prompts import Points
 from samscope.datasets.entries import (
     Annotation,
@@ -75,7 +75,7 @@ def read_brodatz(root: Path, settings: Settings) -> Iterator[Entry | Skipped]:
         if is_image_file(relative):
             yield Entry(name, name, path, annotate=None)
         else:
-            yield Skipped(name, "it is hidden, or not an image file")
+            yield Skipped(name, why_not_image(relative))
 
 
 def read_dis(root: Path, settings: Settings) -> Iterator[Entry | Skipped]:

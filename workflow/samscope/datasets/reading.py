@@ -3,9 +3,9 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +14,10 @@ from samscope.core.hashing import stable_hash
 from samscope.core.images import RGB, digest_pixels
 from samscope.core.masks import Mask, Shape, crop_to_object, label_components
 from samscope.core.messages import counted, track
+from samscope.core.photo_values import PhotoRules, Range, carried_rules, is_clipped
 from samscope.core.stand_ins import OTHER_IMAGES
 from samscope.datasets import pointprompt
+from samscope.datasets.data_files import checked_range
 from samscope.datasets.entries import (
     MAX_OBJECTS,
     Entry,
@@ -24,8 +26,16 @@ from samscope.datasets.entries import (
     Skipped,
     require_same_size,
 )
-from samscope.datasets.image_files import read_photo
-from samscope.datasets.object_set import PAST_LIMIT, Collector, ImageRecord, ObjectSetWriter, Shard
+from samscope.datasets.image_files import load_photo
+from samscope.datasets.object_set import (
+    IN_NODATA,
+    PAST_LIMIT,
+    Collector,
+    ImageRecord,
+    ObjectSetWriter,
+    Shard,
+)
+from samscope.datasets.photo_ranges import decide_ranges
 from samscope.datasets.registry import READERS
 
 # Pixels at the size that SAM sees, 1024 across. Under the first, even a disc has a tree's CPR.
@@ -50,7 +60,10 @@ def import_shard(
 
 @dataclass(frozen=True)
 class Listing:
-    """The images of a data set and the files that are left out, before any image is opened."""
+    """The images of a data set and the files that are left out, before any image is opened.
+
+    `photos` has those past any limit too, since they all decide what `given` leaves open.
+    """
 
     dataset: str
     settings: Settings
@@ -58,17 +71,31 @@ class Listing:
     left_out: Sequence[Skipped]
     stand_in: str
     root: Path
+    photos: Mapping[str, Path]
+    given: PhotoRules
+
+    @cached_property
+    def photo_rules(self) -> PhotoRules:
+        """Return the bands and ranges with which every photo of the data set is read."""
+        return decide_ranges(self.photos, self.given)
+
+    def for_models(self, models: Mapping[str, PhotoRules]) -> "Listing":
+        """Return the listing that reads photos as these models were tuned, unless a flag is set."""
+        given = carried_rules(self.given, models)
+        return self if given is self.given else replace(self, given=given)
 
     def read(self, entry: Entry, collector: Collector) -> None:
         """Give one image and its masks to `collector`, or the reason why the image is unusable."""
         try:
-            _import_entry(entry, self.dataset, self.stand_in, self.settings, collector)
+            _import_entry(entry, self, collector)
         except UnusableFileError as error:
             collector.skip(entry.image, str(error).replace(f"{self.root}/", ""))
 
 
 def list_images(root: Path, settings: Settings, dataset: str, seed: int) -> Listing:
     """List a data set with the reader for its `kind`, in a seeded order, up to any `limit`."""
+    if "range" in settings:  # A schema can't tell which number is the higher.
+        checked_range(settings["range"])
     items = list(READERS[settings["kind"]].read(root, settings))
     entries = [item for item in items if isinstance(item, Entry)]
     left_out = [item for item in items if isinstance(item, Skipped)]
@@ -77,7 +104,9 @@ def list_images(root: Path, settings: Settings, dataset: str, seed: int) -> List
     limit = settings.get("limit") or len(entries)
     left_out += [Skipped(entry.image, f"{PAST_LIMIT} {limit}") for entry in entries[limit:]]
     stand_in = _stand_in(dataset, settings, min(limit, len(entries)), len(entries))
-    return Listing(dataset, settings, entries[:limit], left_out, stand_in, root)
+    photos = {entry.image: entry.photo for entry in entries if entry.photo}
+    given = PhotoRules.of(settings)
+    return Listing(dataset, settings, entries[:limit], left_out, stand_in, root, photos, given)
 
 
 def _check_entries(entries: list[Entry], left_out: list[Skipped], root: Path, name: str) -> None:
@@ -116,16 +145,23 @@ def _stand_in(name: str, settings: Settings, used: int, found: int) -> str:
     return "" if used == expected else f"{name} ({used} images for the paper's {expected})"
 
 
-def _import_entry(
-    entry: Entry, dataset: str, stand_in: str, settings: Settings, collector: Collector
-) -> None:
+def _import_entry(entry: Entry, listing: Listing, collector: Collector) -> None:
     # The masks come first, since they are what tells a stack of pages from a photo's bands.
     labels = entry.annotate() if entry.annotate else None
-    variants, bands = dict(entry.render()) if entry.render else {}, settings.get("bands", ())
-    pixels = read_photo(entry.photo, bands) if entry.photo else variants.pop("", None)
+    settings, rules = listing.settings, listing.photo_rules
+    variants = dict(entry.render()) if entry.render else {}
+    pixels, nodata = variants.pop("", None), None
+    value_range: Range = ()
+    if entry.photo:
+        pixels, nodata, value_range = load_photo(entry.photo, rules.bands, rules.ranges)
     photo = str(entry.photo.absolute()) if entry.photo else ""
     record = partial(
-        ImageRecord, dataset, entry.image, entry.group, stand_ins=stand_in, photo=photo, bands=bands
+        ImageRecord,
+        *(listing.dataset, entry.image, entry.group),
+        stand_ins=listing.stand_in,
+        photo=photo,
+        bands=rules.bands,
+        value_range=value_range,
     )
     if labels is None:
         assert pixels is not None
@@ -140,10 +176,15 @@ def _import_entry(
     categories = {each.name: each.category for each in labels.annotations if each.mask}
     if wanted := settings.get("categories"):
         objects = (each for each in objects if categories[each[0]] in map(str, wanted))
+    void = labels.void
+    if nodata is not None:
+        collector.with_nodata += 1
+        objects = _outside_nodata(objects, nodata, entry.image, collector)
+        void = nodata if void is None else void | nodata
     if settings.get("split_components"):
         objects = _components(objects, categories, labels.file)
     whole = record(*shape)
-    collector.add(whole, pixels, objects, labels.void, lambda name: categories[name])
+    collector.add(whole, pixels, objects, void, lambda name: categories[name])
     for variant, other in variants.items():
         collector.add(whole.derive(variant), other, masks=None)
 
@@ -161,6 +202,17 @@ def _draw_masks(
             collector.skip(image, str(error), annotation.name)
         else:
             yield annotation.name, mask
+
+
+def _outside_nodata(
+    objects: Iterable[tuple[str, Mask]], nodata: Mask, image: str, collector: Collector
+) -> Iterator[tuple[str, Mask]]:
+    """Take the pixels with no data out of each mask, and list the objects of which none is left."""
+    for name, mask in objects:
+        if (kept := mask & ~nodata).any() or not mask.any():
+            yield name, kept
+        else:
+            collector.skip(image, IN_NODATA, name)
 
 
 def _components(
@@ -202,6 +254,7 @@ class DatasetSummary(Collector):
         self._classes: Counter[str] = Counter()
         self._sizes = Counter(dict.fromkeys(SIZES, 0))
         self._in_pieces: list[str] = []
+        self._clipped: list[str] = []
         for item in listing.left_out:
             self.skip(item.image, item.reason)
         for entry in track(listing.entries, "read"):
@@ -219,6 +272,7 @@ class DatasetSummary(Collector):
                 f"{counted(n, 'image')} {how}, as {examples[how]}"
                 for how, n in pairings.most_common()
             ],
+            "Photos": self._photos(),
             "Masks": [f"{counted(n, 'file')} with {rule}" for rule, n in self.rules.most_common()],
             "Classes": [f"{name or 'no class'}: {counted(n, 'object')}" for name, n in classes],
             "Sizes": [f"{sizes} (medium is 32 x 32 to 96 x 96 px, with the image 1024 px long)"],
@@ -231,6 +285,18 @@ class DatasetSummary(Collector):
                 items[_MOST_LISTED - 1 :] = [f"and {len(items) - _MOST_LISTED + 1:,} more"]
             lines += [f"  {'' if row else title + ':':9}{item}" for row, item in enumerate(items)]
         return "\n".join(re.sub(r"[\x00-\x1f]", "?", line) for line in lines)
+
+    def _photos(self) -> list[str]:
+        ranges = Counter(tuple(each.value_range) for each in self.records if each.value_range)
+        lines = [
+            f"{counted(count, 'photo')} scaled from {low:g} (black) to {high:g} (white)"
+            for (low, high), count in ranges.most_common()
+        ]
+        if self.with_nodata:
+            lines.append(
+                f"{counted(self.with_nodata, 'photo')} with no-data pixels, which are void"
+            )
+        return lines
 
     def _skips(self) -> list[str]:
         lines = []
@@ -248,6 +314,11 @@ class DatasetSummary(Collector):
                 f"{counted(len(self._in_pieces), 'object')}, as in "
                 f"{self._in_pieces[0]}. If each piece is an object, add --split-components"
             )
+        if self._clipped:
+            warnings.append(
+                f"the range leaves {counted(len(self._clipped), 'photo')} all black or mostly "
+                f"white, as {self._clipped[0]}. --range sets another"
+            )
         if not self.records and (wanted := self.listing.settings.get("categories")):
             warnings.append(
                 f"no object has a class out of {', '.join(wanted)}. Without --categories, the "
@@ -259,6 +330,8 @@ class DatasetSummary(Collector):
         self.records.append(
             record if pixels is None else replace(record, digest=digest_pixels(pixels))
         )
+        if record.value_range and pixels is not None and is_clipped(pixels):
+            self._clipped.append(record.image)
         for name, mask in record.masks():
             self._classes[record.category(name)] += 1
             areas = label_components(crop_to_object(mask))[1]

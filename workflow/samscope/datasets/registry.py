@@ -27,7 +27,7 @@ class LabelFormat:
 # Where two formats label equally many of a folder's photos, the earlier one is read.
 LABEL_FORMATS = {
     "mask_images": LabelFormat(
-        f"images ({', '.join(IMAGE_SUFFIXES)})",
+        "images (such as .png or .tif)",
         IMAGE_SUFFIXES,
         Lazy("samscope.datasets.formats.mask_images:parse_mask_images"),
         Lazy("samscope.datasets.formats.mask_images:survey_mask_images"),
@@ -85,11 +85,12 @@ _POINTPROMPT_SETS = """baseball_bat bird bus cat clock cow dog tie stop_sign dol
 READERS = {
     "folder": Reader(
         Lazy("samscope.datasets.pairing:read_folders"),
-        "images masks image_names mask_names masks_are threshold void background categories bands",
+        "images masks image_names mask_names masks_are threshold void background categories bands "
+        "range",
     ),
     "coco": Reader(
         Lazy("samscope.datasets.formats.coco:read_coco"),
-        "splits categories merge_categories include_crowds bands",
+        "splits categories merge_categories include_crowds bands range",
         required=["splits"],
     ),
     "retina": Reader(

@@ -19,7 +19,10 @@ from samscope.core.paths import (
     is_segment_folder,
     normalised_stem,
     printable,
+    superseded,
+    unread_format,
     walk_files,
+    why_not_image,
 )
 from samscope.datasets.entries import Annotation, Box, ImageLabels, MaskRules, Skipped
 from samscope.datasets.formats.class_names import CLASS_LISTS, survey_yolo
@@ -86,7 +89,9 @@ def list_unlabelled(images: Path, boxes: Path | None, ignored: Path) -> Batch:
     ignore = _ignorer(images, labels, ignored.resolve())
     batch = _list_photos(images, ignore)
     if not batch.images:
-        raise InputError(f"IMAGES: {images} holds no image that can be used.")
+        unread = [each for each in batch.left_out if each.reason == unread_format(each.image)]
+        example = "".join(f" {each.image}: {each.reason}." for each in unread[:1])
+        raise InputError(f"IMAGES: {images} holds no image that can be used.{example}")
     if labels is None:
         return batch
     if labels.is_dir():
@@ -128,8 +133,11 @@ def _list_photos(folder: Path, ignore: Callable[[Path], bool]) -> Batch:
         elif is_image_file(Path(name)):
             alike[normalised_stem(name)].append(name)
         else:
-            batch.left_out.append(Skipped(name, "it is hidden, or not an image file"))
-    for names in alike.values():
+            batch.left_out.append(Skipped(name, why_not_image(Path(name))))
+    for all_names in alike.values():
+        copies = superseded(list(map(Path, all_names)))
+        batch.left_out += [Skipped(path.as_posix(), why) for path, why in copies.items()]
+        names = [name for name in all_names if Path(name) not in copies]
         if len(names) == 1:
             batch.images.append(UnlabelledImage(names[0], folder / names[0]))
         else:

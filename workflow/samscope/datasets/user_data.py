@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 from samscope.core.errors import InputError, setting
-from samscope.core.images import RGB, as_rgb, digest_pixels
+from samscope.core.images import RGB, digest_pixels
 from samscope.core.masks import Mask, as_mask, encode_rle
+from samscope.core.photo_values import ConvertedPhoto, PhotoRules, convert_array
 from samscope.datasets.data_files import DataFiles, checked_reading
+from samscope.datasets.image_files import read_photo
 from samscope.datasets.object_set import SKIPPED_COLUMNS, Collector, ImageRecord, InMemoryRecord
 from samscope.datasets.reading import Listing, NothingPairedError, list_images
 
@@ -23,6 +25,7 @@ _FLAGS_FOR_COCO = (
     "split_components",
     "limit",
     "bands",
+    "range",
     "include_crowds",
     "keeps_empty",
 )
@@ -48,10 +51,15 @@ class Dataset:
         self._skipped: dict[str, list[tuple[str, str, str, str]]] = {}
 
     def __iter__(self) -> Iterator[Item]:
-        collector = _ItemCollector(USER_DATASET)
-        for entry in sorted(self._listing.entries, key=lambda entry: entry.image):
+        return self.items_for(PhotoRules())
+
+    def items_for(self, tuned: PhotoRules) -> Iterator[Item]:
+        """Yield the items as a tuned model reads them, in whatever the flags leave open."""
+        listing = self._listing.for_models({"the model": tuned})
+        collector = _ItemCollector(listing)
+        for entry in sorted(listing.entries, key=lambda entry: entry.image):
             collector.items, collector.skipped = [], []
-            self._listing.read(entry, collector)
+            listing.read(entry, collector)
             self._skipped[entry.image] = collector.skipped
             yield from collector.items
 
@@ -75,6 +83,7 @@ def read_dataset(
     mask_names: str | None = None,
     background: int | str | Sequence[int] | None = None,
     bands: Sequence[int] | None = None,
+    range: Sequence[float] | None = None,
     include_crowds: bool = False,
 ) -> Dataset:
     """Read a folder of images with their masks, as the commands do.
@@ -103,6 +112,9 @@ def read_dataset(
         The mask value that is no object.
     bands : list of int, optional
         One or three bands of the photos to use, counted from 1.
+    range : pair of float, optional
+        The values of a photo that become black and white. By default, one range is found for all
+        the photos of more than 8 bits.
     include_crowds : bool
         Whether to read the objects that COCO marks as crowds.
 
@@ -151,10 +163,11 @@ def skipped_table(rows: Iterable[tuple[str, str, str, str]]) -> pd.DataFrame:
     return pd.DataFrame(sorted(rows), columns=SKIPPED_COLUMNS)[["image", "reason", "object"]]
 
 
-def to_records(items: Iterable[Item]) -> Iterator[ImageRecord]:
-    """Check each item, and give a record that holds its pixels in memory."""
-    for item in items:
-        image = as_rgb(item.image)
+def to_records(items: Iterable[Item], tuned: PhotoRules | None = None) -> Iterator[ImageRecord]:
+    """Check each item, and give a record that holds its pixels as any tuned model reads them."""
+    tuned = tuned or PhotoRules()
+    for item in items.items_for(tuned) if isinstance(items, Dataset) else items:
+        image = convert_array(item.image, tuned)
         masks = {str(name): as_mask(mask) for name, mask in item.masks.items()}
         for name, mask in masks.items():
             if mask.shape != image.shape[:2] or not mask.any():
@@ -174,14 +187,32 @@ def to_records(items: Iterable[Item]) -> Iterator[ImageRecord]:
 def record_of(name: str, image: RGB) -> ImageRecord:
     """Return the record of an image that is held in memory, with no objects."""
     about = USER_DATASET, name, name, image.shape[0], image.shape[1]
-    return InMemoryRecord(*about, digest=digest_pixels(image), load=partial(np.asarray, image))
+    return InMemoryRecord(*about, digest=digest_pixels(image), load=partial(np.asanyarray, image))
 
 
 class _ItemCollector(Collector):
-    items: list[Item]
+    def __init__(self, listing: Listing) -> None:
+        super().__init__(USER_DATASET)
+        self.items: list[Item] = []
+        self._listing = listing
 
     def _keep(self, record: ImageRecord, pixels: RGB | None) -> None:
         assert pixels is not None
-        masks = dict(record.masks())
+        image, masks = np.array(pixels), dict(record.masks())
+        if record.bands or record.value_range or self._listing.given.ranges:
+            image = image.view(ConvertedPhoto)
+            rules = self._listing.given, self._listing.photo_rules
+            image.read_for = partial(_read_for_model, Path(record.photo), *rules)
         categories = dict(zip(masks, record.categories, strict=True))
-        self.items.append(Item(record.image, np.array(pixels), masks, categories, record.void()))
+        self.items.append(Item(record.image, image, masks, categories, record.void()))
+
+
+def _read_for_model(
+    photo: Path, given: PhotoRules, used: PhotoRules, tuned: PhotoRules
+) -> RGB | None:
+    """Read a photo again if a tuned model settles something otherwise than its data set did."""
+    needed = given.over(tuned).over(used)
+    is_same = all(list(needed.ranges[key]) == list(used.ranges[key]) for key in used.ranges)
+    if is_same and list(needed.bands) == list(used.bands):
+        return None
+    return read_photo(photo, needed.bands, needed.ranges)

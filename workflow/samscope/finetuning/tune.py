@@ -47,7 +47,8 @@ def tune(
     """Fine-tune SAM on labelled images, and save the model, as `samscope tune` does.
 
     Several fine-tuning methods are compared by cross-validation, and the best one is trained again
-    on all the images. If none clearly helps, the file holds the untuned model.
+    on all the images. If none clearly helps, the file holds the untuned model. The file also holds
+    the bands and the range with which the photos were read, and every command then uses those.
 
     Parameters
     ----------
@@ -100,7 +101,9 @@ def tune(
     workspace.check()
     if weights.tuned:
         raise InputError(f"--model: {model} is tuned already. Name its base, {weights.source}.")
-    labelled, checked = _read_records(files, prompt), _read_reviewed(reviewed, prompt)
+    read = _read_labelled(files, prompt)
+    labelled, photo_rules = read.records, read.listing.photo_rules
+    checked = _read_reviewed(reviewed, prompt)
     records, names = _group_copies([*labelled, *checked]), {record.image for record in labelled}
     groups = sorted({record.group for record in records if record.image in names})
     # An accepted mask is a model's own, so scoring on it would favour that model.
@@ -122,7 +125,7 @@ def tune(
         scores = _mean_scores(tuned.held_out)
         figures = {name: asdict(each) for name, each in scores.items()}
         report = {"remedy": tuned.method, "held_out": figures}  # These keys are part of the format.
-        settings: dict[str, Any] = asdict(tuned.postprocessing)
+        settings: dict[str, Any] = asdict(tuned.postprocessing) | asdict(photo_rules)
         if prompt == "none":
             settings["image_side"] = int(np.median([max(record.shape) for record in records]))
             settings["trained_at"] = trainer.trained_at
@@ -148,7 +151,7 @@ def _check_destination(out: Path) -> None:
             raise InputError(f"--out: {out} exists, and `samscope tune` didn't write it.")
 
 
-def _read_records(files: DataFiles, prompt: str) -> list[ImageRecord]:
+def _read_labelled(files: DataFiles, prompt: str) -> DatasetSummary:
     """Read the images to tune on. With no prompt, an empty mask is a negative example."""
     asked = checked_reading(files.reading).get("limit")
     limit = min(asked or MOST_IMAGES, MOST_IMAGES)
@@ -157,7 +160,7 @@ def _read_records(files: DataFiles, prompt: str) -> list[ImageRecord]:
     print(read.summary(), end="\n\n", file=sys.stderr)
     if limit != asked and len(listing.entries) == limit:
         warn(f"Tuning uses up to {limit} images. If there are more, it picks {limit} at random.")
-    return read.records
+    return read
 
 
 def _read_reviewed(given: str | Path | Sequence[str | Path], prompt: str) -> list[ImageRecord]:

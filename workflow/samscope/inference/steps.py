@@ -5,8 +5,10 @@ from pathlib import Path
 
 import torch
 
+from samscope.core.errors import InputError
 from samscope.core.file_io import write_json
 from samscope.core.messages import track
+from samscope.core.photo_values import missing_setting
 from samscope.core.table_files import write_table
 from samscope.datasets.object_set import read_object_set
 from samscope.inference.cached_sam import CachedSam
@@ -26,6 +28,12 @@ def embed_images(
     model, hardware = Weights.from_record(weights), resolve_device(device)
     cache = EmbeddingCache(Path(cache_dir), model, hardware, precision, blocks_of(model))
     records = read_object_set(object_set)
+    for image in records:  # Every model shares a data set's pixels, so none can read its own.
+        if needed := missing_setting(model.photo_rules, image.bands, image.value_range):
+            raise InputError(
+                f"{model.name} was tuned on photos that were read with `{needed}`. Give "
+                f"datasets.{image.dataset} that setting, or score it with `samscope audit`."
+            )
     label = f"encode {object_set.parent.name} with {model.name}"
     count = cache.encode_missing({each.digest: each.pixels for each in records}, label)
     print(f"Encoded {count} of {len(records)} images.")

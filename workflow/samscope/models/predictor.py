@@ -15,7 +15,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from samscope.core.errors import InputError
-from samscope.core.images import as_rgb
+from samscope.core.photo_values import convert_array
 from samscope.core.prompts import Prompt
 from samscope.models.decoder import Decoder
 from samscope.models.devices import resolve_device, resolve_precision
@@ -139,6 +139,7 @@ class Model:
         self._encoder = load_encoder(weights, hardware, self.precision, blocks_of(weights))
         self._decoder = load_decoder(weights, hardware)
         self._weights, self._has_warned = weights, False
+        self.photo_rules = weights.photo_rules
 
     def embed(self, image: ArrayLike) -> Features:
         """Encode an image, so that `predict` can answer any number of prompts on it.
@@ -148,7 +149,10 @@ class Model:
         Parameters
         ----------
         image : (H, W, 3) array of uint8
-            An RGB image of any size. A grey or an RGBA image is converted.
+            An RGB image of any size. A grey or an RGBA image is converted. A tuned model also
+            takes the values of a photo like those that it was tuned on, with all its bands last.
+            It picks its own bands and applies its own range. An item's `image` is never converted
+            twice.
 
         Returns
         -------
@@ -163,7 +167,7 @@ class Model:
         >>> model.predict(features, points=[[290, 130]], labels=[1]).masks.shape
         (4, 400, 600)
         """
-        pixels = as_rgb(image)
+        pixels = np.asarray(convert_array(image, self.photo_rules))
         if self._weights.tuned_for == "none" and not self._has_warned:
             self._has_warned = warn_of_scale(self._weights, pixels.shape, is_tiled=False)
         return self._encoder(pixels)

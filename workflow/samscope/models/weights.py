@@ -3,7 +3,7 @@
 import hashlib
 import json
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,9 +16,10 @@ from samscope.core.file_io import check_version, read_json, write_json
 from samscope.core.hashing import digest_file
 from samscope.core.messages import on_terminal
 from samscope.core.paths import is_hidden, walk_files
+from samscope.core.photo_values import FLOATS, INTEGERS, PhotoRules
 
 # Of what `samscope tune` writes. A release that doesn't know it says why it can't load the file.
-TUNED_FORMAT = 3
+TUNED_FORMAT = 4
 _HUB_FILE = "model.safetensors"
 _TORCHVISION = "torchvision:"
 
@@ -76,7 +77,7 @@ class Weights(Checkpoint):
 
     The last fields are such a file's settings. Its images were about `image_side` long, and it saw
     `trained_at` pixels of them at once. A model that `reads_blocks` needs the encoder's later
-    blocks. The rest are its `Postprocessing`.
+    blocks. Its photos were read with `bands` and `ranges`. The rest are its `Postprocessing`.
     """
 
     variant: str | None = None
@@ -91,11 +92,17 @@ class Weights(Checkpoint):
     threshold: float = 0.5
     min_area: int = 0
     block_share: float = 0
+    bands: list[int] = field(default_factory=list, hash=False)
+    ranges: dict[str, list[float]] = field(default_factory=dict, hash=False)
 
     @classmethod
     def from_record(cls, record: Path) -> Self:
         """Read the record that a `fetch_weights` job wrote."""
         return cls(**read_json(record))
+
+    @property
+    def photo_rules(self) -> PhotoRules:
+        return PhotoRules(self.bands, self.ranges)
 
     @property
     def stand_in(self) -> str:
@@ -188,6 +195,9 @@ def _with_base(found: Weights) -> Weights:
     if base.sha256 != about["base_sha256"]:
         raise InputError(f"{found.source} was tuned on other weights than {base.source} now has.")
     tuning = {"tuned_for": about.get("prompt"), "tuned_on": about.get("tuned_on", "")}
+    if tuning["tuned_for"] and int(about["samscope_format"]) < 4:
+        # Such a model learned from photos that were each scaled by their own values.
+        tuning["ranges"] = {INTEGERS: [], FLOATS: []}
     tuning |= json.loads(about.get("settings", "{}"))
     return replace(base, tuned=found.path, tuned_sha256=found.sha256, **tuning)
 

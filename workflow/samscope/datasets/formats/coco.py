@@ -26,6 +26,7 @@ from samscope.datasets.entries import (
     Skipped,
     require,
 )
+from samscope.datasets.formats.unsupported import unsupported_export
 from samscope.datasets.image_files import MAX_PIXELS, decode
 from samscope.datasets.registry import describe_formats
 
@@ -54,10 +55,7 @@ class CocoFile:
                 names.setdefault(_class_id(record), _class_id(record))
                 self.records[str(record["image_id"])].append(record)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            cause = f"{type(error).__name__}: {error}"
-            raise InputError(
-                f"{path} isn't a COCO annotation file ({cause}). {describe_formats()}."
-            ) from error
+            raise InputError(unsupported_export(path) or _not_coco(path, error)) from error
         for key, count in Counter(str(image["id"]) for image in content["images"]).most_common(1):
             if count > 1:
                 raise InputError(f"{path} gives the id {key} to {count} images.")
@@ -105,6 +103,13 @@ class CocoFile:
                 annotation = replace(annotation, problem="it has no box and no mask")
             annotations.append(annotation)
         return ImageLabels(self.path, annotations, shape if min(shape) > 0 else None)
+
+
+def _not_coco(path: Path, error: Exception) -> str:
+    """Say that a file isn't COCO. The decoder's error only helps with a file that looks like it."""
+    cause = f" It has no {error}." if isinstance(error, KeyError) else f" The cause: {error}."
+    is_json = path.suffix.lower() == ".json"
+    return f"{path} isn't a COCO annotation file.{cause * is_json} {describe_formats()}."
 
 
 def _from_results(detections: list[dict[str, Any]]) -> dict[str, Any]:

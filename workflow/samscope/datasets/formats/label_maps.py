@@ -1,4 +1,4 @@
-"""Label maps, which hold one value for each pixel of a mask file, and their void and background."""
+"""Label maps, which hold one value for each pixel of a mask file, and their void pixels."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,14 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from samscope.core.errors import InputError, UnusableFileError, setting
-from samscope.core.masks import Mask, border_of
+from samscope.core.errors import UnusableFileError
+from samscope.core.masks import Mask
 from samscope.datasets.image_files import DecodedImage
 
 _VOC_VOID, _VOC_VOID_COLOUR = 255, (224, 224, 192)
 # What 0 looks like: black, or the foot of matplotlib's usual colour map.
 ZERO_COLOURS = ((0, 0, 0), (68, 1, 84))
-_MOST_OF_BORDER = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -58,11 +57,17 @@ class LabelMap:
     @classmethod
     def _of_indices(cls, indices: NDArray[Any], palette: NDArray[Any]) -> Self:
         """Read palette indices, as greys if the palette is only a way to compress a grey file."""
-        shown = palette[np.unique(indices)]
-        is_grey = (shown == shown[:, :1]).all() and len(np.unique(shown)) == len(shown)
-        if is_grey and not shown[0].any() and not indices.all():
-            return cls(palette[:, 0][indices], "grey")
-        return cls(indices, "palette", palette)
+        label_map = cls(indices, "palette", palette)
+        return label_map.as_grey(0) if 0 in label_map.values else label_map
+
+    def as_grey(self, background: int) -> Self:
+        """Return the greys that a palette shows, if it has only those and a black background."""
+        if self.palette is None or self.palette[background].any():
+            return self
+        shown = self.palette[self.values]
+        if (shown == shown[:, :1]).all() and len(np.unique(shown)) == len(shown):
+            return type(self)(self.palette[:, 0][self.ids], "grey")
+        return self
 
     @cached_property
     def values(self) -> NDArray[Any]:
@@ -128,48 +133,3 @@ def find_void(
         found["negative values are void"] = label_map.ids < 0
     found = {why: pixels for why, pixels in found.items() if pixels.any()}
     return (np.logical_or.reduce(list(found.values())), next(iter(found))) if found else (None, "")
-
-
-def find_background(
-    label_map: LabelMap, counted: Mask, all_ids_count: bool, path: Path
-) -> tuple[int | None, str]:
-    """Find the background's value among the `counted` pixels, if any, and give the reason."""
-    present = label_map.values if counted.all() else np.unique(label_map.ids[counted])
-    border = border_of(label_map.ids)[border_of(counted)]
-    shown = dict(
-        zip(present.tolist(), map(tuple, label_map.colour_of(present).tolist()), strict=True)
-    )
-
-    def share(value: int) -> float:
-        return float(np.count_nonzero(border == value) / (2 * sum(counted.shape)))
-
-    def on_border(value: int) -> tuple[int, str]:
-        return value, f"{label_map.name_of(value)} is background, since it fills most of the border"
-
-    dark = [value for value, colour in shown.items() if colour in ZERO_COLOURS]
-    if label_map.kind == "colour" and dark:
-        white = pack(255, 255, 255)
-        if share(white) >= _MOST_OF_BORDER:
-            return on_border(white)
-        return dark[0], f"{label_map.name_of(dark[0])} is background, since it stands for 0"
-    if 0 in shown:
-        # Some programs sort a palette, so that black isn't first. Others show 0 as white.
-        palette, black = label_map.palette, dark[0] if dark else 0
-        is_inverted = palette is not None and (palette[1] == palette[0] - 1).all()
-        if black and (share(black) >= 0.9 if is_inverted else share(0) < _MOST_OF_BORDER):
-            return black, f"{black} is background, since the palette shows it as black"
-        return 0, "0 is background"
-    # Ids may be numbered from 1, with a class for everything.
-    if len(shown) < 2 or (label_map.kind != "colour" and (all_ids_count or len(shown) > 2)):
-        return None, "no value is background"
-    commonest = max(np.unique(border).tolist() or shown, key=share)
-    is_darker = len(shown) == 2 and commonest == min(shown, key=lambda value: max(shown[value]))
-    if share(commonest) >= _MOST_OF_BORDER or (is_darker and counted.all()):
-        return on_border(commonest)
-    if len(shown) > 2 or not counted.all():
-        return None, "no value is background"
-    first, second = map(label_map.name_of, shown)
-    raise InputError(
-        f"In {path}, either {first} or {second} may be the background. Say which with "
-        f"{setting('background')}."
-    )

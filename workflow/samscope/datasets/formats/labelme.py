@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw
 from samscope.core.errors import UnusableFileError
 from samscope.core.masks import Mask, Shape, check_coordinates, decode_rle, encode_rle
 from samscope.datasets.entries import Annotation, ImageLabels, LabelFiles, require_few_objects
+from samscope.datasets.formats.unsupported import unsupported_export
 from samscope.datasets.image_files import MAX_PIXELS, decode
 
 
@@ -24,8 +25,8 @@ def parse_labelme(files: LabelFiles) -> ImageLabels:
         figures = [dict(each) for each in content["shapes"]]
         shape = int(content.get("imageHeight") or 0), int(content.get("imageWidth") or 0)
     except (ValueError, KeyError, TypeError, OverflowError) as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise UnusableFileError(f"{path} isn't a labelme file: {cause}") from error
+        reason = f"{path} isn't a labelme file: {type(error).__name__}: {error}"
+        raise UnusableFileError(unsupported_export(path) or reason) from error
     require_few_objects(path, len(figures))
     if min(shape) <= 0:
         assert files.photo

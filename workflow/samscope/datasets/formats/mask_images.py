@@ -17,6 +17,7 @@ from samscope.core.masks import Mask, Shape, border_of
 from samscope.datasets.entries import (
     MAX_OBJECTS,
     Annotation,
+    HasBackground,
     ImageLabels,
     LabelFiles,
     MaskRules,
@@ -29,9 +30,16 @@ from samscope.datasets.formats.antialiasing import (
     has_only_soft_edges,
     is_photo,
 )
+from samscope.datasets.formats.background import (
+    WHITE,
+    Border,
+    MaskSet,
+    choose_background,
+    find_value,
+)
 from samscope.datasets.formats.class_names import mask_class_names
-from samscope.datasets.formats.label_maps import ZERO_COLOURS, LabelMap, find_background, find_void
-from samscope.datasets.image_files import decode
+from samscope.datasets.formats.label_maps import ZERO_COLOURS, LabelMap, find_void
+from samscope.datasets.image_files import DecodedImage, decode
 
 _WHITES = (255, 2**16 - 1)
 # The files that show whether a folder's values are ids, and how many values one file needs for it.
@@ -59,9 +67,11 @@ class ObjectIds:
 
 def survey_mask_images(folder: Path, paths: Sequence[Path], rules: MaskRules) -> dict[str, Any]:
     """Find the names of a folder's classes or, if it has none, whether its values are ids."""
+    mask_set = MaskSet({path.relative_to(folder).as_posix(): path for path in paths}, rules)
     names = mask_class_names(folder, rules.masks_are)
     is_open = rules.masks_are == "auto" and not (names or rules.categories or rules.as_stored)
-    return {"class_names": names, "values_are_ids": is_open and _are_ids(paths[:_SURVEYED])}
+    are_ids = is_open and _are_ids(paths[:_SURVEYED])
+    return {"class_names": names, "values_are_ids": are_ids, "mask_set": mask_set}
 
 
 def _are_ids(paths: Sequence[Path]) -> bool:
@@ -86,7 +96,10 @@ def parse_mask_images(files: LabelFiles) -> ImageLabels:
     if len(paths) > MAX_OBJECTS:
         raise UnusableFileError(f"It has {len(paths):,} mask files. The limit is {MAX_OBJECTS:,}.")
     common = Path(os.path.commonpath([path.parent for path in paths]))
-    by_name = {path.relative_to(common).as_posix(): read_labels(path, rules) for path in paths}
+    by_name = {
+        path.relative_to(common).as_posix(): read_labels(path, rules, files.mask_set)
+        for path in paths
+    }
     height, width = next(iter(by_name.values())).ids.shape
     for path, labels in zip(paths, by_name.values(), strict=True):
         require_same_size(paths[0], (height, width), path, labels.ids.shape)
@@ -140,7 +153,7 @@ def _find_union(files: Mapping[str, ObjectIds]) -> str | None:
     return largest if np.array_equal(whole, np.bitwise_or.reduce(list(covers.values()))) else None
 
 
-def read_labels(path: Path, rules: MaskRules) -> ObjectIds:
+def read_labels(path: Path, rules: MaskRules, mask_set: HasBackground | None = None) -> ObjectIds:
     """Read one mask file: find its void, then its background, and then its objects."""
     stored = decode(path)
     label_map = LabelMap.of(stored, path)
@@ -149,25 +162,65 @@ def read_labels(path: Path, rules: MaskRules) -> ObjectIds:
     if stored.alpha is not None and (lowest := stored.alpha.min()) < stored.alpha.max():
         labels = _on_transparency(label_map, stored.alpha - lowest, counted, rules, path)
     elif stored.is_lossy and rules.masks_are != "instances":
-        labels = _lossy(label_map, counted, rules)
+        ground = label_map.id_of(_lossy_background(stored, counted, rules, path, mask_set))
+        labels = _lossy(label_map, ground, counted, rules)
     else:
-        labels = _on_background(label_map, counted, rules, path)
+        labels = _on_background(label_map, counted, rules, path, mask_set)
     require_few_objects(path, len(labels.object_ids))
     # Run lengths are stored column by column, so each object's mask is encoded without a copy.
     labels = replace(labels, ids=np.asfortranarray(labels.ids))
     return labels if void is None else replace(labels, void=void, rule=f"{labels.rule}; {why_void}")
 
 
-def _on_background(label_map: LabelMap, counted: Mask, rules: MaskRules, path: Path) -> ObjectIds:
+def _lossy_background(
+    stored: DecodedImage,
+    counted: Mask,
+    rules: MaskRules,
+    path: Path,
+    mask_set: HasBackground | None,
+) -> int | str:
+    """Return the value of a lossy file's background, which is black or white unless it is set."""
+    if rules.background is not None or rules.as_stored:
+        return rules.background or 0
+    if mask_set:
+        return 255 if mask_set.background.value == WHITE else 0
+    border = Border.of_lossy(stored.values, counted, path)
+    return 255 if border and choose_background([border], rules).value == WHITE else 0
+
+
+def _on_background(
+    label_map: LabelMap,
+    counted: Mask,
+    rules: MaskRules,
+    path: Path,
+    mask_set: HasBackground | None = None,
+) -> ObjectIds:
     background: int | None = 0
     why = "0 is background"
     if rules.background is not None:
         background = label_map.id_of(rules.background)
         why = f"{rules.background} is background, as set"
     elif not rules.as_stored:
-        background, why = find_background(label_map, counted, rules.masks_are == "instances", path)
+        background, why = _find_background(label_map, counted, rules, path, mask_set)
+        if background and (grey := label_map.as_grey(background)) is not label_map:
+            label_map, background = grey, 0
     labels = _objects(label_map, background, counted, rules, path)
     return replace(labels, rule=f"{labels.rule}; {why}")
+
+
+def _find_background(
+    label_map: LabelMap, counted: Mask, rules: MaskRules, path: Path, mask_set: HasBackground | None
+) -> tuple[int | None, str]:
+    """Return the id of the set's background in one file, if the file has any, and the reason."""
+    if mask_set:
+        background = mask_set.background
+        found = find_value(label_map, background.value)
+        # A colour file says nothing about grey ones, for example, unless they share the value.
+        if found is not None or label_map.kind in background.kinds:
+            return found, background.why
+    border = Border.of(label_map, counted, path)
+    background = choose_background([border] if border else [], rules)
+    return find_value(label_map, background.value), background.why
 
 
 def _objects(
@@ -235,16 +288,8 @@ def _binary(shades: Shades, threshold: int) -> ObjectIds:
     return _one_object(shades.levels > 0, "every value")
 
 
-def _lossy(label_map: LabelMap, counted: Mask, rules: MaskRules) -> ObjectIds:
-    """Threshold a JPEG or lossy WebP into one object, since its values are too blurred for ids."""
-    ground = 0
-    if rules.background is not None:
-        ground = label_map.id_of(rules.background)
-    elif label_map.kind == "colour":
-        is_on_white = np.median(label_map.colour_of(border_of(label_map.ids)), axis=0).min() >= 240
-        saturation = np.ptp(label_map.colour_of(label_map.values), axis=1).max()
-        if is_on_white and saturation > 2 * DARKEST_GREY:
-            ground = label_map.id_of(255)
+def _lossy(label_map: LabelMap, ground: int, counted: Mask, rules: MaskRules) -> ObjectIds:
+    """Threshold a JPEG or the like into one object, since its values are too blurred for ids."""
     levels = label_map.levels(ground)
     # A dark colour, such as one of VOC's, is cut at its own middle.
     bright = levels[levels > 3 * DARKEST_GREY]
@@ -278,7 +323,8 @@ def _on_transparency(
         is_wide = border_of(ground).mean() >= 0.25 or ground.mean() > 0.5
         colour = tuple(np.resize(label_map.colour_of(value), 3))
         if is_wide and colour in (*ZERO_COLOURS, (255, 255, 255)):
-            return _on_background(label_map.filled(~opaque, value), counted, rules, path)
+            labels = _objects(label_map.filled(~opaque, value), value, counted, rules, path)
+            return replace(labels, rule=f"{labels.rule}; {label_map.name_of(value)} is background")
     clear = next(value for value in (0, label_map.id_of(255), *range(255)) if value not in values)
     labels = _objects(label_map.filled(~opaque, clear), clear, counted, rules, path, is_smoothed)
     return replace(labels, rule=f"{labels.rule}; what is clear is background")

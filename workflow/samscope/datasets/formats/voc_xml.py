@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 from samscope.core.errors import UnusableFileError
 from samscope.datasets.entries import Annotation, Box, ImageLabels, LabelFiles, require_few_objects
+from samscope.datasets.formats.unsupported import unsupported_export
 
 
 def parse_voc_xml(files: LabelFiles) -> ImageLabels:
@@ -16,7 +17,8 @@ def parse_voc_xml(files: LabelFiles) -> ImageLabels:
             raise ValueError(f"its root is <{root.tag}>, and not <annotation>")
         height, width = (int(float(root.findtext(f"size/{x}") or 0)) for x in ("height", "width"))
     except (ElementTree.ParseError, ValueError, LookupError, OverflowError) as error:
-        raise UnusableFileError(f"{path} isn't a Pascal VOC file: {error}") from error
+        reason = unsupported_export(path) or f"{path} isn't a Pascal VOC file: {error}"
+        raise UnusableFileError(reason) from error
     require_few_objects(path, len(objects := root.findall("object")))
     annotations = []
     for position, element in enumerate(objects, start=1):
