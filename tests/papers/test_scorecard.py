@@ -92,7 +92,17 @@ def test_a_window_that_reverses_on_one_data_set_gets_a_verdict_of_its_own(tmp_pa
     world = joined(real_set(), reversing)
     most, weakest = claims_of(tmp_path, "limits_table9", *world, Bootstrap(20))
     assert (most.replication, weakest.replication) == ("replicates", "doesn't replicate")
-    assert weakest.description.endswith("set1, with a large window of 63 px")
+    assert weakest.description.endswith("set1, with a window of 63 px")
+
+
+def test_forests_that_keep_the_sign_but_little_of_the_size_are_not_similar(tmp_path):
+    rng = np.random.default_rng(0)
+    settings, tables = limits_world("instances", "true", rng, count=1000)
+    for trees in 8, 16:
+        tables["textures"][f"separability_random_forest_{trees}"] += rng.normal(0, 1.5, 1000)
+    few, many = claims_of(tmp_path, "limits_table10", settings, tables, Bootstrap(20))
+    assert many.estimate.ci_low > 0
+    assert (few.replication, many.replication) == ("replicates", "doesn't replicate")
 
 
 @pytest.mark.parametrize(("world", "verdict"), [("true", "holds"), ("false", "fails")])

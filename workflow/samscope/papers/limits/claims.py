@@ -124,7 +124,8 @@ def other_windows(
     labels = stand_ins_of(rows["stand_ins"], _cells(rows), _cells(paper))
     about = f"Mean ρ of IoU with DoGD at its other windows, on {_ROLES[role]} objects"
     published = theirs[(theirs["a"] != DOGD.a) | (theirs["b"] != DOGD.b)]["value"].mean()
-    yield _swept(f"{role}_dogd_other_windows", about, rows, others, published, labels, bootstrap)
+    claim = _swept(f"{role}_dogd_other_windows", about, rows, others, published, labels, bootstrap)
+    yield _similar_to(DOGD, claim, rows)
 
     if rows.empty:
         return
@@ -138,11 +139,10 @@ def other_windows(
     )
     dataset, a = values.sort_values().index[0]
     strict = replace(bootstrap, level=1 - (1 - bootstrap.level) / len(values))
-    about = f"The same where it is weakest: {label(dataset)}, with a large window of {a} px"
+    about = f"ρ of IoU with DoGD where it is weakest: {label(dataset)}, with a window of {a} px"
     published = theirs.groupby(["dataset", "a"])["value"].mean().min()
     part = rows[rows["dataset"] == dataset]
-    key = f"{role}_dogd_weakest_window"
-    yield replace(_swept(key, about, part, sweeps[a], published, labels, strict), stated="")
+    yield _swept(f"{role}_dogd_weakest_window", about, part, sweeps[a], published, labels, strict)
 
 
 def forests(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Claim]:
@@ -159,7 +159,14 @@ def forests(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Iterator
         published = theirs[pd.to_numeric(theirs["n_estimators"]).isin(trees)]["value"].mean()
         key = f"separability_forests_{words.replace(' ', '_')}"
         about = f"Mean ρ of IoU with the separability of forests of {words} trees"
-        yield _swept(key, about, rows, sweep, published, labels, bootstrap)
+        claim = _swept(key, about, rows, sweep, published, labels, bootstrap)
+        yield _similar_to(SEPARABILITY, claim, rows)
+
+
+def _similar_to(default: Setting, claim: Claim, rows: pd.DataFrame) -> Claim:
+    """Read "similar results" as more than half of the default setting's ρ on the same objects."""
+    rho = _mean_over_settings(rows, [default])(np.arange(len(rows)))
+    return replace(claim, stated="similar", bounds=(rho / 2 if rho > 0 else 0, math.inf))
 
 
 def _swept(
@@ -178,7 +185,7 @@ def _swept(
         "Limits",
         key,
         about,
-        "similar",
+        "",
         replace(estimate, n=objects),
         labels,
         POSITIVE,
