@@ -1,9 +1,6 @@
 """What the release 16bd2d1 wrote goes on working. That release's own code writes it here."""
 
 import json
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -12,7 +9,7 @@ import pytest
 import samscope
 from support.commands import line_scene, write_lines
 from support.layouts import block, grey, save
-from support.workflow import CHECKOUT
+from support.releases import run_in_release
 
 pytestmark = [pytest.mark.slow, pytest.mark.in_ci]
 
@@ -25,7 +22,6 @@ from pathlib import Path
 from PIL import Image
 from samscope.cli.main import main
 from samscope.tuning import remedies, workshop
-assert "release" in samscope.__file__
 
 def run(command):
     sys.argv[1:] = command.split()
@@ -49,20 +45,13 @@ run(f"segment images --out whole {{common}} audit/head-none")
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory, small_sam_path):
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=CHECKOUT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"this checkout's history doesn't have {RELEASE}")
-    release, folder = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("written")
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=release, check=True)
+    folder = tmp_path_factory.mktemp("written")
     write_lines(folder, range(6))
     (folder / "sam.pth").write_bytes(small_sam_path.read_bytes())
     (folder / "boxes").mkdir()
     for number in range(6):
         (folder / f"boxes/{number}.txt").write_text("0 0.5 0.5 0.6 0.6")
-    environment = os.environ | {"PYTHONPATH": str(release / "workflow")}
-    subprocess.run(
-        [sys.executable, "-c", WRITE_EVERYTHING], cwd=folder, env=environment, check=True
-    )
+    run_in_release(RELEASE, WRITE_EVERYTHING, folder, tmp_path_factory.mktemp("release"))
     return folder
 
 

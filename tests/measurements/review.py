@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
 from unittest.mock import patch
@@ -18,11 +17,9 @@ from PIL import Image
 
 import samscope
 from samscope.core.masks import encode_rle
-from samscope.reviewing.review_queue import ReviewQueue
-from samscope.reviewing.server import BackgroundExporter, create_app
-from samscope.segmenting.folder import SegmentFolder
 from samscope.segmenting.inference import MaskPredictor
 from support.browser import chromium
+from support.segmenting import Reviewer
 
 BOXES_PER_IMAGE = 10
 
@@ -46,16 +43,12 @@ def seconds(function, *arguments, **options):
 def time_clicks(work):
     """Time a request that clicks, changes the mask and saves it. Undoing it is not timed."""
     image = np.array(Image.fromarray(skimage.data.astronaut()).resize((1000, 1000)))
-    folder, review = SegmentFolder.open(segmented(work / "click", image, 1, ["0 0.4 0.5 0.7 0.9"]))
-    queue = ReviewQueue(folder, review, nullcontext)
-    client, url = create_app(queue, BackgroundExporter(folder), "t").test_client(), "/masks/0"
+    reviewer = Reviewer(segmented(work / "click", image, 1, ["0 0.4 0.5 0.7 0.9"]))
     model = samscope.load_model("vit_b")
-    embedding, mask = model.embed(image), client.get(f"{url}?token=t").json
+    embedding, mask = model.embed(image), reviewer.queue.show(0)
 
     def change(**body):
-        body["version"] = mask["version"]
-        origin = {"Origin": "http://localhost"}
-        mask.update(client.post(f"{url}?token=t", json=body, headers=origin).json)
+        mask.update(reviewer.post("/masks/0", body | {"version": mask["version"]}).json)
 
     clicks, predictions = [], []
     for x, y in np.random.default_rng(0).integers(150, 700, (60, 2)).tolist():
@@ -75,7 +68,7 @@ def draw_boxes(_, record, prompts):
     for index in range(len(prompts)):
         mask = np.zeros((record.height, record.width), bool)
         mask[20:100, 12 * index : 12 * index + 10] = True
-        yield index, {"mask": encode_rle(mask), "area": 800, "predicted_iou": 0.9, "risk": 0.1}
+        yield index, {"mask": encode_rle(mask), "predicted_iou": 0.9, "risk": 0.1}
 
 
 def open_page(out, browser):

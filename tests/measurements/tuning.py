@@ -19,7 +19,7 @@ import samscope
 from samscope.core.hashing import stable_hash
 from samscope.core.masks import encode_rle, label_components
 from samscope.datasets.public_datasets import read_crackforest
-from samscope.segmenting.folder import SegmentFolder
+from samscope.segmenting.migration import open_folder
 from support.networks import save_small_sam
 
 # A child's peak memory starts at its parent's, so a small process stands between the two.
@@ -138,10 +138,11 @@ def one_round():
     pool, _ = segment("pool", roads[10:30], WORK / "roads")
     for name in ("riskiest", "random"):
         out = shutil.copytree(pool, pool.with_name(name))
-        folder, review = SegmentFolder.open(out)
+        folder = open_folder(out)
+        review = folder.export().review
         chosen = review.head(5) if name == "riskiest" else review.sample(5, random_state=0)
-        for number, image in enumerate(folder.batch.images):
-            if image.name in set(chosen["image"]):
+        for number, image in enumerate(folder.images):
+            if image in set(chosen["image"]):
                 folder.files.save(image, 1, encode_rle(roads[10 + number][1]), "edited")
         segment(
             "roads_last", roads[30:], tune("roads", f"roads_{name}", reviewed=out, method="head")

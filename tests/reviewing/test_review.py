@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -19,19 +19,18 @@ import samscope
 from samscope.core.masks import decode_rle, encode_rle
 from samscope.inference.cached_sam import CachedSam
 from samscope.models.decoder import Decoded
-from samscope.reviewing.review_queue import ReviewQueue
-from samscope.reviewing.server import BackgroundExporter, create_app
 from samscope.reviewing.spot_check import most_bad_left
-from samscope.segmenting.folder import SegmentFolder
 from samscope.segmenting.inference import MaskPredictor
+from samscope.segmenting.migration import open_folder
 from support.browser import chromium
 from support.commands import few_steps, run, write_lines
 from support.layouts import HEIGHT, WIDTH, block, noise, save
+from support.segmenting import Reviewer
 
 NAMES = ["a.png", "<b>=1.png", "c.png"]
 # The second object lies on the first.
 MASKS = [block(), block(14, 24, 6, 6)]
-# It dies as it is about to replace a mask file, when the marks are already written.
+# It dies as it is about to replace a mask file, which is behind its marks.
 DIES_IN_MID_SAVE = """
 import os, pathlib, signal
 replace = pathlib.Path.replace
@@ -63,9 +62,11 @@ def out(tmp_path, monkeypatch, small_sam_path):
     return tmp_path / "out"
 
 
-def segment(out, sam):
+def segment(out, sam, **options):
     images = out.parent / "images"
-    return samscope.segment(images, out, model=sam, boxes=images, format="yolo")["review"]
+    return samscope.segment(images, out, model=sam, boxes=images, format="yolo", **options)[
+        "review"
+    ]
 
 
 def exported(out, name="a.png"):
@@ -169,6 +170,8 @@ def test_a_review_by_mouse_and_keyboard_reaches_the_exports(browser, out):
 def test_a_kill_in_mid_save_loses_nothing(browser, out):
     with served(out, DIES_IN_MID_SAVE) as (server, address), tab(browser, address) as page:
         paint(page, (5, 50), (15, 50))
+        server.wait(60)
+        page.keyboard.press("a")
         expect(page.locator("#message")).to_contain_text("The server isn't answering")
     assert server.returncode == -9 and not np.array(Image.open(out / "masks/a.png"))[50].any()
     with served(out) as (_, address), tab(browser, address) as page:
@@ -176,25 +179,11 @@ def test_a_kill_in_mid_save_loses_nothing(browser, out):
         assert (
             exported(out)[1][1][50, 10] and np.array(Image.open(out / "masks/a.png"))[50, 10] == 1
         )
-    assert not list(out.glob("m*/.*"))
+    assert not list(out.glob("m*/.*draft*"))
 
 
-class Reviewer:
-    """Sends what the page would send, to an application in the tests' own process."""
-
-    def __init__(self, out):
-        folder, review = SegmentFolder.open(out)
-        self.exporter = BackgroundExporter(folder)
-        self.queue = ReviewQueue(folder, review, nullcontext)
-        self.client = create_app(self.queue, self.exporter, "secret").test_client()
-
-    def change(self, position, action, **details):
-        address = f"/masks/{position}?token=secret"
-        body = {"version": self.client.get(address).json["version"], "action": action, **details}
-        return self.client.post(address, json=body, headers={"Origin": "http://localhost"}).json
-
-    def mask(self, position):
-        return decode_rle(self.queue.show(position)["mask"], (HEIGHT, WIDTH))
+def mask_of(reviewer, position):
+    return decode_rle(reviewer.queue.show(position)["mask"], (HEIGHT, WIDTH))
 
 
 def test_only_its_own_page_is_answered(out):
@@ -210,20 +199,29 @@ def test_only_its_own_page_is_answered(out):
         *(client.get(f"/{x}?token=secret") for x in ("masks/6", "masks/a.png", "static/server.py")),
     ]
     assert [each.status_code for each in refused] == [403, 403, 400, 403, 403, 403, 404, 404, 404]
-    assert not (out / "marks").exists()
+    assert client.get("/progress?token=secret").json["counts"]["unchecked"] == 6
     assert client.get("/?token=secret", headers={"Host": "localhost:9000"}).status_code == 200
 
 
 def test_bad_requests_and_damaged_files_are_named(out):
     reviewer = Reviewer(out)
-    assert "can't be understood" in reviewer.change(0, "brush", points=[])["error"]
+    stroke = {"version": reviewer.queue.show(0)["version"], "action": "brush", "erases": False}
+    for points, radius in [
+        *(
+            (each, 2)
+            for each in ([], "ab", [[1]], [[1, 2, 3]], [[1, None]], [[1e30, 0]], [[[1, 2]]])
+        ),
+        *(([[1, 2]], each) for each in (1e9, -1, "2", None, float("nan"))),
+    ]:
+        answer = reviewer.post("/masks/0", stroke | {"points": points, "radius": radius})
+        assert answer.status_code == 422 and "can't be understood" in answer.json["error"]
     assert "outside the photo" in reviewer.change(0, "click", x=900, y=0, includes=True)["error"]
     reviewer.change(2, "accept")
     for position, path in ((0, out / "masks/a.png"), (2, out / "marks/<b>=1.json")):
         path.write_text("{")
         assert str(path) in reviewer.client.get(f"/masks/{position}?token=secret").json["error"]
     assert "isn't a folder that `samscope segment` made" in run("review", out.parent)
-    shutil.rmtree(out / ".samscope")
+    shutil.rmtree(out / "marks")
     assert "Run `samscope segment` on it again" in run("review", out)
 
 
@@ -233,21 +231,20 @@ def test_a_click_changes_only_the_piece_under_it(out, monkeypatch):
     monkeypatch.setattr(CachedSam, "predict", lambda *_: [Decoded([0], answer, None, None)])
     reviewer = Reviewer(out)
     reviewer.change(0, "click", x=52, y=15, includes=True)
-    assert np.array_equal(reviewer.mask(0), block() | near)
+    assert np.array_equal(mask_of(reviewer, 0), block() | near)
     assert len(reviewer.change(0, "click", x=21, y=15, includes=False)["clicks"]) == 2
-    assert np.array_equal(reviewer.mask(0), (block() | near) & ~cut)
+    assert np.array_equal(mask_of(reviewer, 0), (block() | near) & ~cut)
 
 
-def test_marks_outlive_a_new_run_a_lost_cache_and_an_edit_by_hand(out, small_sam_path):
+def test_marks_outlive_new_predictions_and_an_edit_by_hand(out, small_sam_path):
     reviewer = Reviewer(out)
     reviewer.change(1, "brush", points=[[30, 16], [40, 16]], radius=2, erases=False)
     reviewer.change(0, "accept")
     reviewer.change(2, "reject")
-    wider = reviewer.mask(1)
-    shutil.rmtree(out / ".samscope")  # So the small SAM now predicts quite other masks.
-    assert list(
-        segment(out, small_sam_path).query("image == 'a.png'").sort_values("object")["status"]
-    ) == ["accepted", "edited"]
+    wider = mask_of(reviewer, 1)
+    review = segment(out, small_sam_path, threshold=0.4)  # The small SAM predicts other masks.
+    statuses = review.query("image == 'a.png'").sort_values("object")["status"]
+    assert list(statuses) == ["accepted", "edited"]
     assert np.array_equal(exported(out)[1][1], block()) and np.array_equal(
         exported(out)[2][1], wider
     )
@@ -259,7 +256,7 @@ def test_marks_outlive_a_new_run_a_lost_cache_and_an_edit_by_hand(out, small_sam
     segment(out, small_sam_path)
     assert exported(out)[1][0] == "edited"
     assert np.array_equal(exported(out)[1][1], block() | block(40, 5, 3, 3))
-    assert json.loads((out / "set_aside/marks/<b>=1.1.json").read_text())["format"] == 1
+    assert json.loads((out / "set_aside/marks/<b>=1.1.json").read_text())["format"] == 2
 
 
 @pytest.mark.parametrize("bad", [3, 40, 150])
@@ -278,7 +275,7 @@ def test_tuning_takes_checked_images_and_never_an_unchecked_prediction(out, smal
     reviewer = Reviewer(out)
     for position, action in enumerate(["accept", "accept", "accept", "reject", "accept"]):
         reviewer.change(position, action)
-    folder, _ = SegmentFolder.open(out)
+    folder = open_folder(out)
     for prompt, objects in (("box", [["1"], ["1", "2"]]), ("none", [["1", "2"]])):
         assert [record.objects for record in folder.checked_records(prompt)] == objects
     with few_steps():
@@ -288,16 +285,15 @@ def test_tuning_takes_checked_images_and_never_an_unchecked_prediction(out, smal
 
 def test_tuning_takes_no_mask_that_a_person_may_not_have_seen(out, small_sam_path, capsys):
     def taken():
-        return [each.image for each in SegmentFolder.open(out)[0].checked_records("box")]
+        return [each.image for each in open_folder(out).checked_records("box")]
 
-    shutil.rmtree(out / ".samscope")  # So the small SAM now predicts quite other masks.
+    (out / "coco.json").unlink()
+    shutil.rmtree(out / "marks")  # So the small SAM now predicts quite other masks.
     assert set(segment(out, small_sam_path)["status"]) == {"edited"}
     assert taken() == [] and "accept its masks" in capsys.readouterr().err
-    reviewer, (_, review) = Reviewer(out), SegmentFolder.open(out)
-    for position, expected in zip(
-        review.query("image == 'a.png'").index, ([], ["out/a.png"]), strict=True
-    ):
-        reviewer.change(position, "accept")
+    reviewer = Reviewer(out)
+    for number, expected in ((1, []), (2, ["out/a.png"])):
+        reviewer.change(reviewer.position("a.png", number), "accept")
         assert taken() == expected
     save(out.parent / "images/a.png", noise(9))
     assert taken() == []

@@ -15,41 +15,21 @@ import samscope
 from samscope.core.errors import InputError
 from samscope.core.masks import encode_rle
 from samscope.segmenting.inference import MaskPredictor
+from samscope.segmenting.migration import open_folder
 from support.layouts import HEIGHT, WIDTH, block, grey, noise, save
+from support.segmenting import fill_boxes, filled, write_boxes
 
 # The second lies on the first. The fourth hides the third, which has the same box.
 BOXES = {"a.png": [(5, 5, 40, 30), (10, 10, 8, 8), (60, 20, 9, 9), (60, 20, 9, 9)]}
 BOXES["b.png"] = [(20, 10, 30, 20)]
 
 
-def filled(x, y, width, height):
-    return block(y, x, height, width)
-
-
 PREDICTED = {(name, n): filled(*box) for name in BOXES for n, box in enumerate(BOXES[name], 1)}
-
-
-def write_boxes(boxes):
-    images = [{"id": n, "file_name": name} for n, name in enumerate(boxes)]
-    notes = [
-        {"image_id": n, "bbox": box, "category_id": 1}
-        for n, name in enumerate(boxes)
-        for box in boxes[name]
-    ]
-    content = {"images": images, "annotations": notes, "categories": [{"id": 1, "name": "cell"}]}
-    Path("boxes.json").write_text(json.dumps(content))
 
 
 @pytest.fixture
 def segment(tmp_path, monkeypatch, small_sam_path):
     """It has run once, into `out`, and runs again when called."""
-
-    def fill_boxes(_, record, prompts):
-        for index, prompt in enumerate(prompts):
-            x0, y0, x1, y1 = map(int, prompt.box)
-            mask = filled(x0, y0, x1 - x0 + 1, y1 - y0 + 1)
-            figures = {"area": int(mask.sum()), "predicted_iou": 0.9, "risk": 0.25}
-            yield index, {"mask": encode_rle(mask), **figures}
 
     def segment(images="images", out="out"):
         return samscope.segment(images, out, model=small_sam_path, boxes="boxes.json")
@@ -185,37 +165,34 @@ def test_a_mask_that_the_user_drew_first_is_theirs(segment, out, tmp_path):
     assert_exports(out, {("c.png", 1): block()})
 
 
-def test_new_boxes_replace_our_masks_and_name_an_edited_one(segment, out, capsys):
+def test_new_boxes_replace_our_masks_and_set_an_edited_one_aside(segment, out, capsys):
     changes = trim_first_object(out)
     write_boxes({"a.png": [(0, 0, 90, 60), *BOXES["a.png"][1:]], "b.png": [(1, 2, 3, 4)]})
-    review = segment()["review"].set_index(["image", "object"])
+    assert set(segment()["review"]["status"]) == {"unchecked"}
     assert np.array_equal(labels(out / "masks/b.png"), filled(1, 2, 3, 4))
-    assert "out/masks/a.png was edited, and" in capsys.readouterr().err
-    # The new mask fills the frame, but none of it is added to the user's.
-    assert review.loc[("a.png", 1), "area"] == changes["a.png", 1].sum() - 8 * 8
-    # Its mask would differ from the new prediction even if the user had never touched it.
-    assert review.loc[("a.png", 1), "status"] == "unchecked"
+    assert "set aside as out/set_aside/masks/a.1.png" in capsys.readouterr().err
+    assert np.array_equal(labels(out / "set_aside/masks/a.1.png"), changes["a.png", 1])
 
 
-def test_a_box_added_after_an_edit_harms_no_other_object(segment, out, capsys):
+@pytest.mark.parametrize("is_painted", [False, True])
+def test_a_box_added_after_an_edit_harms_no_other_object(segment, out, capsys, is_painted):
     changes = trim_first_object(out)
     write_boxes(BOXES | {"a.png": [*BOXES["a.png"], (75, 40, 5, 5)]})
-    [(image, reason, number)] = segment()["skipped"].itertuples(index=False)
-    assert (image, number) == ("a.png", "5") and "isn't painted" in reason
-    assert_exports(out, changes)
-    save(out / "masks/a.png", np.where(new := filled(75, 40, 4, 4), 5, labels(out / "masks/a.png")))
+    if not is_painted:
+        assert segment()["skipped"].empty
+        assert np.array_equal(labels(out / "masks/a.png") == 5, filled(75, 40, 5, 5))
+    values = labels(out / "masks/a.png")
+    save(out / "masks/a.png", np.where(new := filled(75, 40, 4, 4), 5, values * (values != 5)))
     segment()
     assert_exports(out, changes | {("a.png", 5): new})
     assert "warning" not in capsys.readouterr().err
 
 
-def test_changed_boxes_are_noticed_though_the_stamps_were_lost(segment, out, capsys):
-    trim_first_object(out)
-    shutil.rmtree(out / ".samscope")
+def test_an_edit_to_a_file_that_is_behind_its_marks_adds_to_them(segment, out):
+    open_folder(out).files.save("b.png", 1, encode_rle(filled(20, 10, 30, 25)), "edited")
+    save(out / "masks/b.png", filled(25, 10, 25, 20).astype(np.uint8))
     segment()
-    write_boxes(BOXES | {"a.png": BOXES["a.png"][::-1]})
-    segment()
-    assert "out/masks/a.png was edited, and" in capsys.readouterr().err
+    assert_exports(out, {("b.png", 1): filled(25, 10, 25, 20) | filled(20, 30, 30, 5)})
 
 
 def test_a_blank_file_rejects_covered_objects_too(segment, out):
@@ -288,7 +265,7 @@ def test_the_longest_name_works(segment, out, tmp_path):
 
 
 def test_a_killed_runs_drafts_go(segment, out):
-    for folder in ("masks", ".samscope/masks", ".samscope/written"):
+    for folder in ("masks", "marks", ".samscope/written"):
         (out / folder / ".a.png.draft-0123456789ab.png").touch()
     segment()
     assert not list(out.rglob(".*draft*"))
@@ -299,6 +276,6 @@ def test_a_failed_write_names_its_file(segment, out, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     (out / "masks/b.png").unlink()
-    monkeypatch.setattr(Image.Image, "save", fill_the_disk)
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
     with pytest.raises(OSError, match=r"No space left on device: 'out/masks/b.png'"):
         segment()

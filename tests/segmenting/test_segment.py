@@ -16,7 +16,7 @@ from samscope.segmenting.inference import MaskPredictor
 from samscope.segmenting.risk import quality_features
 from support.browser import chromium, opened
 from support.commands import run
-from support.layouts import block, grey, noise, save
+from support.layouts import block, noise, save
 
 NAMES = ["a.jpg", "deep/=<b>.png", "none.png"]
 BOXES = [(0, [9, 6, 27, 18], 7), (0, [45, 30, 18, 24], 3), (1, [0, 0, 45, 60], 3)]
@@ -107,14 +107,13 @@ def test_it_resumes_and_makes_a_deleted_mask_again(done, tmp_path, small_sam_pat
     assert before == {name: (done / name).read_bytes() for name in before}
 
 
-def test_new_boxes_replace_no_edited_mask_and_bad_ones_none(done, tmp_path, small_sam_path):
-    save(done / "masks/a.png", edited := grey(np.eye(60, 90, dtype=bool)))
+def test_boxes_that_are_all_bad_replace_no_mask(done, tmp_path, small_sam_path):
     before = (other := done / "masks" / NAMES[1]).read_bytes()
     (tmp_path / "labels/deep").mkdir(parents=True)
     (tmp_path / "labels/a.txt").write_text("0 0.5 0.5 0.2 0.2")
     (tmp_path / "labels/deep/=<b>.txt").write_text("0 40 30 10 10")
     assert segment(tmp_path, small_sam_path, boxes="labels") is None
-    assert np.array_equal(labels(done / "masks/a.png"), edited) and other.read_bytes() == before
+    assert other.read_bytes() == before
 
 
 def test_coco_may_give_whole_paths_and_earlier_masks_are_no_photos(done, tmp_path, small_sam_path):

@@ -14,6 +14,8 @@ from samscope.core.errors import InputError
 Mask: TypeAlias = NDArray[np.bool_]
 Box: TypeAlias = tuple[int, int, int, int]
 Shape: TypeAlias = tuple[int, int]
+# An image's rows and columns.
+Slices: TypeAlias = tuple[slice, slice]
 
 
 def as_mask(values: ArrayLike) -> Mask:
@@ -82,6 +84,74 @@ def encode_rle(mask: Mask) -> str:
 def decode_rle(counts: str, shape: Shape) -> Mask:
     mask: Mask = coco_mask.decode({"size": list(shape), "counts": counts}).view(bool)
     return mask
+
+
+def rle_area(counts: str, shape: Shape) -> int:
+    return int(coco_mask.area({"size": list(shape), "counts": counts}))
+
+
+def rle_box(counts: str, shape: Shape) -> Box | None:
+    """Return the `bounding_box` of a mask from its run lengths, or None if the mask is empty."""
+    left, top, width, height = map(int, coco_mask.toBbox({"size": list(shape), "counts": counts}))
+    return (left, top, left + width - 1, top + height - 1) if width and height else None
+
+
+def empty_rle(shape: Shape) -> str:
+    return _rle_of_edges(np.empty(0, np.int64), shape)
+
+
+def enclosing_box(boxes: Sequence[Sequence[float]]) -> Box:
+    """Return the smallest box of whole pixels around some boxes."""
+    x0, y0, x1, y1 = zip(*boxes, strict=True)
+    return int(min(x0)), int(min(y0)), int(max(x1)), int(max(y1))
+
+
+def decode_rle_part(counts: str, shape: Shape, part: Slices) -> Mask:
+    """Decode only a part of a mask, in a time that doesn't depend on the image's size."""
+    (top, bottom, _), (left, right, _) = map(slice.indices, part, shape)
+    height, width = bottom - top, right - left
+    columns, rows = np.divmod(_edges_of_rle(counts), shape[0])
+    edges = ((columns - left) * height + (rows - top).clip(0, height)).clip(0, height * width)
+    runs = np.diff(edges, prepend=0, append=height * width)
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T
+
+
+def encode_rle_part(mask: Mask, shape: Shape, part: Slices, onto: str | None = None) -> str:
+    """Encode the mask of an image that has `mask` in one part, without drawing the whole image.
+
+    Outside that part, the image is empty or has the mask of the run lengths `onto`.
+    """
+    flipped = mask if onto is None else mask ^ decode_rle_part(onto, shape, part)
+    steps = np.diff(flipped.T, axis=1, prepend=False, append=False)
+    columns, rows = np.divmod(np.flatnonzero(steps), steps.shape[1])
+    edges = (columns + part[1].start) * shape[0] + rows + part[0].start
+    if onto is not None:
+        edges = np.concatenate([_edges_of_rle(onto), edges])
+    edges, times = np.unique(edges, return_counts=True)  # Two edges in one place cancel out.
+    return _rle_of_edges(edges[times % 2 == 1], shape)
+
+
+def _edges_of_rle(counts: str) -> NDArray[np.int64]:
+    """Return the places, counted down the columns, at which a mask's runs meet.
+
+    A character holds five bits of a signed number, and its sixth bit says that more follow. From
+    the fourth run on, that number is the difference from the run before the last.
+    """
+    codes = np.frombuffer(counts.encode(), np.uint8).astype(np.int64) - 48
+    ends = np.flatnonzero(codes < 32)
+    lengths = np.diff(ends, prepend=-1)
+    starts = ends - lengths + 1
+    shifts = 5 * (np.arange(len(codes)) - np.repeat(starts, lengths))
+    runs = np.add.reduceat((codes & 31) << shifts, starts) - ((codes[ends] >> 4) << (5 * lengths))
+    for first in (1, 2):
+        runs[first::2] = runs[first::2].cumsum()
+    return runs.cumsum()[:-1]
+
+
+def _rle_of_edges(edges: NDArray[np.int64], shape: Shape) -> str:
+    size = shape[0] * shape[1]
+    runs = {"size": list(shape), "counts": np.diff(edges[edges < size], prepend=0, append=size)}
+    return str(coco_mask.frPyObjects(runs, *shape)["counts"], "ascii")
 
 
 def check_coordinates(coordinates: NDArray[Any], shape: Shape) -> NDArray[Any]:

@@ -32,21 +32,27 @@ _UNREAD_FORMATS = {
 DOWNLOAD_STAMP = ".samscope-download"
 # Our own outputs may lie among a user's images, and are no part of them.
 WORK_FOLDER = ".samscope"
-SEGMENT_RECORD = f"{WORK_FOLDER}/segment.json"
 CONTACT_SHEET = "contact_sheet.png"
 AUDIT_OUTPUTS = ("objects.csv", "scores.csv", "skipped.csv", "answer.json", "report.html")
 # It has the digests of those files, and lies outside the cache, which users may delete.
 AUDIT_RECORD = ".samscope-audit.json"
 SET_ASIDE_FOLDER = "set_aside"
-SEGMENT_OUTPUTS = ("masks", "coco.json", "review.csv", "review.html", "skipped.csv")
+# Its name is hidden, so that no photo's marks can have it.
+SEGMENT_RECORD = "marks/.segment.json"
+SEGMENT_OUTPUTS = ("masks", "marks", "coco.json", "review.csv", "review.html", "skipped.csv")
 # A folder of `segment` has these only if it was asked for them, or once it has been reviewed.
-LATER_OUTPUTS = ("yolo", "labelme", "geotiff", "marks", "spot_check.json", SET_ASIDE_FOLDER)
+LATER_OUTPUTS = ("yolo", "labelme", "geotiff", "spot_check.json", SET_ASIDE_FOLDER)
 
 
 def is_segment_folder(folder: Path) -> bool:
-    """Tell whether `samscope segment` wrote to a folder, even if its hidden files are gone."""
-    has_outputs = (folder / "masks").is_dir() and (folder / "review.html").exists()
-    return has_outputs or (folder / SEGMENT_RECORD).exists()
+    """Tell whether `samscope segment` wrote to a folder, even if only masks and marks are left."""
+    if any((folder / name).exists() for name in (SEGMENT_RECORD, f"{WORK_FOLDER}/segment.json")):
+        return True
+    marks = (path.read_bytes() for path in (folder / "marks").rglob("*.json") if path.is_file())
+    return (folder / "masks").is_dir() and (
+        (folder / "review.html").exists()
+        or any(re.match(rb'{\s*"format": \d+,.*"status"', each, re.DOTALL) for each in marks)
+    )
 
 
 def walk_files(folder: Path) -> Iterator[Path]:

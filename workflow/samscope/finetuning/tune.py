@@ -24,7 +24,7 @@ from samscope.finetuning.trainer import FINAL_EFFORT, Trainer, Tuned
 from samscope.finetuning.training import MOST_IMAGES, MOST_OBJECTS
 from samscope.models.finetuned import UNTUNED, save_finetuned_model
 from samscope.render.labels import number, with_interval
-from samscope.segmenting.folder import SegmentFolder
+from samscope.segmenting.migration import open_folder
 from samscope.stats.estimates import MIN_N, Bootstrap, Estimate
 from samscope.workspace import Workspace, checked_tile, find_model
 
@@ -167,7 +167,7 @@ def _read_reviewed(given: str | Path | Sequence[str | Path], prompt: str) -> lis
     """Read the checked images of folders that `segment` wrote."""
     records: list[ImageRecord] = []
     for name in [given] if isinstance(given, str | Path) else given:
-        folder, _ = SegmentFolder.open(Path(name).expanduser())
+        folder = open_folder(Path(name).expanduser())
         if not (checked := list(folder.checked_records(prompt))):
             raise InputError(
                 f"--reviewed: {name} has no image whose masks are all accepted or edited. "

@@ -196,10 +196,22 @@ class TiledSam:
 
     def predict(self, record: ImageRecord, prompts: Sequence[Prompt]) -> Iterator[Decoded]:
         """Predict each prompt's four masks at the image's own size, in any order."""
+        for window, batch in self.predict_in_windows(record, prompts):
+            is_whole = window[2:] == record.shape
+            yield from [batch] if is_whole else _pasted(batch, window, record.shape)
+
+    def predict_in_windows(
+        self, record: ImageRecord, prompts: Sequence[Prompt]
+    ) -> Iterator[tuple[Window, Decoded]]:
+        """Predict as `predict` does, but give only the window outside which the masks are empty."""
         if decoder := self._dense_decoder:
             if self._may_warn:
                 self._may_warn = not warn_of_scale(self.sam.weights, record.shape, is_tiled=True)
-            yield from decoder.restrict(decoder.finish(self._blend(record, decoder)), prompts)
+            everything = decoder.finish(self._blend(record, decoder))
+            for index, prompt in enumerate(prompts):
+                window = _inside(prompt, record.shape)
+                masks = everything.masks[(..., *window.slices)]
+                yield window, everything._replace(indices=[index], masks=masks)
             return
         by_window: dict[Window, list[int]] = {}
         for index, prompt in enumerate(prompts):
@@ -208,9 +220,7 @@ class TiledSam:
         for window, indices in _with_progress(list(by_window.items()), record):
             features = self.sam.features(self._crop(record, window))
             for batch in self.sam.predict(features, [window.shift(prompts[n]) for n in indices]):
-                batch = batch._replace(indices=[indices[n] for n in batch.indices])
-                is_whole = window[2:] == record.shape
-                yield from [batch] if is_whole else _pasted(batch, window, record.shape)
+                yield window, batch._replace(indices=[indices[n] for n in batch.indices])
 
     @property
     def _dense_decoder(self) -> TrainedDecoder | None:
@@ -240,6 +250,14 @@ def _fades(starts: set[int], side: int) -> dict[int, Tensor]:
     for start in starts:
         total[start : start + side] += ramp
     return {start: ramp / total[start : start + side] for start in starts}
+
+
+def _inside(prompt: Prompt, shape: Shape) -> Window:
+    """Return the pixels in a prompt's box, or the whole image if it has none."""
+    if prompt.box is None:
+        return Window(0, 0, *shape)
+    x0, y0, x1, y1 = prompt.box.clip(0).round().astype(int).tolist()
+    return Window(y0, x0, max(min(y1 + 1, shape[0]) - y0, 0), max(min(x1 + 1, shape[1]) - x0, 0))
 
 
 def _pasted(batch: Decoded, window: Window, shape: Shape) -> Iterator[Decoded]:

@@ -21,30 +21,32 @@ from samscope.core.errors import InputError
 from samscope.core.file_io import remove_drafts
 from samscope.core.messages import inform, warn
 from samscope.core.paths import WORK_FOLDER
-from samscope.datasets.image_files import read_photo
 from samscope.render.html import render_template
 from samscope.reviewing.review_queue import ConflictError, ReviewQueue
 from samscope.segmenting.folder import SegmentFolder
+from samscope.segmenting.migration import lock_folder, open_folder
+from samscope.workspace import Workspace
 
 _LOOPBACK = "127.0.0.1"
-_MOST_LISTED, _MOST_SKIPS_SHOWN = 200, 100
+_LARGEST_SAMPLE, _MOST_SKIPS_SHOWN = 200, 100
 # Exporting reads every mask, so it waits for a pause of this many seconds.
 _PAUSE = 3
 
 
 def serve(out: Path, port: int = 0, device: str = "auto") -> None:
     """Serve the page for a folder of `segment`, until Ctrl-C."""
-    folder, review = SegmentFolder.open(out := out.expanduser(), device)
-    workspace = folder.files.predictor.workspace
+    workspace = Workspace(out := out.expanduser(), device)
+    open_folder(out)
     workspace.check()
-    with workspace.lock("segment", f"Another run of segment or review is still working in {out}."):
+    with lock_folder(out):
+        folder = open_folder(out)  # Another command may have changed it until now.
         exporter, token = BackgroundExporter(folder), secrets.token_urlsafe(24)
-        if exporter.is_behind or review.empty:
-            inform("Bringing the exports up to date with the last review.")
+        if exporter.is_behind or not (out / "skipped.csv").exists():
+            inform("Bringing the exports up to date.")
             for name in ("masks", "marks"):
                 remove_drafts(out / name)
-            review = exporter.export()
-        queue = ReviewQueue(folder, review, exporter.saving)
+            exporter.export()
+        queue = ReviewQueue(folder, workspace, exporter.saving)
         logging.getLogger("werkzeug").setLevel(logging.ERROR)  # Its log would show the token.
         server = make_server(_LOOPBACK, port, create_app(queue, exporter, token), threaded=True)
         address = f"http://{_LOOPBACK}:{server.port}/?token={token}"
@@ -85,18 +87,17 @@ class BackgroundExporter:
         self._timer.daemon = True
         self._timer.start()
 
-    def export(self) -> pd.DataFrame:
-        """Write every export, and return the table for review."""
+    def export(self) -> None:
+        """Paint the mask files that are behind their marks, and write every export."""
         with self._exporting:
             with self._flagging:
                 changes, start = self._changes, time.monotonic()
-            review = self._folder.export().review
+            self._folder.export()
             # In a large folder, exporting after each pause would slow the clicks.
             self._pause = max(_PAUSE, 3 * (time.monotonic() - start))
             with self._flagging:
                 if changes == self._changes:
                     self._flag.unlink(missing_ok=True)
-        return review
 
     def _export_or_warn(self) -> None:
         try:
@@ -128,27 +129,25 @@ def create_app(queue: ReviewQueue, exporter: BackgroundExporter, token: str) -> 
 
     @app.get("/list")
     def listing() -> Any:
-        positions = request.args.getlist("position", int)[:_MOST_LISTED]
-        rows = queue.listed([each for each in positions if 0 <= each < len(queue)])
-        return {"rows": rows, "progress": queue.progress()}
+        return {"progress": queue.progress(), "rows": queue.listed()}
 
-    @app.get("/next")
-    def next_unchecked() -> Any:
-        after = min(request.args.get("after", -1, int), len(queue) - 1)
-        return queue.next_unchecked(after, "spot" in request.args)
+    @app.get("/progress")
+    def progress() -> Any:
+        since = request.args.get("since", 0, int)
+        return queue.progress(since) | {"is_exported": not exporter.is_behind}
 
     @app.get(f"/masks/{mask}")
     def show(position: int) -> Any:
-        return queue.show(position, "spot" in request.args)
+        ahead = [each for each in request.args.getlist("ahead", int) if 0 <= each < len(queue)]
+        return queue.show(position, ahead)
 
     @app.get(f"/masks/{mask}/state")
     def state(position: int) -> Any:
-        return {"is_ready": queue.is_ready(position), "is_exported": not exporter.is_behind}
+        return {"is_ready": queue.is_ready(position)}
 
     @app.get(f"/masks/{mask}/photo")
     def photo(position: int) -> flask.Response:
-        [row], settings = queue.listed([position]), queue.folder.files.predictor.settings
-        pixels = read_photo(queue.folder.root / row["image"], settings.bands)
+        pixels = queue.photo(position)
         Image.fromarray(pixels).save(content := io.BytesIO(), "png", compress_level=1)
         return flask.Response(content.getvalue(), mimetype="image/png")
 
@@ -158,8 +157,8 @@ def create_app(queue: ReviewQueue, exporter: BackgroundExporter, token: str) -> 
 
     @app.post("/spot_check")
     def spot_check() -> Any:
-        _with_body(lambda size: queue.start_spot_check(min(max(int(size), 1), _MOST_LISTED)))
-        return queue.progress()
+        _with_body(lambda size: queue.start_spot_check(min(max(int(size), 1), _LARGEST_SAMPLE)))
+        return {}
 
     return app
 

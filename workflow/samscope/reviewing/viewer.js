@@ -9,25 +9,43 @@ class Viewer {
     Object.assign(this, { width, height, box, clicks, isRejected: status === "rejected" });
     // Runs go down the columns. A path of them stays sharp at any zoom, and small for any photo.
     this.path = new Path2D();
+    this.outline = new Path2D();
     this.bounds = box ? [...box] : [width, height, 0, 0];
+    // Where a run begins or ends, in each column and in the one to its left.
+    const ends = new Map();
     let start = 0;
     runLengths(mask).forEach((length, index) => {
       for (let at = start; index % 2 && at < start + length; ) {
         const x = Math.floor(at / height), y = at % height;
         const run = Math.min(start + length - at, height - y);
         this.path.rect(x, y, 1, run);
+        for (const end of [y, y + run]) {
+          this.outline.moveTo(x, end);
+          this.outline.lineTo(x + 1, end);
+        }
+        for (const side of [x, x + 1]) (ends.get(side) ?? ends.set(side, []).get(side)).push(y, y + run);
         const [x0, y0, x1, y1] = this.bounds;
-        this.bounds = [Math.min(x0, x), Math.min(y0, y), Math.max(x1, x), Math.max(y1, y + run)];
+        this.bounds = [Math.min(x0, x), Math.min(y0, y), Math.max(x1, x), Math.max(y1, y + run - 1)];
         at += run;
       }
       start += length;
     });
+    // Between each pair of those ends, only one of the two columns is in the mask.
+    for (const [x, rows] of ends) {
+      rows.sort((a, b) => a - b);
+      for (let n = 0; n < rows.length; n += 2) {
+        if (rows[n] === rows[n + 1]) continue;
+        this.outline.moveTo(x, rows[n]);
+        this.outline.lineTo(x, rows[n + 1]);
+      }
+    }
+    if (this.bounds[0] > this.bounds[2]) this.bounds = [0, 0, width, height];
     this.draw();
   }
 
   fit(isWhole) {
-    const whole = [0, 0, this.width, this.height];
-    const [x0, y0, x1, y1] = isWhole || !this.box ? whole : this.bounds;
+    if (!this.photo) return;
+    const [x0, y0, x1, y1] = isWhole ? [0, 0, this.width, this.height] : this.bounds;
     const margin = isWhole || !this.box ? 1 : 1.5;
     const { clientWidth, clientHeight } = this.canvas;
     this.scale = Math.min(clientWidth / (x1 - x0 + 1), clientHeight / (y1 - y0 + 1), 24) / margin;
@@ -35,7 +53,16 @@ class Viewer {
     this.draw();
   }
 
-  zoom(factor, [x, y] = this.cursor) {
+  // Gives the object's middle if that is in view, and otherwise the view's.
+  focus() {
+    const [x0, y0, x1, y1] = this.bounds, [x, y] = [(x0 + x1) / 2, (y0 + y1) / 2];
+    const [across, down] = [this.canvas.clientWidth, this.canvas.clientHeight].map(n => n / this.scale / 2);
+    return Math.abs(x - this.x) < across && Math.abs(y - this.y) < down ? [x, y] : [this.x, this.y];
+  }
+
+  zoom(factor, point) {
+    if (!this.photo) return;
+    const [x, y] = point ?? this.focus();
     const scale = Math.min(Math.max(this.scale * factor, 0.02), 64), kept = this.scale / scale;
     Object.assign(this, { scale, x: x + (this.x - x) * kept, y: y + (this.y - y) * kept });
     this.draw();
@@ -52,13 +79,12 @@ class Viewer {
   draw() {
     const { canvas, scale, photo } = this, pen = canvas.getContext("2d");
     [canvas.width, canvas.height] = [canvas.clientWidth, canvas.clientHeight].map(n => n * devicePixelRatio);
-    if (!photo || !this.path) return;
+    if (!photo || !this.path) return void (this.overview.hidden = true);
     const zoom = scale * devicePixelRatio;
     pen.setTransform(zoom, 0, 0, zoom, canvas.width / 2 - this.x * zoom, canvas.height / 2 - this.y * zoom);
     pen.imageSmoothingEnabled = scale < 2;
     pen.drawImage(photo, 0, 0);
-    pen.fillStyle = this.isRejected ? "#ff403060" : "#00ff9c90";
-    if (!this.hidesMask) pen.fill(this.path);
+    if (!this.hidesMask) this.drawMask(pen);
     pen.lineWidth = 1.5 / scale;
     pen.strokeStyle = "#00c8ff";
     if (this.box) {
@@ -73,6 +99,16 @@ class Viewer {
     }
     this.drawTool(pen);
     this.drawOverview();
+  }
+
+  // A light line within a dark one can be seen on a photo of any colour.
+  drawMask(pen) {
+    pen.fillStyle = this.isRejected ? "#ff403060" : "#ff30e050";
+    pen.fill(this.path);
+    pen.lineCap = "square";
+    for (const [colour, width] of [["#000", 3], [this.isRejected ? "#ff4030" : "#fff", 1.25]]) {
+      Object.assign(pen, { strokeStyle: colour, lineWidth: width / this.scale }).stroke(this.outline);
+    }
   }
 
   drawTool(pen) {

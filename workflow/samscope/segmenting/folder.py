@@ -1,34 +1,33 @@
-"""A folder that `segment` writes to, which `review` and `tune` can open again."""
+"""A folder that `segment` writes to, which `review` and `tune` can open again with no model."""
 
+import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
-import numpy as np
 import pandas as pd
 
-from samscope.core.errors import DamagedFileError, InputError, UnusableFileError
+from samscope.core.errors import DamagedFileError, UnusableFileError
 from samscope.core.file_io import read_json, write_json
 from samscope.core.images import digest_pixels
+from samscope.core.masks import rle_area
 from samscope.core.messages import track, warn
-from samscope.core.paths import WORK_FOLDER, is_segment_folder, printable
+from samscope.core.paths import SEGMENT_RECORD, normalised_stem, printable
 from samscope.core.table_files import write_csv
-from samscope.datasets.entries import Box, Skipped
-from samscope.datasets.image_files import read_photo
 from samscope.datasets.object_set import ImageRecord, InMemoryRecord
-from samscope.datasets.unlabelled import Batch, MissingBox, UnlabelledImage
 from samscope.datasets.user_data import USER_DATASET
-from samscope.segmenting.exports import REVIEW_COLUMNS, Exports, write_coco, write_review_page
+from samscope.methods.scores import Row
+from samscope.segmenting.exports import Exports, write_coco, write_review_page
 from samscope.segmenting.formats import ImageExporter
-from samscope.segmenting.inference import MaskPredictor, Settings
-from samscope.segmenting.mask_files import REJECTED, UNCHECKED, MaskFiles
-from samscope.workspace import Workspace
+from samscope.segmenting.inference import Settings
+from samscope.segmenting.marks import UNCHECKED, Marks
+from samscope.segmenting.mask_files import MaskFiles
 
-# It spares `review` from listing the photos and parsing their labels again.
-INDEX = f"{WORK_FOLDER}/index.json"
-_UNPAINTED = "its box is newer than your edit of the mask file, in which it isn't painted"
+REVIEW_COLUMNS = ["image", "object", "predicted_iou", "risk", "category", "area", "status"]
+# An image's name, the reason, and the number of an object unless the whole image is meant.
+SkippedRow: TypeAlias = tuple[str, str, str]
 
 
 class Exported(NamedTuple):
@@ -42,51 +41,98 @@ class Exported(NamedTuple):
 
 @dataclass
 class SegmentFolder:
-    """The photos below `root`, their mask `files`, and the `formats` to export beside COCO."""
+    """The mask `files` of the photos below `root`, and the `formats` to export beside COCO.
 
-    root: Path
-    batch: Batch
+    `images` has each photo's id in a COCO file of boxes, if any, by its name. With `is_from_yolo`,
+    the ids of the `categories` are YOLO's own. Until a run of `segment` `is_finished`, some marks
+    may still be for earlier boxes.
+    """
+
     files: MaskFiles
+    root: Path
+    settings: Settings
     formats: Sequence[str]
+    categories: dict[int, str]
+    is_from_yolo: bool
+    images: dict[str, int | None] = field(default_factory=dict)
+    skipped: Sequence[SkippedRow] = ()
+    is_finished: bool = False
 
     @classmethod
-    def open(cls, out: Path, device: str = "auto") -> tuple[Self, pd.DataFrame]:
-        """Open a folder as `segment` left it, and return it with its table for review."""
-        if not is_segment_folder(out):
-            raise InputError(f"{out} isn't a folder that `samscope segment` made.")
-        again = "Run `samscope segment` on it again, which keeps your corrections."
+    def load(cls, out: Path) -> Self:
+        """Read a folder's record. Its photos may have moved together with it."""
         try:
-            index = read_json(out / INDEX)
-        except DamagedFileError as error:
-            raise InputError(f"{out} has no list of its masks that can be read. {again}") from error
-        if not (root := Path(index["root"])).is_dir():
-            raise InputError(f"The photos of {out} are no longer in {root}. {again}")
-        images = [
-            UnlabelledImage(name, root / name, boxes and list(map(_as_box, boxes)), shape, number)
-            for name, boxes, shape, number in index["images"]
-        ]
-        left_out, categories = [Skipped(*x) for x in index["left_out"]], dict(index["categories"])
-        settings = Settings(**index["settings"])
-        predictor = MaskPredictor(Workspace(out, device, settings.precision), settings)
-        batch = Batch(images, left_out, categories, index["is_from_yolo"])
-        folder = cls(root, batch, MaskFiles(out, predictor), index["formats"])
-        return folder, pd.DataFrame(index["review"], columns=REVIEW_COLUMNS)
+            stored = read_json(path := out / SEGMENT_RECORD)
+            root, nearby = Path(stored["root"]), (out.resolve() / stored["relative_root"]).resolve()
+            images = dict(stored["images"])
+            first = next(iter(images), "")
+            return cls(
+                MaskFiles(out),
+                nearby if (nearby / first).exists() and not (root / first).exists() else root,
+                Settings(**stored["settings"]),
+                stored["formats"],
+                dict(stored["categories"]),
+                stored["is_from_yolo"],
+                images,
+                [(image, reason, number) for image, reason, number in stored["skipped"]],
+                stored["is_finished"],
+            )
+        except (KeyError, TypeError) as error:
+            raise DamagedFileError(path, error) from error
+
+    def write_record(self) -> None:
+        record = {
+            "root": str(self.root),
+            "relative_root": os.path.relpath(self.root, self.files.out.resolve()),
+            "settings": asdict(self.settings),
+            "formats": self.formats,
+            "categories": list(self.categories.items()),
+            "is_from_yolo": self.is_from_yolo,
+            "images": list(self.images.items()),
+            "skipped": self.skipped,
+            "is_finished": self.is_finished,
+        }
+        write_json(self.files.out / SEGMENT_RECORD, record)
+
+    def read(self, name: str) -> Marks:
+        """Return an image's marks, provided that its photo is still the one that they are of."""
+        marks = self.files.read(name)
+        if not (photo := self.root / name).exists():
+            raise UnusableFileError(f"{photo} is gone")
+        if marks.photo not in ("", self.files.digest(photo)):
+            raise UnusableFileError(f"{photo} has changed since its masks were made")
+        return marks
 
     def export(self) -> Exported:
-        """Bring each image's mask file up to date, and derive every other file from those."""
+        """Bring each image's mask file up to date, and derive every other file from the marks."""
         out, exports = self.files.out, Exports(self.files.out)
-        exporter = ImageExporter(exports, self.batch, self.formats)
-        done, review, skipped = self._update_all(exporter)
+        exporter = ImageExporter(
+            exports, self.root, self.settings, self.formats, self.categories, self.is_from_yolo
+        )
+        done, rows, skipped = {}, [], list(self.skipped)
+        for name in track(self.images, "export"):
+            try:
+                self.read(name)
+                exporter.write(name, marks := self.files.synchronise(name))
+            except UnusableFileError as error:
+                skipped.append(report_unusable(name, error, out, self.root))
+                continue
+            done[name] = self.images[name], marks.shape
+            rows += review_rows(name, marks)
         exporter.finish()
-        write_csv(out / "skipped.csv", skipped)
+        skipped = [row for row in skipped if row[0] not in exporter.sidecars]
+        table = pd.DataFrame(
+            sorted([*skipped, *self._other_mask_files()]), columns=["image", "reason", "object"]
+        )
+        write_csv(out / "skipped.csv", table)
+        review = pd.DataFrame(riskiest_first(rows), columns=REVIEW_COLUMNS)
         if len(review) or (out / "coco.json").exists():  # Earlier exports mustn't stay as they are.
             with exports.replacing("coco.json") as path:
-                write_coco(path, done, self.batch, self.files)
+                write_coco(path, done, self.categories, self.is_from_yolo, self.files)
             with exports.replacing("review.csv") as path:
                 write_csv(path, review)
-            write_review_page(out / "review.html", review, done, self.files)
-        self._write_index(review)
-        return Exported(len(done), review, skipped, exporter.ious)
+            write_review_page(out / "review.html", review, self.root, self.settings, self.files)
+        return Exported(len(done), review, table, exporter.ious)
 
     def checked_records(self, prompt: str) -> Iterator[ImageRecord]:
         """Yield each image whose masks a person has all checked, without its rejected objects.
@@ -94,103 +140,72 @@ class SegmentFolder:
         A rejected mask was wrong, which doesn't say that nothing is there. So with no prompt, where
         all else counts as background, an image that has one is left out.
         """
-        for image in track(self.batch.images, f"read {self.files.out}"):
-            if not self.files.is_changed(image):
-                continue
+        lacking_a_box = {image for image, _, number in self.skipped if number}
+        for image in track(self.images, f"read {self.files.out}"):
             try:
-                shape, objects = self.files.read(image)
+                marks = self.read(image)
             except UnusableFileError as error:
                 warn(f"{error}. Tuning leaves it out.")
                 continue
-            if self.files.is_in_doubt(image):
+            if any(each.is_in_doubt for each in marks.objects):
                 warn(
-                    f"Nothing shows that a person checked {self.files.path(image)} for this photo, "
-                    "so tuning leaves it out. To use it, accept its masks in `samscope review`."
+                    f"Nothing shows that a person checked {self.files.path(image)}, so tuning "
+                    "leaves it out. To use it, accept its masks in `samscope review`."
                 )
                 continue
-            kept = [row for row in objects if row["status"] != REJECTED]
-            is_complete = len(kept) == (1 if image.boxes is None else len(image.boxes))
-            kept = [row for row in kept if row["area"]]
+            is_complete = len(marks.kept) == len(marks.objects) > 0 and image not in lacking_a_box
+            kept = [each for each in marks.kept if rle_area(each.mask, marks.shape)]
             is_usable = is_complete if prompt == "none" else kept
-            if is_usable and all(row["status"] != UNCHECKED for row in objects):
-                load = partial(read_photo, image.photo, self.files.predictor.settings.bands)
-                name = f"{self.files.out.name}/{image.name}"
+            if is_usable and all(each.status != UNCHECKED for each in marks.objects):
+                load = partial(self.settings.read_photo, self.root / image)
+                name = f"{self.files.out.name}/{image}"
                 yield InMemoryRecord(
-                    *(USER_DATASET, name, name, *shape),
+                    *(USER_DATASET, name, name, *marks.shape),
                     digest=digest_pixels(load()),
-                    objects=[str(row["object"]) for row in kept],
-                    object_rles=[row["mask"] for row in kept],
+                    objects=[str(each.number) for each in kept],
+                    object_rles=[each.mask for each in kept],
                     load=load,
                 )
 
-    def _update_all(
-        self, exporter: ImageExporter
-    ) -> tuple[list[UnlabelledImage], pd.DataFrame, pd.DataFrame]:
-        """Update and export each image. Return those images, and the review and skipped tables."""
-        files, done, review, unusable = self.files, [], [], []
-        skipped = [(each.image, each.reason, "") for each in self.batch.left_out]
-        for image in track(self.batch.images, "segment"):
-            try:
-                _, *rows = files.predictor.rows(image)
-            except (UnusableFileError, FileNotFoundError, PermissionError) as error:
-                if getattr(error, "filename", None) not in (None, str(image.photo)):
-                    raise
-                if files.is_changed(image):
-                    warn(f"{error}. So your changes to {files.path(image)} are in no export.")
-                skipped.append((image.name, str(error).replace(f"{self.root}/", ""), ""))
-                continue
-            skipped += [
-                (image.name, x["skipped"], str(x["object"])) for x in rows if "skipped" in x
-            ]
-            if rows and not any("mask" in row for row in rows):
-                continue
-            try:
-                files.update(image)
-                shape, objects = files.read(image)
-            except UnusableFileError as error:
-                warn(f"{error}. It is in no export until you mend it, or delete it to start again.")
-                skipped.append((image.name, str(error).replace(f"{files.out}/", ""), ""))
-                unusable.append(image)
-                continue
-            done.append(image)
-            exporter.write(image, shape, [row for row in objects if row["status"] != REJECTED])
-            unpainted = {x["object"] for x in rows if "mask" in x} - {x["object"] for x in objects}
-            skipped += [(image.name, _UNPAINTED, str(number)) for number in sorted(unpainted)]
-            for row in objects:
-                row |= {"image": image.name, "category": self.batch.categories[row["category"]]}
-                review.append([row[column] for column in REVIEW_COLUMNS])
-        reason = "it is in no export, since no segmented photo has this mask file"
-        skipped += [(name, reason, "") for name in self._other_mask_files([*done, *unusable])]
-        worst_first = pd.DataFrame(review, columns=REVIEW_COLUMNS).sort_values(
-            "risk", ascending=False, kind="stable", ignore_index=True
-        )
-        return (
-            done,
-            worst_first,
-            pd.DataFrame(sorted(skipped), columns=["image", "reason", "object"]),
-        )
+    def _other_mask_files(self) -> Iterator[SkippedRow]:
+        """List each file in masks/ that belongs to no photo."""
+        known = set(map(self.files.path, self.images))
+        explained = {normalised_stem(image) for image, _, number in self.skipped if not number}
+        explained -= set(map(normalised_stem, self.images))
+        for path in (folder := self.files.out / "masks").rglob("[!.]*"):
+            name = printable(path.relative_to(folder).as_posix())
+            if path.is_file() and path not in known and normalised_stem(name) not in explained:
+                reason = "it is in no export, since no segmented photo has this mask file"
+                yield f"masks/{name}", reason, ""
 
-    def _other_mask_files(self, images: Sequence[UnlabelledImage]) -> Iterator[str]:
-        """Name each file in masks/ that belongs to none of these images."""
-        known = set(map(self.files.path, images))
-        for path in (self.files.out / "masks").rglob("[!.]*"):
-            if path.is_file() and path not in known:
-                yield printable(path.relative_to(self.files.out).as_posix())
 
-    def _write_index(self, review: pd.DataFrame) -> None:
-        batch = self.batch
-        index = {
-            "root": str(self.root),
-            "settings": asdict(self.files.predictor.settings),
-            "formats": self.formats,
-            "images": [[each.name, each.boxes, each.shape, each.number] for each in batch.images],
-            "left_out": [[each.image, each.reason] for each in batch.left_out],
-            "categories": list(batch.categories.items()),
-            "is_from_yolo": batch.is_from_yolo,
-            "review": np.asarray(review, object).tolist(),
+def review_rows(name: str, marks: Marks) -> list[Row]:
+    """Return an image's rows of review.csv."""
+    return [
+        {
+            "image": name,
+            "object": each.number,
+            "predicted_iou": each.predicted_iou,
+            "risk": each.risk,
+            "category": each.class_name,
+            "area": rle_area(each.mask, marks.shape),
+            "status": each.status,
         }
-        write_json(self.files.out / INDEX, index)
+        for each in marks.objects
+    ]
 
 
-def _as_box(fields: list) -> Box | MissingBox:
-    return Box(*fields) if len(fields) == len(Box._fields) else MissingBox(*fields)
+def riskiest_first(rows: Sequence[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: -row["risk"])
+
+
+def report_unusable(name: str, error: UnusableFileError, *folders: Path) -> SkippedRow:
+    """Warn that an image is left out, and return its row, with paths within these folders."""
+    warn(
+        f"{error}. So {name} is in no export. Mend the file, or delete the mask file to start "
+        "again, and run `samscope segment`."
+    )
+    reason = str(error)
+    for folder in folders:
+        reason = reason.replace(f"{folder}/", "")
+    return name, reason, ""

@@ -1,20 +1,20 @@
-"""Predicting the masks of images that have none, and caching each image's as soon as it is made."""
+"""Predicting the masks of images that have none."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from samscope.core.code_hash import code_hash
 from samscope.core.errors import InputError, UnusableFileError
-from samscope.core.hashing import digest_file
-from samscope.core.masks import encode_rle
+from samscope.core.hashing import stable_hash
+from samscope.core.images import RGB
+from samscope.core.masks import encode_rle_part
 from samscope.core.prompts import Prompt
 from samscope.datasets.image_files import read_photo
 from samscope.datasets.object_set import ImageRecord
-from samscope.datasets.unlabelled import UnlabelledImage, check_against
-from samscope.datasets.user_data import record_of
 from samscope.inference.tiling import TiledSam
 from samscope.methods.scores import Row, chosen_output
 from samscope.models.postprocessing import Postprocessing
@@ -36,33 +36,48 @@ class Settings:
     digests: list[str | None]
     precision: str
     choice: str
-    bands: Sequence[int]
-    tile: str | int
-    threshold: float | None
-    min_area: int | None
+    bands: Sequence[int] = ()
+    tile: str | int = "auto"
+    threshold: float | None = None
+    min_area: int | None = None
+
+    def read_photo(self, path: Path) -> RGB:
+        """Read a photo as the model sees it. The exports and `review` read it in no other way."""
+        try:
+            return read_photo(path, self.bands)
+        except InputError as error:  # Such as a stack of pages, which needn't stop the others.
+            raise UnusableFileError(str(error)) from error
+
+    @property
+    def fingerprint(self) -> int:
+        """Hash these settings and the code that reads photos, but not where the model lies."""
+        values = asdict(replace(self, name="", model="", base=""))
+        return stable_hash(code_hash(Settings), *values.values())
 
 
 @dataclass(frozen=True)
 class MaskPredictor:
-    """Predicts each image's masks. It loads the model only if an image isn't cached."""
+    """Predicts masks. It loads the model only when it is first asked for one."""
 
     workspace: Workspace
     settings: Settings
 
-    def rows(self, image: UnlabelledImage) -> list[Row]:
-        """Return the image's `shape`, and then each object or the reason why it is `skipped`."""
-        settings, cache = self.settings, self.workspace.results("masks")
-        model = [*settings.digests, settings.precision, settings.choice]
-        given = [digest_file(image.photo), settings.bands, image.boxes, image.shape]
-        options = [settings.tile, settings.threshold, settings.min_area]
-        key = [code_hash(MaskPredictor), model, given, options]
-        return cache.rows(key, partial(self._segment, image))
+    @cached_property
+    def fingerprint(self) -> str:
+        """Hash the settings and the code. Unchecked masks of another fingerprint are made again."""
+        return f"{stable_hash(code_hash(MaskPredictor), self.settings.fingerprint):x}"
+
+    def predict(self, record: ImageRecord, boxes: Sequence[list[float] | None]) -> list[Row]:
+        """Return the `mask`, `predicted_iou` and `risk` for each box. None stands for no prompt."""
+        prompts = [Prompt() if box is None else Prompt(box=np.array(box)) for box in boxes]
+        rows = dict(self._predict(record, prompts))
+        return [rows[index] for index in range(len(prompts))]
 
     @cached_property
     def _sam(self) -> TiledSam:
         settings, weights = self.settings, find_model(self.settings.model)
         if [weights.sha256, weights.tuned_sha256] != settings.digests:
-            raise InputError(f"{settings.model} has changed since it made this folder's masks.")
+            raise InputError(f"{settings.model} changed while it was in use. Run `segment` again.")
         chosen = Postprocessing(weights.threshold, weights.min_area, weights.block_share)
         weights = replace(
             weights, **asdict(chosen.overridden(settings.threshold, settings.min_area))
@@ -70,39 +85,16 @@ class MaskPredictor:
         # Each image is prompted only once, and thousands of embeddings would fill a disk.
         return self.workspace.load_sam(weights, settings.tile, keep_embeddings=False)
 
-    def _segment(self, image: UnlabelledImage) -> list[Row]:
-        try:
-            pixels = read_photo(image.photo, self.settings.bands)
-        except InputError as error:  # Such as a stack of pages, which needn't stop the others.
-            raise UnusableFileError(str(error)) from error
-        shape = pixels.shape[0], pixels.shape[1]
-        check_against(image, shape)
-        prompts: dict[int, Prompt] = {}
-        rows: dict[int, Row] = {}
-        for number, box in enumerate(image.boxes or (), start=1):
-            try:
-                prompts[number] = Prompt(box=np.array(box.corners(shape)))
-                rows[number] = {"object": number, "category": box.category}
-            except (ValueError, TypeError) as error:
-                rows[number] = {"object": number, "skipped": str(error)}
-        if image.boxes is None:
-            prompts, rows = {1: Prompt()}, {1: {"object": 1, "category": 1}}
-        numbers, record = list(prompts), record_of(image.name, pixels)
-        for index, row in self._predict(record, list(prompts.values())) if prompts else ():
-            rows[numbers[index]] |= row
-        return [{"shape": list(shape)}, *rows.values()]
-
     def _predict(self, record: ImageRecord, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Row]]:
         """Yield each prompt's index, with its mask and that mask's risk."""
-        for indices, *outputs, _ in self._sam.predict(record, prompts):
+        for window, (indices, *outputs, _) in self._sam.predict_in_windows(record, prompts):
             on_host = (each.cpu().numpy() for each in outputs)
             for index, masks, predicted_iou in zip(indices, *on_host, strict=True):
                 output = int(chosen_output(self.settings.choice, predicted_iou, predicted_iou))
-                quality = quality_features(masks, predicted_iou, output, prompts[index].box)
+                box = window.shift(prompts[index]).box
                 row = {
-                    "mask": encode_rle(masks[output]),
-                    "area": np.count_nonzero(masks[output]),
+                    "mask": encode_rle_part(masks[output], record.shape, window.slices),
                     "predicted_iou": float(predicted_iou[output]),
-                    "risk": quality.risk(),
+                    "risk": quality_features(masks, predicted_iou, output, box).risk(),
                 }
                 yield index, row

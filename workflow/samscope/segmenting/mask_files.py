@@ -1,321 +1,259 @@
-"""The PNG files in `masks/`, which users correct, and the marks that `review` keeps beside them.
+"""The PNG files in `masks/`, which users may edit, and the marks that are kept in step with them.
 
-Every export is derived from these. An image's marks hold each object's status and whole mask, since
-a PNG can't show where masks overlap. An edit to the PNG is read as a change to those masks.
+A change in `review` is saved to the marks alone, and the PNG catches up at the next export. An edit
+to the PNG is read as a change to the marks.
 """
 
 import hashlib
 import io
-import re
+import os
 import threading
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pycocotools import mask as coco_mask
+from scipy import ndimage
 
-from samscope.core.errors import DamagedFileError, UnusableFileError
-from samscope.core.file_io import atomic, read_json, write_json
-from samscope.core.hashing import digest_file, stable_hash
-from samscope.core.masks import Shape, decode_rle, encode_rle
-from samscope.core.messages import warn
-from samscope.core.paths import SET_ASIDE_FOLDER, WORK_FOLDER
+from samscope.core.errors import UnusableFileError
+from samscope.core.file_io import atomic
+from samscope.core.hashing import digest_file
+from samscope.core.masks import (
+    Shape,
+    box_slices,
+    decode_rle_part,
+    enclosing_box,
+    encode_rle_part,
+    rle_box,
+)
+from samscope.core.paths import SET_ASIDE_FOLDER
 from samscope.datasets.image_files import decode
-from samscope.datasets.unlabelled import UnlabelledImage
-from samscope.methods.scores import Row
-from samscope.segmenting.inference import MaskPredictor
+from samscope.segmenting.marks import (
+    EDITED,
+    FOREIGN_FILE,
+    REJECTED,
+    UNCHECKED,
+    MarkedObject,
+    Marks,
+    MaskFileError,
+    paint,
+    read_marks,
+    write_marks,
+)
 
-UNCHECKED, ACCEPTED, EDITED, REJECTED = STATUSES = "unchecked", "accepted", "edited", "rejected"
-_TO_CHECK = {"status": UNCHECKED}
 _WHITE = 255
-_MARKED = ("object", "status", "area", "mask")
-# The digest in the stamp of a file that the user made, which no file matches.
-_NOT_OURS = "-"
+# In bytes. A photo's name may be this long, and its suffix may be shorter than ours.
+_LONGEST_NAME = 255
+_KEPT_IN_MEMORY = 8
+# Some file systems round times to this, so a younger file could change and keep its times.
+_CLOCK_STEP_NS = 2 * 10**9
 
 
-@dataclass(frozen=True)
-class Stamp:
-    """A record of one file as samscope wrote it: its digest, and what it was made from.
-
-    Without an intact stamp, nothing shows that a file is still ours.
-    """
-
-    out: Path
-    file: Path
-
-    @property
-    def _path(self) -> Path:
-        name = self.file.relative_to(self.out).as_posix()
-        return self.out / WORK_FOLDER / f"written/{stable_hash(name):x}"
-
-    def read(self) -> tuple[str, str]:
-        """Return what the file was made from and its digest, or empty texts for a lost stamp."""
-        text = self._path.read_text("ascii", "replace") if self._path.exists() else ""
-        match = re.fullmatch(r"([\d,:]+) ([0-9a-f]{64}|-)", text)
-        return (match[1], match[2]) if match else ("", "")
-
-    def write(self, made_from: str = "0", digest: str = "") -> None:
-        """Record what the file was made from, with this digest or else the one that it now has."""
-        with atomic(self._path, shared=True) as draft:
-            draft.write_text(f"{made_from} {digest or digest_file(self.file)}")
-
-    def matches(self) -> bool:
-        """Tell whether the file is as samscope wrote it."""
-        return self.read()[1] == digest_file(self.file)
+def place_aside(out: Path, path: Path) -> Path:
+    """Return a free name in set_aside/ for a file of an output folder."""
+    place = out / SET_ASIDE_FOLDER / path.relative_to(out)
+    place.parent.mkdir(parents=True, exist_ok=True)
+    while len(os.fsencode(place.name)) > _LONGEST_NAME - len(".999"):
+        place = place.with_stem(place.stem[:-1])
+    places = (place.with_suffix(f".{number}{path.suffix}") for number in count(1))
+    return next(each for each in places if not (each.exists() or each.is_symlink()))
 
 
 def set_aside(out: Path, path: Path) -> Path:
-    """Move a file of an output folder to a free name in set_aside/, and return where it is."""
-    place = out / SET_ASIDE_FOLDER / path.relative_to(out)
-    places = (place.with_suffix(f".{number}{path.suffix}") for number in count(1))
-    place = next(each for each in places if not each.exists())
-    place.parent.mkdir(parents=True, exist_ok=True)
-    return path.replace(place)
+    """Move a file or a link of an output folder to set_aside/, and return where it is."""
+    place = place_aside(out, path)
+    if not path.is_symlink():
+        return path.replace(place)
+    place.symlink_to(path.resolve())  # A relative link would lead elsewhere from there.
+    path.unlink()
+    return place
+
+
+class _Reading(NamedTuple):
+    """An image's marks, with the digests of the two files that they were read from."""
+
+    digests: tuple[str, str | None]
+    marks: Marks
+    is_stored: bool
 
 
 class MaskFiles:
-    """The mask file of each image in an output folder, with any marks. Threads may share it."""
+    """The mask file and the marks of each image in an output folder. Threads may share it."""
 
-    def __init__(self, out: Path, predictor: MaskPredictor) -> None:
-        self.out, self.predictor, self._lock = out, predictor, threading.RLock()
-        # The digest and the values of the file that was last saved.
-        self._latest: tuple[str, NDArray[Any]] | None = None
+    def __init__(self, out: Path) -> None:
+        self.out, self._lock = out, threading.RLock()
+        self._digests: dict[Path, tuple[tuple[int, ...], str]] = {}
+        self._latest: dict[str, _Reading] = {}
 
-    def path(self, image: UnlabelledImage) -> Path:
-        """Return where an image's masks are kept."""
-        return self.out / "masks" / Path(image.name).with_suffix(".png")
+    def path(self, name: str) -> Path:
+        """Return where the mask file of the image with this name is kept."""
+        return self.out / "masks" / Path(name).with_suffix(".png")
 
-    def marks_path(self, image: UnlabelledImage) -> Path:
-        return self.out / "marks" / Path(image.name).with_suffix(".json")
+    def marks_path(self, name: str) -> Path:
+        path = self.out / "marks" / Path(name).with_suffix(".json")
+        return path if len(os.fsencode(path.name)) <= _LONGEST_NAME else path.with_suffix(".jsn")
 
-    def is_changed(self, image: UnlabelledImage) -> bool:
-        """Tell whether a person has marked an image, or may have edited its file."""
-        if not (path := self.path(image)).exists():
-            return False
-        return self.marks_path(image).exists() or not Stamp(self.out, path).matches()
+    def digest(self, path: Path) -> str:
+        """Hash a file, unless its size and times are those that it had when it was last hashed."""
+        status, now = path.stat(), time.time_ns()
+        state = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        if (known := self._digests.get(path)) and known[0] == state:
+            return known[1]
+        digest = digest_file(path)
+        if now - status.st_ctime_ns > _CLOCK_STEP_NS:
+            self._digests[path] = state, digest
+        return digest
 
-    def is_in_doubt(self, image: UnlabelledImage) -> bool:
-        """Tell whether an image's changes may be no person's, or may be those of another photo.
+    def file_digest(self, name: str) -> str | None:
+        """Hash an image's mask file, if it has one."""
+        return self.digest(path) if (path := self.path(name)).exists() else None
 
-        A file that lost its stamp may differ from the predictions only because those have changed.
+    def read(self, name: str, new: Sequence[MarkedObject] = ()) -> Marks:
+        """Return an image's marks, with any edit to its mask file. This writes nothing.
+
+        The `new` objects aren't in the marks yet, but the user may have painted their numbers.
         """
-        if marks := self._read_marks(image):
-            return bool(marks["photo"] != digest_file(image.photo))
-        return Stamp(self.out, self.path(image)).read()[1] in ("", _NOT_OURS)
-
-    def update(self, image: UnlabelledImage) -> None:
-        """Write the predicted masks, unless the file holds them already or is the user's."""
         with self._lock:
-            self._update(image)
+            if not (path := self.marks_path(name)).exists():
+                raise MaskFileError(f"{path} is gone")
+            digests = self.digest(path), self.file_digest(name)
+            if (latest := self._latest.get(name)) and latest.digests == digests:
+                return self._remember(name, latest)
+            marks, digest = read_marks(path), digests[1]
+            if digest == marks.file:
+                return self._remember(name, _Reading(digests, marks, is_stored=True))
+            if digest is None:
+                raise MaskFileError(f"{self.path(name)} is gone")
+            marks = replace(_with_edit(marks, self.path(name), new), file=digest)
+            return self._remember(name, _Reading(digests, marks, is_stored=False))
 
-    def _update(self, image: UnlabelledImage) -> None:
-        shape, objects = self._predicted(image)
-        stamp = Stamp(self.out, path := self.path(image))
-        if not path.exists() and self.marks_path(image).exists():
-            place = set_aside(self.out, self.marks_path(image))
-            warn(f"{path} is gone, so it is made anew. Its marks from review are kept as {place}.")
-        if marks := self._read_marks(image):
-            rows, highest = marks["objects"], max(row["object"] for row in marks["objects"])
-            new = [row | _TO_CHECK for row in objects if row["object"] > highest]
-            was_killed = marks.get("replaces") == digest_file(path)
-            if was_killed or (new and marks["file"] == digest_file(path)):
-                rows = [*rows, *new]
-                self._write(image, shape, rows, paint(shape, _kept(rows), highest), marks["photo"])
-        predictions, (made_from, digest) = _describe(shape, objects), stamp.read()
-        if made_from == _legacy_hash(shape, objects):
-            stamp.write(made_from := predictions, digest)
-        if not path.exists() or (made_from != predictions and not self.is_changed(image)):
-            with atomic(path, shared=True) as draft:
-                Image.fromarray(paint(shape, objects)).save(draft)
-            stamp.write(predictions)
-        elif made_from != predictions:
-            is_ours = np.array_equal(_read_labels(path, shape), paint(shape, objects))
-            if is_ours:  # Its stamp was lost, or the run was killed before writing it.
-                stamp.write(predictions)
-            elif not made_from:
-                stamp.write(predictions, _NOT_OURS)
-            elif not predictions.startswith(f"{made_from},"):  # Appended boxes renumber nothing.
-                warn(
-                    f"{path} was edited, and its photo, boxes or predicted masks have changed "
-                    "since. It is exported as it is, so check that value n is still the nth box."
-                )
-
-    def read(self, image: UnlabelledImage) -> tuple[Shape, list[Row]]:
-        """Return an image's shape, and each object with the `mask` and `status` that it now has.
-
-        An object that was predicted after the user's edit is left out, unless they have painted it.
-        """
-        shape, objects = self._predicted(image)
-        objects = [row | _TO_CHECK for row in objects]
-        stamp, is_outdated = Stamp(self.out, path := self.path(image)), False
+    def write(self, name: str, marks: Marks) -> None:
+        """Store an image's marks, and leave its mask file as it is."""
         with self._lock:
-            if marks := self._read_marks(image):
-                marked = {row["object"]: row for row in marks["objects"]}
-                seen = [row | marked[row["object"]] for row in objects if row["object"] in marked]
-                is_as_saved = digest_file(path) in (marks["file"], marks.get("replaces"))
-                if is_as_saved and marks["shape"] == list(shape) and len(seen) == len(marked):
-                    return shape, seen
-            elif stamp.matches():
-                return shape, objects
-            else:
-                made_from = stamp.read()[0].split(",")
-                seen = [row for row in objects if _describe_object(row) in made_from]
-                is_outdated = not seen or len(seen) < len(made_from[1:])
-            labels = _object_numbers(path, _read_labels(path, shape), objects)
-        painted, before = paint(shape, _kept(seen)), {row["object"]: row for row in seen}
-        # If an object's prediction has changed since, nothing shows that the user edited its mask.
-        unseen = _TO_CHECK if is_outdated else {}
-        return shape, [
-            _corrected(before[row["object"]], labels, painted)
-            if is_seen
-            else _corrected(row, labels, None) | unseen
-            for row in objects
-            if (is_seen := row["object"] in before) or (labels == row["object"]).any()
-        ]
+            write_marks(path := self.marks_path(name), marks)
+            self._remember(name, _Reading((self.digest(path), marks.file), marks, is_stored=True))
 
-    def save(self, image: UnlabelledImage, number: int, mask: str, status: str) -> None:
-        """Give one object a mask, as run lengths, and a status."""
+    def save(self, name: str, number: int, mask: str, status: str) -> None:
+        """Give one object the mask, as run lengths, and the status that a person chose."""
         with self._lock:
-            shape, objects = self.read(image)
-            if self.is_in_doubt(image):  # Checking one object vouches for no other.
-                objects = [x if x["status"] == REJECTED else x | _TO_CHECK for x in objects]
-            [row] = (each for each in objects if each["object"] == number)
-            runs = [{"size": list(shape), "counts": each} for each in (row["mask"], mask)]
-            row |= {"mask": mask, "area": int(coco_mask.area(runs[1])), "status": status}
-            digest, labels = self._latest or ("", np.empty(0))
-            if digest == digest_file(self.path(image)):
-                labels = _repaint(labels.copy(), _kept(objects), coco_mask.merge(runs))
-            else:
-                labels = paint(shape, _kept(objects), max(each["object"] for each in objects))
-            self._write(image, shape, objects, labels, digest_file(image.photo))
+            marks = self.read(name)
+            objects = [
+                replace(x, mask=mask, status=status, is_in_doubt=False) if x.number == number else x
+                for x in marks.objects
+            ]
+            self.write(name, marks.with_objects(objects))
 
-    def _write(
-        self,
-        image: UnlabelledImage,
-        shape: Shape,
-        objects: Sequence[Row],
-        labels: NDArray[Any],
-        photo_digest: str,
-    ) -> None:
-        """Write the marks and the mask file, so that a kill between the two loses nothing."""
-        Image.fromarray(labels).save(content := io.BytesIO(), "png", compress_level=1)
-        digest, path = hashlib.sha256(content.getvalue()).hexdigest(), self.path(image)
-        rows = [{key: row[key] for key in _MARKED} for row in objects]
-        marks = {"shape": shape, "objects": rows, "file": digest, "photo": photo_digest}
-        write_json(self.marks_path(image), marks | {"replaces": digest_file(path)}, shared=True)
-        with atomic(path, shared=True) as draft:
-            draft.write_bytes(content.getvalue())
-        write_json(self.marks_path(image), marks, shared=True)
-        self._latest = digest, labels
+    def remove_file(self, name: str, marks: Marks) -> None:
+        """Remove a mask file whose edits are all in these marks, so that it is painted anew."""
+        self.write(name, replace(marks, file=None))
+        self.path(name).unlink(missing_ok=True)
 
-    def _read_marks(self, image: UnlabelledImage) -> dict[str, Any] | None:
-        if not (path := self.marks_path(image)).exists():
-            return None
-        try:
-            marks = read_json(path)
-            is_whole = {"file", "shape", "photo"} <= marks.keys() and all(
-                row["status"] in STATUSES and row.keys() >= set(_MARKED) for row in marks["objects"]
-            )
-        except (DamagedFileError, KeyError, TypeError):
-            is_whole = False
-        if not is_whole:
-            raise UnusableFileError(f"{path} is damaged")
+    def synchronise(self, name: str) -> Marks:
+        """Store any edit to an image's mask file in its marks, and paint them in that file."""
+        with self._lock:
+            marks = self.read(name)
+            if not self._latest[name].is_stored:
+                self.write(name, marks)
+        if marks.painted is None and marks.file:
+            return marks
+        # On a large photo this takes seconds, for which a reviewer's strokes mustn't wait.
+        Image.fromarray(paint(marks.shape, marks.masks)).save(content := io.BytesIO(), "png")
+        with self._lock:
+            if self.read(name) == marks:
+                with atomic(self.path(name), shared=True) as draft:
+                    draft.write_bytes(content.getvalue())
+                digest = hashlib.sha256(content.getvalue()).hexdigest()
+                self.write(name, replace(marks, file=digest, painted=None))
         return marks
 
-    def _predicted(self, image: UnlabelledImage) -> tuple[Shape, list[Row]]:
-        about, *rows = self.predictor.rows(image)
-        height, width = about["shape"]
-        return (height, width), [row for row in rows if "mask" in row]
+    def _remember(self, name: str, reading: _Reading) -> Marks:
+        self._latest.pop(name, None)
+        self._latest[name] = reading
+        for oldest in list(self._latest)[:-_KEPT_IN_MEMORY]:
+            del self._latest[oldest]
+        return reading.marks
 
 
-def _legacy_hash(shape: Shape, objects: Sequence[Row]) -> str:
-    """Hash all of an image's predictions together, as the stamps of earlier releases do."""
-    return str(stable_hash(str([list(shape), [(row["object"], row["mask"]) for row in objects]])))
-
-
-def _describe(shape: Shape, objects: Sequence[Row]) -> str:
-    """Describe predictions for a stamp, so that a later run can tell which objects changed."""
-    return ",".join([f"{shape[0]}:{shape[1]}", *map(_describe_object, objects)])
-
-
-def _describe_object(row: Row) -> str:
-    return f"{row['object']}:{stable_hash(row['mask'])}"
-
-
-def paint(shape: Shape, objects: Sequence[Row], highest: int = 0) -> NDArray[Any]:
-    """Draw each mask in its object's number. Where masks overlap, the smaller lies on top."""
-    highest = max([highest, *(row["object"] for row in objects)])
-    labels = np.zeros(shape, np.min_scalar_type(highest))
-    for row in sorted(objects, key=lambda row: -row["area"]):
-        labels[decode_rle(row["mask"], shape)] = row["object"]
-    return labels
-
-
-def _repaint(labels: NDArray[Any], objects: Sequence[Row], changed: Row) -> NDArray[Any]:
-    """Paint again only around the `changed` pixels, since an image may have many objects."""
+def masks_in(labels: NDArray[Any]) -> dict[int, str]:
+    """Return the run lengths of the pixels of each value but 0."""
     shape = labels.shape[0], labels.shape[1]
-    left, top, width, height = box = coco_mask.toBbox(changed).astype(int)
-    part = np.s_[top : top + height, left : left + width]
-    labels[part] = 0
-    for row in sorted(objects, key=lambda row: -row["area"]):
-        own = coco_mask.toBbox({"size": list(shape), "counts": row["mask"]})
-        if (own[:2] < box[:2] + box[2:]).all() and (box[:2] < own[:2] + own[2:]).all():
-            np.copyto(labels[part], row["object"], "unsafe", decode_rle(row["mask"], shape)[part])
-    return labels
+    return {
+        number: encode_rle_part(labels[part] == number, shape, part)
+        for number, part in enumerate(ndimage.find_objects(labels), start=1)
+        if part
+    }
 
 
-def _kept(objects: Sequence[Row]) -> list[Row]:
-    return [row for row in objects if row["status"] != REJECTED]
-
-
-def _read_labels(path: Path, shape: Shape) -> NDArray[Any]:
+def read_labels(path: Path, shape: Shape | None = None) -> NDArray[Any]:
     """Read a mask file's grey values, even if an editor has saved them as colours."""
-    file = decode(path)
-    if file.shape != shape:
-        raise UnusableFileError(
+    try:
+        file = decode(path)
+    except UnusableFileError as error:
+        raise MaskFileError(str(error)) from error
+    if shape and file.shape != shape:
+        raise MaskFileError(
             f"{path} has {file.shape[1]}x{file.shape[0]} pixels, "
             f"but its photo has {shape[1]}x{shape[0]}"
         )
     colours = file.values if file.palette is None else file.palette[file.values[..., 0]]
     if file.alpha is not None:  # An eraser leaves a pixel transparent, with its colour as it was.
         colours = colours * (file.alpha > 0)[..., None]
-    if (colours != colours[..., :1]).any():
-        raise UnusableFileError(f"{path} has colours, but a mask file holds grey values")
+    if (colours[..., 1:] != colours[..., :1]).any() or colours.dtype.kind == "f":
+        raise MaskFileError(f"{path} has colours, but a mask file holds whole grey values")
     return colours[..., 0]
 
 
-def _object_numbers(path: Path, labels: NDArray[Any], objects: Sequence[Row]) -> NDArray[Any]:
-    """Check that each value is an object's number. White stands for an image's only object."""
-    numbers = [row["object"] for row in objects]
-    if len(numbers) == 1:
-        labels = np.where(labels == _WHITE, numbers[0], labels.astype(np.int32))
-    for value in np.setdiff1d(labels, [0, *numbers]):
-        raise UnusableFileError(
+def _with_edit(marks: Marks, path: Path, new: Sequence[MarkedObject]) -> Marks:
+    """Apply to the objects whatever has changed in their mask file since it was last seen."""
+    labels = read_labels(path, marks.shape)
+    if len(marks.objects) == 1 and (is_white := labels == _WHITE).any():
+        number = marks.objects[0].number  # White stands for an image's only object.
+        labels = np.where(is_white, np.array(number, np.min_scalar_type(number)), labels)
+    if np.array_equal(labels, painted := paint(marks.shape, marks.masks)):
+        return replace(marks, painted=None)
+    before = painted if marks.painted is None else paint(marks.shape, marks.painted)
+    values = np.unique(labels[labels != before])
+    for value in np.setdiff1d(values, [0, *(each.number for each in (*marks.objects, *new))]):
+        raise MaskFileError(
             f"{path} has the value {value}, but its image has no object {value}. Paint with a "
             "hard brush in an object's number, and give a new object a box first"
         )
-    return labels
+    shown, in_file = masks_in(labels), marks.masks_in_file
+    objects = []
+    for each in (*marks.objects, *(each for each in new if each.number in shown)):
+        masks = shown.get(each.number), in_file.get(each.number)
+        edited = _edited(each, labels, before, [mask for mask in masks if mask])
+        is_in_doubt = edited is not each and marks.file == FOREIGN_FILE
+        objects.append(replace(edited, is_in_doubt=True) if is_in_doubt else edited)
+    marks = replace(marks, objects=objects)
+    is_in_step = np.array_equal(labels, paint(marks.shape, marks.masks))
+    return replace(marks, painted=None if is_in_step else shown)
 
 
-def _corrected(row: Row, labels: NDArray[Any], painted: NDArray[Any] | None) -> Row:
-    """Return an object as the user's `labels` have it.
+def _edited(
+    marked: MarkedObject, labels: NDArray[Any], before: NDArray[Any], masks: Sequence[str]
+) -> MarkedObject:
+    """Return an object as the user's `labels` have it, given the file `before` their edit.
 
-    `painted` is the file before the edit, or None if that didn't hold this object.
+    `masks` are its pixels in either file, outside which nothing of it has changed.
     """
-    before = decode_rle(row["mask"], (labels.shape[0], labels.shape[1]))
-    before &= row["status"] != REJECTED
-    mask = labels == row["object"]
-    if painted is not None:
-        visible = painted == row["object"]
-        is_erased = visible.any() and not mask.any()
-        if not is_erased:
-            mask |= before & ~visible & (labels > 0)  # Another object still covers these.
-    if np.array_equal(mask, before):
-        return row
-    status = EDITED if mask.any() else REJECTED
-    return row | {"mask": encode_rle(mask), "area": int(mask.sum()), "status": status}
+    shape, number = (labels.shape[0], labels.shape[1]), marked.number
+    if not (boxes := [box for x in (marked.mask, *masks) if (box := rle_box(x, shape))]):
+        return marked
+    part = box_slices(enclosing_box(boxes))
+    now, was = labels[part] == number, before[part] == number
+    old = decode_rle_part(marked.mask, shape, part) & (marked.status != REJECTED)
+    is_covered = old & ~was & (labels[part] > 0)  # Another object still lies on these.
+    mask = np.where(labels[part] == before[part], old, now | is_covered)
+    if was.any() and not now.any():  # Erasing all that shows of an object erases the rest too.
+        mask[:] = False
+    if np.array_equal(mask, old):
+        return marked
+    runs = encode_rle_part(mask, shape, part)
+    status = UNCHECKED if runs == marked.predicted else EDITED
+    return replace(marked, mask=runs, status=status if mask.any() else REJECTED)

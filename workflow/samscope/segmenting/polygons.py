@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from samscope.core.masks import Mask, bounding_box, box_slices
+from samscope.core.masks import Mask, Shape, box_slices, decode_rle_part, rle_box
 
 # (n, 2) points as (x, y).
 Polygon: TypeAlias = NDArray[np.int32]
@@ -18,7 +18,11 @@ _TOLERANCE, _LEAST_IOU = 0.75, 0.98
 
 
 def to_polygons(
-    mask: Mask, fill: Callable[[list[Polygon], Mask], Mask], along_edges: bool, as_one: bool = False
+    runs: str,
+    shape: Shape,
+    fill: Callable[[list[Polygon], Mask], Mask],
+    along_edges: bool,
+    as_one: bool = False,
 ) -> tuple[list[Polygon], float]:
     """Outline each piece of a mask, and give the IoU that is left when a reader `fill`s them.
 
@@ -26,8 +30,9 @@ def to_polygons(
     have no hole, so a cut of no width leads to each. With `as_one`, such cuts also join the pieces.
     `fill` gets the polygons in a crop, and that crop's mask for its shape.
     """
-    box = bounding_box(mask)
-    part = np.pad(mask[box_slices(box)], 1)
+    if not (box := rle_box(runs, shape)):
+        return [], 1
+    part = np.pad(np.ascontiguousarray(decode_rle_part(runs, shape, box_slices(box))), 1)
     pieces = _rings(part, along_edges)
     for tolerance in (_TOLERANCE, 0):
         polygons = [_join([_simplify(ring, tolerance) for ring in rings]) for rings in pieces]

@@ -3,29 +3,28 @@
 import shlex
 import statistics
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from samscope.core.errors import DamagedFileError, InputError, setting
-from samscope.core.file_io import read_json, remove_drafts, write_json
-from samscope.core.hashing import digest_file
+from samscope.core.file_io import remove_drafts
 from samscope.core.messages import counted, warn
 from samscope.core.paths import SEGMENT_OUTPUTS, SEGMENT_RECORD, WORK_FOLDER, is_segment_folder
 from samscope.datasets.data_files import checked_reading
 from samscope.datasets.reading import by_reason
-from samscope.datasets.unlabelled import UNNAMED_CLASS, Batch, UnlabelledImage, list_unlabelled
+from samscope.datasets.unlabelled import UNNAMED_CLASS, Batch, list_unlabelled
 from samscope.methods.scores import CHOICES
 from samscope.models.postprocessing import Postprocessing
 from samscope.segmenting.folder import Exported, SegmentFolder
 from samscope.segmenting.formats import FORMATS
 from samscope.segmenting.inference import MaskPredictor, Settings
-from samscope.segmenting.mask_files import REJECTED, STATUSES, MaskFiles
+from samscope.segmenting.marks import REJECTED, STATUSES
+from samscope.segmenting.mask_files import MaskFiles
+from samscope.segmenting.migration import lock_folder, migrate
+from samscope.segmenting.photo_identity import digest_photos, follow_photos, stored_marks
+from samscope.segmenting.updating import MarksUpdater
 from samscope.workspace import Workspace, checked_tile, find_model
-
-# The record holds the digests of this many photos, by which they are recognised after a move.
-_RECORDED_PHOTOS = 20
 
 
 def segment(
@@ -46,15 +45,15 @@ def segment(
 ) -> dict[str, Any]:
     """Make masks for a folder of images, as `samscope segment` does.
 
-    A second call does only the images that are new or changed, and replaces no mask file that you
-    have edited. Your edits to those files reach every export.
+    A second call predicts only what is new or changed. The masks that you have checked or edited
+    stay with their objects, and reach every export.
 
     Parameters
     ----------
     images : str or Path
         A folder of images.
     out : str or Path
-        The folder for masks/, coco.json, review.csv, review.html and skipped.csv.
+        The folder for masks/, marks/, coco.json, review.csv, review.html and skipped.csv.
     model : str or Path
         A model, named as for `load_model`.
     boxes : str or Path, optional
@@ -111,13 +110,7 @@ def segment(
             f"{model} needs a prompt. Give --boxes, or a --model from "
             "`samscope tune --prompt none`."
         )
-    origin = {
-        "images": str(images.resolve()),
-        "weights": [weights.sha256, weights.tuned_sha256],
-        "mask": mask,
-        "photos": _digests(images, batch.images[:_RECORDED_PHOTOS]),
-    }
-    _check_destination(out, batch, origin)
+    _check_destination(out, images)
     for name, given in product(formats, filter(None, (images, boxes))):
         if Path(given).expanduser().resolve().is_relative_to(out.resolve() / name):
             raise InputError(f"--out: {given} lies in {out / name}, where the exports would go.")
@@ -134,14 +127,10 @@ def segment(
         min_area=min_area and int(min_area),
     )
 
-    with workspace.lock("segment", f"Another run of segment or review is still working in {out}."):
-        for name in ("masks", "marks", f"{WORK_FOLDER}/masks", f"{WORK_FOLDER}/written"):
-            remove_drafts(out / name)
-        with suppress(DamagedFileError):
-            formats = sorted({*formats, *read_json(out / SEGMENT_RECORD).get("formats", ())})
-        write_json(out / SEGMENT_RECORD, origin | {"formats": formats})
-        files = MaskFiles(out, MaskPredictor(workspace, settings))
-        exported = SegmentFolder(images.resolve(), batch, files, formats).export()
+    with lock_folder(out):
+        exported = _update_folder(
+            out, images.resolve(), batch, MaskPredictor(workspace, settings), formats
+        )
     if exported.review.empty:
         raise InputError(f"No mask could be made or read. {out / 'skipped.csv'} says why.")
     summary = _summary(out, exported)
@@ -155,48 +144,73 @@ def _checked_formats(given: str | Sequence[str]) -> list[str]:
     return sorted(names - {"coco"})
 
 
-def _check_destination(out: Path, batch: Batch, origin: dict[str, Any]) -> None:
-    """Refuse a folder that holds masks from anywhere but these images, model and choice of mask."""
-    if out.is_file() or out.resolve() == Path(origin["images"]):
+def _check_destination(out: Path, images: Path) -> None:
+    """Refuse a folder in which someone else's files would be replaced."""
+    if out.is_file() or out.resolve() == images.resolve():
         raise InputError(f"--out: {out} must be a folder of its own.")
     if not is_segment_folder(out):
         for name in (each for each in SEGMENT_OUTPUTS if (out / each).exists()):
             raise InputError(f"--out: {out / name} exists, and would be lost. Name another folder.")
-    if not (out / "masks").exists():
-        return
+
+
+def _update_folder(
+    out: Path, root: Path, batch: Batch, predictor: MaskPredictor, formats: Sequence[str]
+) -> Exported:
+    """Bring the marks of a locked folder up to date with the photos and boxes, and export them."""
+    for name in ("masks", "marks", f"{WORK_FOLDER}/written"):
+        remove_drafts(out / name)
+    migrate(out)
+    files, settings = MaskFiles(out), predictor.settings
+    stored, digests = list(stored_marks(files)), digest_photos(files, batch.images)
+    if earlier := _earlier_run(out):
+        known = {each.photo for each in stored} - {""}
+        has_others = root != earlier.root and bool(known) and known.isdisjoint(digests.values())
+        _check_same_source(earlier, settings, has_others)
+        formats = sorted({*formats, *earlier.formats})
+    elif (out / "masks").exists():  # The record is lost, but its exports mustn't go stale.
+        formats = sorted({*formats, *(name for name in FORMATS if (out / name).is_dir())})
+    folder = SegmentFolder(files, root, settings, formats, batch.categories, batch.is_from_yolo)
+    folder.write_record()
+    follow_photos(files, stored, root, digests, settings)
+    updater = MarksUpdater(files, predictor, root, batch.categories)
+    folder.images = {image.name: image.number for image in updater.update_all(batch.images)}
+    folder.skipped = [*((each.image, each.reason, "") for each in batch.left_out), *updater.skipped]
+    exported = folder.export()
+    folder.is_finished = True
+    folder.write_record()
+    in_use = set(map(files.marks_path, folder.images))
+    for each in stored:
+        is_left_behind = each.name and each.path not in in_use and each.path.exists()
+        if is_left_behind and each.has_users_work:
+            warn(f"Your work in {each.path} is kept, but is in no export. skipped.csv says why.")
+    return exported
+
+
+def _earlier_run(out: Path) -> SegmentFolder | None:
+    if not (out / SEGMENT_RECORD).exists():
+        return None
     try:
-        earlier = read_json(out / SEGMENT_RECORD)
-    except DamagedFileError:
-        warn(
-            f"{out / SEGMENT_RECORD} is missing or damaged. No mask file is lost by this, but one "
-            "that differs from this model's masks may now count as edited."
-        )
-        return
+        return SegmentFolder.load(out)
+    except DamagedFileError as error:
+        warn(f"{error}. No mask is lost by this.")
+        return None
+
+
+def _check_same_source(earlier: SegmentFolder, settings: Settings, has_others: bool) -> None:
+    """Refuse a folder that holds masks of other photos, or from another model or choice of mask.
+
+    A model that was tuned again into the same file counts as the same model.
+    """
+    out, before = earlier.files.out, earlier.settings
+    is_same_file = settings.model == before.model or settings.name == before.name
     differences = {
-        "other IMAGES": origin["images"] != earlier.get("images") and _differ(earlier, batch),
-        "another --model": origin["weights"] != earlier.get("weights"),
-        "another --mask": origin["mask"] != earlier.get("mask"),
+        "other IMAGES": has_others,
+        "another --model": settings.digests != before.digests and not is_same_file,
+        "another --mask": settings.choice != before.choice,
     }
     for source in (name for name, differs in differences.items() if differs):
-        raise InputError(f"--out: {out} holds masks from {source}. Name another folder.")
-
-
-def _differ(earlier: dict[str, Any], batch: Batch) -> bool:
-    """Tell whether the batch has none of the photos that are known of an earlier run."""
-    # Earlier releases recorded only the folder, in which the photos may still be.
-    folder, first = Path(earlier.get("images", "")), batch.images[:_RECORDED_PHOTOS]
-    known = earlier.get("photos") or _digests(folder, first)
-    alike = (image for image in batch.images if image.name in known)
-    return bool(known) and not any(digest_file(each.photo) == known[each.name] for each in alike)
-
-
-def _digests(folder: Path, images: Sequence[UnlabelledImage]) -> dict[str, str]:
-    """Return the digest of each of these photos that can be read in a folder, by name."""
-    digests = {}
-    for image in images:
-        with suppress(OSError):
-            digests[image.name] = digest_file(folder / image.name)
-    return digests
+        if (out / "masks").exists():
+            raise InputError(f"--out: {out} holds masks from {source}. Name another folder.")
 
 
 def _summary(out: Path, exported: Exported) -> str:
