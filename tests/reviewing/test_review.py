@@ -25,6 +25,7 @@ from samscope.segmenting.migration import open_folder
 from support.browser import chromium
 from support.commands import few_steps, run, write_lines
 from support.layouts import HEIGHT, WIDTH, block, noise, save
+from support.review_page import on_screen, paint, settle, tab
 from support.segmenting import Reviewer
 
 NAMES = ["a.png", "<b>=1.png", "c.png"]
@@ -90,36 +91,6 @@ def served(out, first=""):
 def browser():
     with chromium() as running:
         yield running
-
-
-@contextmanager
-def tab(browser, address):
-    """Open the page, which must raise no error and ask for nothing but its own server."""
-    page, problems, requests = browser.new_page(viewport={"width": 1200, "height": 800}), [], []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(address)
-    expect(page.locator("#title")).to_contain_text("object")
-    yield page
-    page.close()
-    assert not problems and all(url.startswith(address.partition("?")[0]) for url in requests)
-
-
-def on_screen(page, x, y):
-    """Give the place on the page of a pixel's centre, once the whole photo is shown."""
-    page.keyboard.press("f")
-    view = page.locator("#view").bounding_box()
-    scale = min(view["width"] / (WIDTH + 1), view["height"] / (HEIGHT + 1))
-    middle = view["x"] + view["width"] / 2, view["y"] + view["height"] / 2
-    return middle[0] + (x + 0.5 - WIDTH / 2) * scale, middle[1] + (y + 0.5 - HEIGHT / 2) * scale
-
-
-def paint(page, start, end):
-    page.keyboard.press("3")
-    page.mouse.move(*on_screen(page, *start))
-    page.mouse.down()
-    page.mouse.move(*on_screen(page, *end))
-    page.mouse.up()
 
 
 def test_a_review_by_mouse_and_keyboard_reaches_the_exports(browser, out):
@@ -225,6 +196,12 @@ def test_bad_requests_and_damaged_files_are_named(out):
     assert "Run `samscope segment` on it again" in run("review", out)
 
 
+def test_a_folder_with_no_masks_is_refused_in_words(out, small_sam_path):
+    for path in out.glob("marks/[!.]*"):
+        path.unlink()
+    assert "has no masks to review" in run("review", out)
+
+
 def test_a_click_changes_only_the_piece_under_it(out, monkeypatch):
     near, far, cut = block(10, 50, 20, 6), block(50, 70, 5, 5), block(10, 20, 20, 3)
     answer = torch.tensor((block() | near | far) & ~cut).expand(1, 4, -1, -1)
@@ -311,7 +288,7 @@ def test_a_second_key_press_accepts_no_mask_that_is_not_shown_yet(browser, out):
     with served(out) as (_, address), tab(browser, address) as page:
         page.evaluate("accept.click(); accept.click()")
         expect(page.locator("#title")).to_contain_text("object 2")
-        page.evaluate("turns")
+        settle(page)
         save(out / "masks/c.png", np.uint8(block()))  # An edit by hand, which no page has shown.
     statuses = ["accepted", *["unchecked"] * 4, "rejected"]
     assert list(pd.read_csv(out / "review.csv")["status"]) == statuses
