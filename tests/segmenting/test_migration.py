@@ -4,6 +4,7 @@ Each is written here by that commit's own code, with a model that fills each box
 predicts other masks, since it leaves each box's top row empty.
 """
 
+import os
 import shutil
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import pytest
 
 import samscope
 from samscope.segmenting.inference import MaskPredictor
-from samscope.segmenting.migration import open_folder
+from samscope.segmenting.migration import migrate, open_folder
 from support.layouts import noise, save
 from support.releases import run_in_release
 from support.segmenting import Reviewer, exported, fill_boxes, filled, write_boxes
@@ -124,10 +125,20 @@ def assert_holds(work, is_predicted_again, boxes=BOXES):
             assert np.array_equal(found[name, number][2], mask), (name, number)
 
 
-@pytest.mark.parametrize("lost", [None, ".samscope/masks"])
+def lose(name):
+    """Delete a file or a folder of `out`, or give each cached prediction another key."""
+    if name == "the cache's keys":
+        cached = list(Path("out/.samscope/masks").glob("*.json.gz"))
+        assert cached
+        for number, path in enumerate(cached):
+            path.rename(path.with_name(f"{number:016x}.json.gz"))
+    elif name:
+        shutil.rmtree(path) if (path := Path("out", name)).is_dir() else path.unlink()
+
+
+@pytest.mark.parametrize("lost", [None, ".samscope/masks", "the cache's keys"])
 def test_it_opens_for_review_and_export_with_no_model(work, monkeypatch, lost):
-    if lost:
-        shutil.rmtree(f"out/{lost}")
+    lose(lost)
     Path("sam.pth").unlink()
     monkeypatch.delattr(MaskPredictor, "_predict")
     reviewer = Reviewer("out")
@@ -138,14 +149,41 @@ def test_it_opens_for_review_and_export_with_no_model(work, monkeypatch, lost):
     assert_holds(work, is_predicted_again=False)
 
 
-@pytest.mark.parametrize("lost", [None, ".samscope/masks", ".samscope", "coco.json"])
+@pytest.mark.parametrize(
+    "lost", [None, ".samscope/masks", "the cache's keys", ".samscope", "coco.json"]
+)
 def test_new_predictions_replace_only_unchecked_masks(work, lost):
-    if lost:
-        shutil.rmtree(path) if (path := Path("out", lost)).is_dir() else path.unlink()
+    lose(lost)
     for _ in range(2):
         segment()
         assert_holds(work, is_predicted_again=True)
     assert not [path for path in Path("out").rglob("*") if path.is_symlink()]
+
+
+@pytest.mark.parametrize("lost", [None, ".samscope"])
+def test_a_kill_at_any_step_of_the_upgrade_loses_nothing(work, monkeypatch, lost):
+    """A kill leaves what a copy has that is taken just before a file is renamed or deleted."""
+    left = []
+
+    def copy_first(function):
+        def call(path, *arguments, **options):
+            if options or os.path.lexists(path):
+                left.append(shutil.copytree("out", f"killed {len(left)}", symlinks=True))
+            return function(path, *arguments, **options)
+
+        return call
+
+    lose(lost)
+    with monkeypatch.context() as patch:
+        for name in ("replace", "unlink"):
+            patch.setattr(os, name, copy_first(getattr(os, name)))
+        migrate(Path("out"))
+    assert len(left) >= len(BOXES)
+    for folder in left:
+        shutil.rmtree("out")
+        Path(folder).rename("out")
+        segment()
+        assert_holds(work, is_predicted_again=True)
 
 
 def test_marks_find_boxes_that_were_reordered_before_the_upgrade(work):
