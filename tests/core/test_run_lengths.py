@@ -12,6 +12,7 @@ from samscope.core.masks import (
     encode_rle_part,
     rle_area,
     rle_box,
+    subtract_rle,
 )
 
 shares = st.sampled_from([0, 0.002, 0.5, 0.998, 1])
@@ -27,6 +28,8 @@ def test_a_part_is_decoded_and_replaced(height, width, share, new_share, seed):
     assert np.array_equal(decode_rle_part(runs, shape, part), mask[part])
     assert rle_box(runs, shape) == (bounding_box(mask) if mask.any() else None)
     assert rle_area(runs, shape) == mask.sum() and empty_rle(shape) == encode_rle(mask & False)
+    other = rng.random(shape) < new_share
+    assert subtract_rle(runs, encode_rle(other), shape) == encode_rle(mask & ~other)
     for onto, whole in ((None, mask & False), (runs, mask)):
         whole[part] = new
         assert encode_rle_part(new, shape, part, onto) == encode_rle(whole)

@@ -11,13 +11,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import samscope
 from samscope.segmenting.inference import MaskPredictor
 from samscope.segmenting.migration import migrate, open_folder
 from support.layouts import noise, save
 from support.releases import run_in_release
-from support.segmenting import Reviewer, exported, fill_boxes, filled, write_boxes
+from support.segmenting import (
+    NODATA,
+    Reviewer,
+    exported,
+    fill_boxes,
+    filled,
+    save_with_nodata,
+    write_boxes,
+)
 
 pytestmark = [pytest.mark.slow, pytest.mark.in_ci]
 
@@ -38,7 +47,7 @@ ON_THE_PAGE = {
 }
 # It runs under the earlier commit, so it has that commit's names.
 WRITE_FOLDER = """
-import sys, numpy as np
+import os, sys, numpy as np
 from pathlib import Path
 from PIL import Image
 from samscope.cli.main import main
@@ -85,6 +94,10 @@ else:
 edit("early.png", ((5, 30, 34, 34), 0), ((45, 5, 64, 24), 0))
 segment()
 edit("late.png", ((45, 25, 64, 29), 2))
+
+os.chdir("map")
+segment()
+edit("a.png", ((5, 35, 34, 39), 1))
 """
 
 
@@ -94,7 +107,11 @@ def written(request, tmp_path_factory, small_sam_path):
     for seed, name in enumerate(BOXES):
         save(folder / "images" / name, noise(seed))
     write_boxes(BOXES, folder / "boxes.json", CLASSES)
-    shutil.copy(small_sam_path, folder / "sam.pth")
+    (folder / "map").mkdir()
+    save_with_nodata(folder / "map/images/a.tif", noise())
+    write_boxes({"a.tif": [CAT, DOG]}, folder / "map/boxes.json", CLASSES)
+    for each in (folder, folder / "map"):
+        shutil.copy(small_sam_path, each / "sam.pth")
     run_in_release(request.param, WRITE_FOLDER, folder, tmp_path_factory.mktemp("release"))
     return folder
 
@@ -184,6 +201,16 @@ def test_a_kill_at_any_step_of_the_upgrade_loses_nothing(work, monkeypatch, lost
         Path(folder).rename("out")
         segment()
         assert_holds(work, is_predicted_again=True)
+
+
+def test_no_data_leaves_the_exports_and_a_checked_mask_is_first_set_aside(work, monkeypatch):
+    monkeypatch.chdir("map")
+    open_folder(Path("out")).export()
+    drawn, found = filled(5, 5, 30, 35), exported("out")
+    assert np.array_equal(Image.open("out/set_aside/masks/a.1.png"), drawn)
+    for number, status, mask in ((1, "edited", drawn), (2, "unchecked", filled(*DOG[:4]))):
+        assert found["a.tif", number][1] == status and mask[NODATA].any()
+        assert np.array_equal(found["a.tif", number][2], mask & ~NODATA)
 
 
 def test_marks_find_boxes_that_were_reordered_before_the_upgrade(work):

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from pycocotools import mask as coco_mask
 
 from samscope.core.masks import box_slices, encode_rle_part
@@ -12,7 +13,18 @@ from samscope.reviewing.review_queue import ReviewQueue
 from samscope.reviewing.server import BackgroundExporter, create_app
 from samscope.segmenting.migration import open_folder
 from samscope.workspace import Workspace
-from support.layouts import block
+from support.layouts import HEIGHT, WIDTH, block
+
+# A corner with a ragged edge, across which a simplified outline would cut.
+NODATA = np.add.outer(3 * np.arange(HEIGHT), 2 * np.arange(WIDTH)) < 130
+
+
+def save_with_nodata(path, pixels):
+    """Save a TIFF which declares that its `NODATA` pixels are no data."""
+    path.parent.mkdir(exist_ok=True)
+    values = pixels.clip(1) * ~NODATA[..., None]
+    tifffile.imwrite(path, values, extratags=[(42113, "s", 0, "0")])
+    return path
 
 
 def filled(x, y, width, height):

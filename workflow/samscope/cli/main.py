@@ -189,6 +189,7 @@ def _parser() -> _Parser:
         "mostly the largest of three for ViT-B, and the smallest for ViT-H (default: confident)",
     )
     add("--bands", **_READING["bands"])
+    add("--range", **_READING["range"])
     add(
         "--format",
         default=(),

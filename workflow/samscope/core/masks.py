@@ -131,6 +131,16 @@ def encode_rle_part(mask: Mask, shape: Shape, part: Slices, onto: str | None = N
     return _rle_of_edges(edges[times % 2 == 1], shape)
 
 
+def subtract_rle(counts: str, removed: str, shape: Shape) -> str:
+    """Take one mask's pixels out of another's, without drawing either. "" removes nothing."""
+    if not removed:
+        return counts
+    own, other = _edges_of_rle(counts), _edges_of_rle(removed)
+    edges = np.union1d(own, other)
+    is_own, is_other = (np.searchsorted(each, edges, "right") % 2 == 1 for each in (own, other))
+    return _rle_of_edges(edges[np.diff(is_own & ~is_other, prepend=False)], shape)
+
+
 def _edges_of_rle(counts: str) -> NDArray[np.int64]:
     """Return the places, counted down the columns, at which a mask's runs meet.
 

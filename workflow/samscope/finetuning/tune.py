@@ -14,6 +14,7 @@ import safetensors
 from samscope.core.errors import InputError
 from samscope.core.hashing import stable_hash
 from samscope.core.messages import counted, inform, warn
+from samscope.core.photo_values import PhotoRules
 from samscope.datasets.data_files import DataFiles, checked_reading, files_of
 from samscope.datasets.object_set import ImageRecord
 from samscope.datasets.reading import DatasetSummary
@@ -103,7 +104,7 @@ def tune(
         raise InputError(f"--model: {model} is tuned already. Name its base, {weights.source}.")
     read = _read_labelled(files, prompt)
     labelled, photo_rules = read.records, read.listing.photo_rules
-    checked = _read_reviewed(reviewed, prompt)
+    checked = _read_reviewed(reviewed, prompt, photo_rules)
     records, names = _group_copies([*labelled, *checked]), {record.image for record in labelled}
     groups = sorted({record.group for record in records if record.image in names})
     # An accepted mask is a model's own, so scoring on it would favour that model.
@@ -163,12 +164,14 @@ def _read_labelled(files: DataFiles, prompt: str) -> DatasetSummary:
     return read
 
 
-def _read_reviewed(given: str | Path | Sequence[str | Path], prompt: str) -> list[ImageRecord]:
+def _read_reviewed(
+    given: str | Path | Sequence[str | Path], prompt: str, rules: PhotoRules
+) -> list[ImageRecord]:
     """Read the checked images of folders that `segment` wrote."""
     records: list[ImageRecord] = []
     for name in [given] if isinstance(given, str | Path) else given:
         folder = open_folder(Path(name).expanduser())
-        if not (checked := list(folder.checked_records(prompt))):
+        if not (checked := list(folder.checked_records(prompt, rules))):
             raise InputError(
                 f"--reviewed: {name} has no image whose masks are all accepted or edited. "
                 "`samscope review` checks them."

@@ -35,10 +35,11 @@ class Click(NamedTuple):
 
 
 class Place(NamedTuple):
-    """An object's photo, with its shape, and the box that it was predicted from, if any."""
+    """An object's photo, with its shape and no-data pixels, and the object's box, if it has one."""
 
     photo: Path
     shape: Shape
+    nodata: str
     box: np.ndarray | None
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from samscope.core.errors import InputError, UnusableFileError
 from samscope.core.hashing import stable_hash
 from samscope.core.images import RGB
-from samscope.core.masks import Shape, decode_rle_part, encode_rle_part
+from samscope.core.masks import Shape, decode_rle_part, encode_rle_part, subtract_rle
 from samscope.core.messages import warn
 from samscope.methods.scores import Row
 from samscope.reviewing.clicks import Click, ClickAnswerer, Place
@@ -185,6 +185,7 @@ class ReviewQueue:
             mask = self.answerer.correct(place, state.mask, clicks := (*clicks, click))
         else:
             mask = brush(state.mask, place.shape, **details)
+        mask = subtract_rle(mask, place.nodata, place.shape)
         return state if mask == state.mask else _State(mask, EDITED, clicks)
 
     def _load(self, position: int) -> tuple[Place, MarkedObject, _State]:
@@ -205,7 +206,7 @@ class ReviewQueue:
         if is_edited_by_hand or not history:
             history[:] = [state]
         box = None if marked.box is None else np.array(marked.box)
-        return Place(self.folder.root / name, marks.shape, box), marked, history[-1]
+        return Place(self.folder.root / name, marks.shape, marks.nodata, box), marked, history[-1]
 
     def _set_status(self, position: int, status: str) -> None:
         self._statuses[self._keys[position]] = status

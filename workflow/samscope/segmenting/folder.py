@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self, TypeAlias
@@ -15,6 +15,7 @@ from samscope.core.images import digest_pixels
 from samscope.core.masks import rle_area
 from samscope.core.messages import track, warn
 from samscope.core.paths import SEGMENT_RECORD, normalised_stem, printable
+from samscope.core.photo_values import PhotoRules
 from samscope.core.table_files import write_csv
 from samscope.datasets.object_set import ImageRecord, InMemoryRecord
 from samscope.datasets.user_data import USER_DATASET
@@ -134,12 +135,17 @@ class SegmentFolder:
             write_review_page(out / "review.html", review, self.root, self.settings, self.files)
         return Exported(len(done), review, table, exporter.ious)
 
-    def checked_records(self, prompt: str) -> Iterator[ImageRecord]:
+    def checked_records(
+        self, prompt: str, rules: PhotoRules | None = None
+    ) -> Iterator[ImageRecord]:
         """Yield each image whose masks a person has all checked, without its rejected objects.
 
         A rejected mask was wrong, which doesn't say that nothing is there. So with no prompt, where
-        all else counts as background, an image that has one is left out.
+        all else counts as background, an image that has one is left out. The photos are read by
+        the `rules` of the data set that they join, and otherwise as they were for `segment`.
         """
+        own = PhotoRules(self.settings.bands, self.settings.ranges)
+        settings = replace(self.settings, **asdict(rules.over(own) if rules else own))
         lacking_a_box = {image for image, _, number in self.skipped if number}
         for image in track(self.images, f"read {self.files.out}"):
             try:
@@ -157,11 +163,13 @@ class SegmentFolder:
             kept = [each for each in marks.kept if rle_area(each.mask, marks.shape)]
             is_usable = is_complete if prompt == "none" else kept
             if is_usable and all(each.status != UNCHECKED for each in marks.objects):
-                load = partial(self.settings.read_photo, self.root / image)
+                load = partial(settings.read_photo, self.root / image)
                 name = f"{self.files.out.name}/{image}"
                 yield InMemoryRecord(
                     *(USER_DATASET, name, name, *marks.shape),
                     digest=digest_pixels(load()),
+                    void_rle=marks.nodata,
+                    categories=[each.class_name for each in kept],
                     objects=[str(each.number) for each in kept],
                     object_rles=[each.mask for each in kept],
                     load=load,

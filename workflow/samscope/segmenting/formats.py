@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ import tifffile
 
 from samscope.core.file_io import write_text
 from samscope.core.hashing import digest_file
-from samscope.core.masks import Mask, Shape, fill_polygons
+from samscope.core.masks import Mask, decode_rle, fill_polygons
 from samscope.datasets.formats.labelme import draw_shape
 from samscope.methods.scores import Row
 from samscope.segmenting.exports import Exports
@@ -60,11 +60,9 @@ class ImageExporter:
 
     def _yolo(self, image: str, marks: Marks) -> None:
         lines = []
-        for each in marks.kept:
-            # A line is one instance. With no prompt, the pieces are all that there is to go by.
-            for polygon in self._polygons("yolo", image, marks.shape, each, as_one=bool(each.box)):
-                shares = " ".join(f"{x:.6f}" for x in (polygon / marks.shape[::-1]).ravel())
-                lines.append(f"{self._yolo_numbers[each.category]} {shares}\n")
+        for each, polygon in self._polygons("yolo", image, marks):
+            shares = " ".join(f"{x:.6f}" for x in (polygon / marks.shape[::-1]).ravel())
+            lines.append(f"{self._yolo_numbers[each.category]} {shares}\n")
         digest = marks.photo or digest_file(self._root / image)
         self._yolo_dataset.add(image, digest, "".join(lines))
 
@@ -78,8 +76,7 @@ class ImageExporter:
                 "shape_type": "polygon",
                 "flags": {},
             }
-            for each in marks.kept
-            for polygon in self._polygons("labelme", image, marks.shape, each)
+            for each, polygon in self._polygons("labelme", image, marks)
         ]
         photo = os.path.relpath(self._root / image, (self._exports.out / name).parent.resolve())
         about = {"imagePath": photo, "imageData": None, "imageHeight": marks.shape[0]}
@@ -99,14 +96,19 @@ class ImageExporter:
                 write_crs(path, place.crs)
 
     def _polygons(
-        self, name: str, image: str, shape: Shape, marked: MarkedObject, as_one: bool = False
-    ) -> list[Polygon]:
+        self, name: str, image: str, marks: Marks
+    ) -> Iterator[tuple[MarkedObject, Polygon]]:
+        """Yield each polygon of an image in the format `name`, with its object."""
         # YOLO's points lie between pixels, and labelme's on them.
-        fill = _fill_as_yolo if name == "yolo" else _fill_as_labelme
-        polygons, iou = to_polygons(marked.mask, shape, fill, name == "yolo", as_one)
-        if polygons:
-            self.ious[name].append((iou, f"object {marked.number} of {image}"))
-        return polygons
+        fill = _fill_as_yolo if (is_yolo := name == "yolo") else _fill_as_labelme
+        nodata = decode_rle(marks.nodata, marks.shape) if marks.nodata else None
+        for each in marks.kept:
+            # A line is one instance. With no prompt, the pieces are all that there is to go by.
+            as_one = is_yolo and bool(each.box)
+            polygons, iou = to_polygons(each.mask, marks.shape, fill, is_yolo, as_one, nodata)
+            if polygons:
+                self.ious[name].append((iou, f"object {each.number} of {image}"))
+            yield from ((each, polygon) for polygon in polygons)
 
 
 FORMATS: dict[str, Callable[..., None]] = {

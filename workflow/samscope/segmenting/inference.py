@@ -1,7 +1,7 @@
 """Predicting the masks of images that have none."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from samscope.core.errors import InputError, UnusableFileError
 from samscope.core.hashing import stable_hash
 from samscope.core.images import RGB
 from samscope.core.masks import encode_rle_part
+from samscope.core.photo_values import Range
 from samscope.core.prompts import Prompt
-from samscope.datasets.image_files import read_photo
+from samscope.datasets.image_files import Photo, load_photo
 from samscope.datasets.object_set import ImageRecord
 from samscope.inference.tiling import TiledSam
 from samscope.methods.scores import Row, chosen_output
@@ -28,6 +29,7 @@ class Settings:
 
     `model` finds the weights from any folder, and `base` finds them without their tuning. `digests`
     are the hashes of both. `threshold` and `min_area` are None unless the user gave them.
+    `bands` and `ranges` are the `PhotoRules` of the folder's photos.
     """
 
     name: str
@@ -40,13 +42,17 @@ class Settings:
     tile: str | int = "auto"
     threshold: float | None = None
     min_area: int | None = None
+    ranges: Mapping[str, Range] = field(default_factory=dict)
 
-    def read_photo(self, path: Path) -> RGB:
+    def load_photo(self, path: Path) -> Photo:
         """Read a photo as the model sees it. The exports and `review` read it in no other way."""
         try:
-            return read_photo(path, self.bands)
+            return load_photo(path, self.bands, self.ranges)
         except InputError as error:  # Such as a stack of pages, which needn't stop the others.
             raise UnusableFileError(str(error)) from error
+
+    def read_photo(self, path: Path) -> RGB:
+        return self.load_photo(path).pixels
 
     @property
     def fingerprint(self) -> int:
@@ -86,10 +92,12 @@ class MaskPredictor:
         return self.workspace.load_sam(weights, settings.tile, keep_embeddings=False)
 
     def _predict(self, record: ImageRecord, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Row]]:
-        """Yield each prompt's index, with its mask and that mask's risk."""
+        """Yield each prompt's index, with its mask outside the record's void, and its risk."""
+        void = record.void()
         for window, (indices, *outputs, _) in self._sam.predict_in_windows(record, prompts):
             on_host = (each.cpu().numpy() for each in outputs)
-            for index, masks, predicted_iou in zip(indices, *on_host, strict=True):
+            for index, drawn, predicted_iou in zip(indices, *on_host, strict=True):
+                masks = drawn if void is None else drawn & ~void[window.slices]
                 output = int(chosen_output(self.settings.choice, predicted_iou, predicted_iou))
                 box = window.shift(prompts[index]).box
                 row = {

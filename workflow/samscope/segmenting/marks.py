@@ -58,7 +58,8 @@ class Marks:
 
     `photo` and `pixels` are the digests of its file and of its decoded pixels, and `made_by` is the
     predictor's fingerprint. Each is empty if it isn't known. `retired` has the user's objects whose
-    boxes are gone, in case those come back.
+    boxes are gone, in case those come back. `nodata` has the run lengths of any pixels that the
+    photo declares to be no data, which are in no mask.
 
     `file` is the digest of the mask file when it was last read or written, or None if there may be
     no such file yet. Until that file has caught up with the objects, `painted` has its masks.
@@ -73,6 +74,7 @@ class Marks:
     retired: Sequence[MarkedObject] = field(default_factory=list)
     file: str | None = None
     painted: Mapping[int, str] | None = None
+    nodata: str = ""
 
     @property
     def kept(self) -> list[MarkedObject]:

@@ -30,7 +30,9 @@ from samscope.core.masks import (
     enclosing_box,
     encode_rle_part,
     rle_box,
+    subtract_rle,
 )
+from samscope.core.messages import warn
 from samscope.core.paths import SET_ASIDE_FOLDER
 from samscope.datasets.image_files import decode
 from samscope.segmenting.marks import (
@@ -148,6 +150,29 @@ class MaskFiles:
             ]
             self.write(name, marks.with_objects(objects))
 
+    def set_masks_aside(self, name: str, shape: Shape, objects: Sequence[MarkedObject]) -> Path:
+        """Paint some of an image's objects in a new file of set_aside/, and return its path."""
+        place = place_aside(self.out, self.path(name))
+        Image.fromarray(paint(shape, {each.number: each.mask for each in objects})).save(place)
+        return place
+
+    def outside_nodata(self, name: str, marks: Marks) -> list[MarkedObject]:
+        """Return the objects less any no-data pixels. The user's masks are first set aside."""
+
+        def trimmed(mask: str) -> str:
+            return subtract_rle(mask, marks.nodata, marks.shape)
+
+        if whole := [x for x in marks.objects if x.is_users and trimmed(x.mask) != x.mask]:
+            place = self.set_masks_aside(name, marks.shape, whole)
+            warn(
+                f"Masks that you checked in {name} lose the pixels that the photo declares to be "
+                f"no data. Their earlier state is in {place}."
+            )
+        return [
+            replace(x, mask=trimmed(x.mask), predicted=x.predicted and trimmed(x.predicted))
+            for x in marks.objects
+        ]
+
     def remove_file(self, name: str, marks: Marks) -> None:
         """Remove a mask file whose edits are all in these marks, so that it is painted anew."""
         self.write(name, replace(marks, file=None))
@@ -227,7 +252,7 @@ def _with_edit(marks: Marks, path: Path, new: Sequence[MarkedObject]) -> Marks:
     objects = []
     for each in (*marks.objects, *(each for each in new if each.number in shown)):
         masks = shown.get(each.number), in_file.get(each.number)
-        edited = _edited(each, labels, before, [mask for mask in masks if mask])
+        edited = _edited(each, labels, before, [mask for mask in masks if mask], marks.nodata)
         is_in_doubt = edited is not each and marks.file == FOREIGN_FILE
         objects.append(replace(edited, is_in_doubt=True) if is_in_doubt else edited)
     marks = replace(marks, objects=objects)
@@ -236,7 +261,11 @@ def _with_edit(marks: Marks, path: Path, new: Sequence[MarkedObject]) -> Marks:
 
 
 def _edited(
-    marked: MarkedObject, labels: NDArray[Any], before: NDArray[Any], masks: Sequence[str]
+    marked: MarkedObject,
+    labels: NDArray[Any],
+    before: NDArray[Any],
+    masks: Sequence[str],
+    nodata: str,
 ) -> MarkedObject:
     """Return an object as the user's `labels` have it, given the file `before` their edit.
 
@@ -252,6 +281,8 @@ def _edited(
     mask = np.where(labels[part] == before[part], old, now | is_covered)
     if was.any() and not now.any():  # Erasing all that shows of an object erases the rest too.
         mask[:] = False
+    if nodata and (mask & ~old).any():
+        mask &= ~decode_rle_part(nodata, shape, part)
     if np.array_equal(mask, old):
         return marked
     runs = encode_rle_part(mask, shape, part)

@@ -18,10 +18,10 @@ from typing import Any
 
 import pandas as pd
 
-from samscope.core.errors import DamagedFileError, InputError
+from samscope.core.errors import DamagedFileError, InputError, UnusableFileError
 from samscope.core.file_io import read_json
 from samscope.core.hashing import stable_hash
-from samscope.core.masks import Shape, empty_rle
+from samscope.core.masks import Shape, empty_rle, encode_rle
 from samscope.core.messages import track
 from samscope.core.paths import SEGMENT_RECORD, WORK_FOLDER, is_segment_folder
 from samscope.datasets.entries import Box
@@ -84,10 +84,22 @@ def migrate(out: Path) -> None:
         if (link := out / "yolo/images" / name).is_symlink():
             Stamp(out, link).write()  # So the next export may replace it.
     if folder := earlier.folder():
+        _record_nodata(folder)
         folder.write_record()
         shutil.rmtree(out / WORK_FOLDER / "masks", ignore_errors=True)
         for name in ("index.json", "segment.json"):
             (out / WORK_FOLDER / name).unlink(missing_ok=True)
+
+
+def _record_nodata(folder: SegmentFolder) -> None:
+    """Add the no-data pixels to the marks of each photo that has some, which only a TIFF can."""
+    for name in (each for each in folder.images if each.lower().endswith((".tif", ".tiff"))):
+        with suppress(UnusableFileError):  # It is reported when the image is used.
+            marks, nodata = folder.read(name), folder.settings.load_photo(folder.root / name).nodata
+            if nodata is not None:
+                marks = replace(marks, nodata=encode_rle(nodata))
+                objects = folder.files.outside_nodata(name, marks)
+                folder.files.write(name, marks.with_objects(objects))
 
 
 class _EarlierFolder:

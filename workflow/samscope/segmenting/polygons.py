@@ -23,22 +23,26 @@ def to_polygons(
     fill: Callable[[list[Polygon], Mask], Mask],
     along_edges: bool,
     as_one: bool = False,
+    avoided: Mask | None = None,
 ) -> tuple[list[Polygon], float]:
     """Outline each piece of a mask, and give the IoU that is left when a reader `fill`s them.
 
     An outline runs `along_edges` of the pixels, or else through the outermost ones. A polygon can
     have no hole, so a cut of no width leads to each. With `as_one`, such cuts also join the pieces.
-    `fill` gets the polygons in a crop, and that crop's mask for its shape.
+    `fill` gets the polygons in a crop, and that crop's mask for its shape. No outline is simplified
+    so that it takes in a pixel of the image's mask `avoided`.
     """
     if not (box := rle_box(runs, shape)):
         return [], 1
     part = np.pad(np.ascontiguousarray(decode_rle_part(runs, shape, box_slices(box))), 1)
+    barred = False if avoided is None else np.pad(avoided[box_slices(box)], 1)
     pieces = _rings(part, along_edges)
     for tolerance in (_TOLERANCE, 0):
         polygons = [_join([_simplify(ring, tolerance) for ring in rings]) for rings in pieces]
         polygons = [_join(sorted(polygons, key=len, reverse=True))] if as_one else polygons
         filled = fill(polygons, part)
-        if (iou := np.count_nonzero(filled & part) / np.count_nonzero(filled | part)) >= _LEAST_IOU:
+        iou = np.count_nonzero(filled & part) / np.count_nonzero(filled | part)
+        if iou >= _LEAST_IOU and not (filled & barred).any():
             break
     return [polygon + np.array(box[:2], np.int32) - 1 for polygon in polygons], iou
 

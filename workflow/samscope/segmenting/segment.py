@@ -11,7 +11,9 @@ from samscope.core.errors import DamagedFileError, InputError, setting
 from samscope.core.file_io import remove_drafts
 from samscope.core.messages import counted, warn
 from samscope.core.paths import SEGMENT_OUTPUTS, SEGMENT_RECORD, WORK_FOLDER, is_segment_folder
+from samscope.core.photo_values import PhotoRules, carried_rules
 from samscope.datasets.data_files import checked_reading
+from samscope.datasets.photo_ranges import decide_ranges
 from samscope.datasets.reading import by_reason
 from samscope.datasets.unlabelled import UNNAMED_CLASS, Batch, list_unlabelled
 from samscope.methods.scores import CHOICES
@@ -35,6 +37,7 @@ def segment(
     boxes: str | Path | None = None,
     mask: str = "confident",
     bands: Sequence[int] | None = None,
+    range: Sequence[float] | None = None,
     tile: str | int = "auto",
     format: str | Sequence[str] = (),
     threshold: float | None = None,
@@ -63,7 +66,10 @@ def segment(
         Which of SAM's masks to take, as an audit recommends for this model. The first is nearly
         always the largest of SAM's three for ViT-B, and the smallest for ViT-H.
     bands : list of int, optional
-        One or three bands of the photos to use, counted from 1.
+        One or three bands of the photos to use, counted from 1. A tuned model has its own.
+    range : pair of float, optional
+        The values of a photo that become black and white. By default they are a tuned model's, or
+        else one range is found for all the photos of more than 8 bits.
     tile : {"auto", "off"} or int
         How a large image is cut up. `auto` leaves an image of up to 1024 px whole. In a larger one,
         it gives a small box a magnified crop, and runs a model with no prompt in tiles of the size
@@ -102,7 +108,7 @@ def segment(
     batch = list_unlabelled(images, Path(boxes).expanduser() if boxes else None, ignored=out)
     for key, name in batch.categories.items():
         batch.categories[key] = (class_name or name) if name == UNNAMED_CLASS else name
-    bands = checked_reading({"bands": bands}).get("bands", [])
+    rules = PhotoRules.of(checked_reading({"bands": bands, "range": range}))
     workspace, weights = Workspace(out, device, precision), find_model(model)
     workspace.check()
     if not boxes and weights.tuned_for != "none":
@@ -114,6 +120,8 @@ def segment(
     for name, given in product(formats, filter(None, (images, boxes))):
         if Path(given).expanduser().resolve().is_relative_to(out.resolve() / name):
             raise InputError(f"--out: {given} lies in {out / name}, where the exports would go.")
+    rules = carried_rules(rules, {weights.name: weights.photo_rules})
+    rules = decide_ranges({image.name: image.photo for image in batch.images}, rules)
     settings = Settings(
         name=weights.name,
         model=weights.tuned or weights.source,
@@ -121,7 +129,8 @@ def segment(
         digests=[weights.sha256, weights.tuned_sha256],
         precision=workspace.precision,
         choice=mask,
-        bands=bands,
+        bands=rules.bands,
+        ranges=rules.ranges,
         tile=tile,
         threshold=threshold and float(threshold),
         min_area=min_area and int(min_area),

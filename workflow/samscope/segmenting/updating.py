@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from PIL import Image
-
 from samscope.core.errors import UnusableFileError
-from samscope.core.masks import Shape, empty_rle
-from samscope.core.messages import track, warn
+from samscope.core.masks import Shape, empty_rle, encode_rle
+from samscope.core.messages import counted, track, warn
+from samscope.core.photo_values import is_clipped
 from samscope.datasets.object_set import ImageRecord
 from samscope.datasets.unlabelled import UnlabelledImage, check_against
 from samscope.datasets.user_data import record_of
@@ -21,10 +20,9 @@ from samscope.segmenting.marks import (
     MarkedObject,
     Marks,
     MaskFileError,
-    paint,
     read_marks,
 )
-from samscope.segmenting.mask_files import MaskFiles, place_aside, set_aside
+from samscope.segmenting.mask_files import MaskFiles, set_aside
 from samscope.segmenting.object_identity import match_objects
 from samscope.segmenting.photo_identity import make_way
 
@@ -38,6 +36,7 @@ class MarksUpdater:
     root: Path
     categories: Mapping[int, str]
     skipped: list[SkippedRow] = field(default_factory=list)
+    _clipped: list[str] = field(default_factory=list)
 
     def update_all(self, images: Sequence[UnlabelledImage]) -> list[UnlabelledImage]:
         """Update each image's marks and mask file, and return the images that can be exported."""
@@ -53,17 +52,24 @@ class MarksUpdater:
                 if getattr(error, "filename", None) not in (None, str(image.photo)):
                     raise
                 self.skipped.append((image.name, str(error).replace(f"{self.root}/", ""), ""))
+        if self._clipped:
+            warn(
+                f"The range leaves {counted(len(self._clipped), 'photo')} all black or mostly "
+                f"white, as {self._clipped[0]}. --range sets another."
+            )
         return done
 
     def _update(self, image: UnlabelledImage) -> bool:
         """Update an image's marks, unless none of its boxes can be used."""
         files, name, made_by = self.files, image.name, self.predictor.fingerprint
         photo = files.digest(image.photo)
-        record = cache(lambda: record_of(name, self.predictor.settings.read_photo(image.photo)))
+        record = cache(lambda: self._record(image))
         stored = self._stored(name)
-        current = stored if stored and stored.made_by == made_by else None
-        shape, pixels = (
-            (current.shape, current.pixels) if current else (record().shape, record().digest)
+        current = stored if stored and (stored.made_by, stored.photo) == (made_by, photo) else None
+        shape, pixels, nodata = (
+            (current.shape, current.pixels, current.nodata)
+            if current
+            else (record().shape, record().digest, record().void_rle)
         )
         if stored and stored.shape != shape:
             make_way(files, name)
@@ -72,13 +78,15 @@ class MarksUpdater:
             return False
         earlier = self._earlier(name, wanted)
         objects = self._predicted(wanted, current.objects if current else (), record)
-        marks = Marks(shape, objects, photo, pixels, made_by)
+        marks = Marks(shape, objects, photo, pixels, made_by, nodata=nodata)
         if earlier is None:
             files.write(
                 name, replace(marks, file=FOREIGN_FILE if files.path(name).exists() else None)
             )
             return True
         marks = self._with_users_work(name, marks, earlier)
+        if nodata and (nodata != earlier.nodata or earlier.retired):
+            marks = replace(marks, objects=files.outside_nodata(name, marks))
         numbers = [[(x.number, x.box) for x in each.objects] for each in (marks, earlier)]
         if marks.masks == earlier.masks and (numbers[0] == numbers[1] or earlier.painted is None):
             marks = replace(marks, file=earlier.file, painted=earlier.painted)
@@ -87,6 +95,14 @@ class MarksUpdater:
         if marks != stored:
             files.write(name, marks)
         return True
+
+    def _record(self, image: UnlabelledImage) -> ImageRecord:
+        """Read a photo, with its no-data pixels as the record's void."""
+        pixels, nodata, value_range = self.predictor.settings.load_photo(image.photo)
+        if value_range and is_clipped(pixels):
+            self._clipped.append(image.name)
+        void_rle = "" if nodata is None else encode_rle(nodata)
+        return replace(record_of(image.name, pixels), void_rle=void_rle)
 
     def _stored(self, name: str) -> Marks | None:
         """Read an image's marks as they were stored. Damaged ones go with their mask file."""
@@ -171,8 +187,7 @@ class MarksUpdater:
             for side in (earlier.objects, earlier.retired)
         )
         if gone:
-            place = place_aside(self.files.out, self.files.path(name))
-            Image.fromarray(paint(earlier.shape, {x.number: x.mask for x in gone})).save(place)
+            place = self.files.set_masks_aside(name, earlier.shape, gone)
             listed = ", ".join(
                 f"{x.number} ({x.class_name or 'no class'}, {x.status})" for x in gone
             )
