@@ -254,7 +254,7 @@ def test_zooming_stays_on_the_object_and_a_button_fits_it_again(browser):
         page.get_by_role("button", name="Zoom in").click(click_count=3)
         assert page.evaluate("viewer.scale") > 3 * scale
         assert objects_middle() == pytest.approx(before)
-        page.get_by_role("button", name="Object O").click()
+        page.get_by_role("button", name="Fit object").click()
         assert page.evaluate("[viewer.x, viewer.y, viewer.scale]") == pytest.approx(fitted)
 
 

@@ -34,13 +34,16 @@ class MaskList {
   }
 
   item(position) {
-    const [item, button, name, status] = ["li", "button", "span", "span"].map(tag => document.createElement(tag));
+    const [item, button, rank, clipped, name, status] =
+      ["li", "button", "span", "span", "bdi", "span"].map(tag => document.createElement(tag));
     const row = this.rows[position];
     button.value = position;
     button.tabIndex = -1;
-    button.title = name.textContent = `${position + 1}. ${row.image}, ${row.object} (${row.category})`;
+    rank.textContent = `${position + 1}. `;
+    button.title = name.textContent = `${row.image}, ${row.object} (${row.category})`;
     status.textContent = status.className = row.status;
-    button.append(name, status);
+    clipped.append(name);
+    button.append(rank, clipped, status);
     item.append(button);
     this.buttons.set(position, button);
     return item;
