@@ -14,7 +14,6 @@ dependencies:
       - opencv-python-headless==5.0.0.93
       - pandas==3.1.2
       - pillow==13.0.0
-      - pooch==1.9.0
       - pyarrow==27.0.0
       - pycocotools==2.0.11
       - pyyaml==6.0.5

@@ -54,7 +54,7 @@ def test_the_snakefile_needs_only_snakemake():
     ("env", "absent"),
     [
         ("data", ["torch", "safetensors", "huggingface_hub"]),
-        ("models", ["matplotlib", "pooch", "albumentations"]),
+        ("models", ["matplotlib", "albumentations"]),
     ],
 )
 def test_each_step_imports_only_what_its_conda_env_has(env, absent):

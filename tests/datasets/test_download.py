@@ -3,8 +3,7 @@ import io
 import shutil
 import tarfile
 import zipfile
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
 import numpy as np
@@ -17,18 +16,36 @@ from support.workflow import planned_rules, snakemake
 
 
 @pytest.fixture
-def serve(tmp_path, monkeypatch):
-    """Put bytes on a loopback server, and give their entry for the manifest."""
+def serve(monkeypatch):
+    """Put bytes on a loopback server, and give their entry for the manifest.
+
+    The server drops its nth connection after `drops[n]` bytes. `serve.sent` counts what it sent.
+    """
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    (served := tmp_path / "served").mkdir()
-    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served))
+    monkeypatch.setattr("samscope.datasets.download._PAUSES", (0, 0))
+    served = {}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.path not in served:
+                return self.send_error(404)
+            content, drops, ranges = served[self.path]
+            start = ranges * int(self.headers["Range"].strip("bytes=-"))
+            self.send_response(206 if ranges else 200)
+            self.send_header("Content-Length", len(content) - start)
+            self.end_headers()
+            serve.sent += len(part := content[start:][: next(drops, None)])
+            return self.wfile.write(part)
+
+    server = HTTPServer(("127.0.0.1", 0), Handler)
     Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
 
-    def serve(name, content):
-        (served / name).write_bytes(content)
+    def serve(name, content, drops=(), ranges=True):
+        served[f"/{name}"] = content, iter(drops), ranges
         checksum = f"sha256:{hashlib.sha256(content).hexdigest()}"
         return {"url": f"http://127.0.0.1:{server.server_port}/{name}", "checksum": checksum}
 
+    serve.sent = 0
     yield serve
     server.shutdown()
     server.server_close()
@@ -78,6 +95,23 @@ def test_archives_unpack_into_one_folder_whose_state_changes_only_on_an_edit(ser
     assert state() == before
     (folder / "a/1.txt").write_text("edited by hand")
     assert state() != before
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_dropped_connection_is_resumed(serve, folder, ranges):
+    content = tarred("1.txt")
+    download_archives([serve("a.tar", content, drops=[100, 200, 300, 400], ranges=ranges)], folder)
+    assert (folder / "1.txt").exists()
+    assert serve.sent == len(content) + (4 if ranges else 1000)
+
+
+def test_a_later_run_resumes_a_download_that_gave_up(serve, folder):
+    content = tarred("1.txt")
+    archive = serve("a.tar", content, drops=[5000, 1, 1])
+    with pytest.raises(InputError, match="never came"):
+        download_archives([archive], folder)
+    download_archives([archive], folder)
+    assert (folder / "1.txt").exists() and serve.sent == len(content) + 3
 
 
 def test_the_workflow_downloads_again_only_what_was_deleted(serve, tmp_path, monkeypatch):
