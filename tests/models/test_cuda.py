@@ -1,6 +1,6 @@
-"""A real GPU against torch on the CPU. These tests need no network and no OpenVINO."""
+"""A GPU against torch on the CPU. Without a real one, they run on a simulated one, and say so."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -18,10 +18,11 @@ from samscope.core.prompts import Prompt
 from samscope.datasets.object_set import ImageRecord
 from samscope.finetuning import training
 from samscope.inference.cached_sam import CachedSam, count_on_device, count_on_host
+from samscope.models.detail_head import DetailHead
 from samscope.models.devices import Batcher, resolve_device
 from samscope.models.embedding_cache import EmbeddingCache
 from samscope.models.encoder import Features, TorchEncoder
-from samscope.models.finetuned import save_prompt_encoder
+from samscope.models.finetuned import DetailHeadDecoder, save_prompt_encoder
 from samscope.models.predictor import family_of, find_sam_weights, load_decoder, load_encoder
 from samscope.models.registry import FAMILIES
 from samscope.models.vgg import StyleFeatures
@@ -29,9 +30,11 @@ from samscope.models.weights import find_weights
 from samscope.papers.limits.experiments.style_transfer import Style
 from samscope.papers.prompting.experiments.finetuning import Example, finetune
 from support.networks import save_small_hq_sam, small_sam
+from support.simulated_gpu import simulated_gpu
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
+IS_REAL = torch.cuda.is_available()
+# A real GPU's allocator takes memory in large blocks, so only large work runs out of it.
+SIDE = 512 if IS_REAL else 48
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 IMAGE = skimage.data.coffee()
 CUP = np.hypot(*np.ogrid[-130:270, -290:310]) < 110
@@ -45,9 +48,11 @@ PROMPTS = [
 ]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def resolved():
-    assert resolve_device("auto") == CUDA
+@pytest.fixture(autouse=True, params=["real GPU" if IS_REAL else "simulated GPU"])
+def gpu():
+    with nullcontext() if IS_REAL else simulated_gpu():
+        assert resolve_device("auto") == CUDA
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +117,16 @@ def half_the_memory(work):
         torch.cuda.set_per_process_memory_fraction(1.0)
 
 
+def test_a_tensor_that_is_left_on_the_cpu_is_caught(weights, features, monkeypatch):
+    [decoded] = load_decoder(weights, CUDA).decode(features, PROMPTS[:1])
+    with pytest.raises(TypeError, match="numpy"):
+        decoded.masks.numpy()
+    decoder = load_decoder(weights, CUDA)
+    monkeypatch.setattr(decoder, "_on_device", lambda cached: cached.float()[None])
+    with pytest.raises(RuntimeError, match="same device"):
+        list(decoder.decode(features, PROMPTS[:1]))
+
+
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.05)])
 def test_each_family_encodes_a_batch_as_the_cpu_does(family, precision, tolerance):
     weights, expected = family
@@ -151,10 +166,32 @@ def test_each_family_decodes_as_the_cpu_does(family, by_column):
     )
     for expected, actual in zip(on_cpu, on_gpu, strict=True):
         assert actual.indices == expected.indices and actual.masks.is_cuda
-        # transformers' decoders convolve, which cuDNN does with 10 bits.
-        assert error(actual.logits, expected.logits) < 5e-3
+        assert error(actual.logits, expected.logits) < 1e-3
         assert error(actual.predicted_iou, expected.predicted_iou) < 1e-3
         assert (actual.masks.cpu() != expected.masks).float().mean() < 5e-3
+
+
+def test_no_decoder_convolves_in_tf32(family):
+    weights, features = family
+    decoder, seen = load_decoder(weights, CUDA), []
+    for module in (*decoder.prompt_encoder.modules(), *decoder.mask_decoder.modules()):
+        module.register_forward_pre_hook(
+            lambda *_: seen.append(torch.backends.cudnn.conv.fp32_precision)
+        )
+    list(decoder.decode(features, PROMPTS[-1:]))
+    assert set(seen) == {"ieee"}
+
+
+@pytest.mark.parametrize("needs_prompt", [True, False])
+def test_a_detail_head_decodes_as_on_the_cpu(weights, features, needs_prompt):
+    state = DetailHead(len(features.maps["embedding"])).state_dict()
+    [expected], [actual] = (
+        DetailHeadDecoder(load_decoder(weights, device), state, needs_prompt).decode(
+            features, PROMPTS[:1]
+        )
+        for device in (CPU, CUDA)
+    )
+    assert actual.masks.is_cuda and (actual.masks.cpu() != expected.masks).float().mean() < 5e-3
 
 
 @pytest.mark.parametrize("void", [None, np.roll(CUP, 60)], ids=["no void", "void"])
@@ -208,10 +245,8 @@ def test_the_prompt_encoder_is_tuned_as_on_the_cpu(weights, features, tmp_path):
     torch.testing.assert_close(loaded.state_dict(), tuned, check_device=False)
 
 
-@pytest.mark.parametrize(
-    ("train", "effort"), [(training.train_mask_decoder, 0.1), (training.train_detail_head, 0.012)]
-)
-def test_tuning_follows_the_cpus_losses(weights, features, train, effort, monkeypatch):
+@pytest.mark.parametrize("train", [training.train_mask_decoder, training.train_detail_head])
+def test_tuning_follows_the_cpus_losses(weights, features, train, monkeypatch):
     record = ImageRecord("", "", "", *CUP.shape, objects=["1"], object_rles=[encode_rle(CUP)])
     monkeypatch.setattr(ImageRecord, "pixels", lambda _: IMAGE)
     losses, compute_loss = {"cpu": [], "cuda": []}, training._loss
@@ -227,7 +262,7 @@ def test_tuning_follows_the_cpus_losses(weights, features, train, effort, monkey
             weights=weights, decoder=load_decoder(weights, device), features=lambda _, it=moved: it
         )
         torch.manual_seed(0)
-        train([training.Example(record, "box", model)], effort, np.random.default_rng(0), "")
+        train([training.Example(record, "box", model)], 5, np.random.default_rng(0), "")
     on_cpu, on_gpu = (torch.stack(each).tolist() for each in losses.values())
     assert len(on_gpu) == 5 and on_gpu == pytest.approx(on_cpu, rel=0.02)
 
@@ -246,7 +281,7 @@ def test_encoding_goes_on_after_running_out_of_memory(weights, features):
 
 def test_scoring_goes_on_after_running_out_of_memory(weights, features, capsys):
     model = CachedSam(load_decoder(weights, CUDA), weights)
-    prompts = [Prompt.checked([[9 * n, 6 * n]], [1], None) for n in range(64)]
+    prompts = [Prompt.checked([[9 * n, 6 * n]], [1], None) for n in range(SIDE // 8)]
     expected = score(model, features, prompts)
     with half_the_memory(lambda: score(model, features, prompts)):
         counts = score(model, features, prompts)
@@ -256,8 +291,8 @@ def test_scoring_goes_on_after_running_out_of_memory(weights, features, capsys):
 
 def test_counting_goes_on_after_running_out_of_memory(weights, capsys):
     model = CachedSam(load_decoder(weights, CUDA), weights)
-    masks = torch.rand(64, 4, 1500, 2000, device=CUDA) > 0.5
-    ground_truths = [np.tri(1500, 2000, dtype=bool)] * 64
+    masks = torch.rand(64, 4, 3 * SIDE, 4 * SIDE, device=CUDA) > 0.5
+    ground_truths = [np.tri(3 * SIDE, 4 * SIDE, dtype=bool)] * 64
     with half_the_memory(lambda: model._count(masks, ground_truths, None)):
         counts = model._count(masks, ground_truths, None)
     assert "ran out of memory" in capsys.readouterr().err
@@ -265,8 +300,8 @@ def test_counting_goes_on_after_running_out_of_memory(weights, capsys):
 
 
 def test_style_transfer_goes_on_after_running_out_of_memory(vgg):
-    style = Style(StyleFeatures(vgg, CUDA, "fp32"), resized(skimage.data.brick(), 512))
-    photo, batcher = resized(IMAGE, 512), Batcher(8)
+    style = Style(StyleFeatures(vgg, CUDA, "fp32"), resized(skimage.data.brick(), SIDE))
+    photo, batcher = resized(IMAGE, SIDE), Batcher(8)
 
     def transfer():
         batches = batcher.map(lambda alphas: style.transfer(photo, alphas, 3).loss, range(1, 9))

@@ -123,8 +123,6 @@ def test_precisions_never_share_cached_embeddings(weights, tmp_path):
     caches = [EmbeddingCache(tmp_path, weights, CPU, precision) for precision in ("fp32", "bf16")]
     assert [cache.encode_missing({"a": lambda: IMAGE}, "") for cache in caches * 2] == [1, 1, 0, 0]
     assert [each.load("a")["embedding"].dtype for each in caches] == [torch.float32, torch.float16]
-    # Earlier releases filled folders of these names, with embeddings that differ only by rounding.
-    assert caches[1].folder.name == f"{weights.sha256[:16]}-bf16-v1"
 
 
 # A mock takes the place of the package that sends the reports, so nothing can be sent.

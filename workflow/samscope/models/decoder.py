@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from samscope.core.prompts import Prompt
-from samscope.models.devices import Batcher
+from samscope.models.devices import Batcher, exact_fp32
 from samscope.models.encoder import LOGIT_SIDE, Features, Maps, fitted_shape
 from samscope.models.postprocessing import Postprocessing
 from samscope.models.upscaling import to_masks
@@ -80,6 +80,7 @@ class Decoder(ABC):
         for indices in by_length.values():
             yield from self._batcher.map(decode_batch, indices, at_most=fitting)
 
+    @exact_fp32()
     def logits(
         self, features: Features, prompts: Sequence[Prompt], tokens: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
