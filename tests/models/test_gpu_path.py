@@ -80,7 +80,9 @@ def test_the_device_counts_as_the_host_does(void):
 def test_jobs_get_a_card_each_and_a_killed_one_gives_its_card_back(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5,6")
-    script = "from samscope.core.gpus import *; print(claim_gpu(2), flush=True); input()"
+    script = (
+        "from samscope.core.gpus import *; print(claim_gpu(2, lambda: True), flush=True); input()"
+    )
 
     def start():
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -96,8 +98,18 @@ def test_jobs_get_a_card_each_and_a_killed_one_gives_its_card_back(tmp_path, mon
 
 def test_without_a_card_no_job_waits_for_one(monkeypatch, capsys):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert claim_gpu(None) is None and not capsys.readouterr().err
-    assert claim_gpu(2) is None and "gpu=2, but finds 0 GPUs" in capsys.readouterr().err
+    assert claim_gpu(None, pytest.fail) is None and not capsys.readouterr().err
+    assert (
+        claim_gpu(2, pytest.fail) is None and "gpu=2, but finds 0 GPUs" in capsys.readouterr().err
+    )
+
+
+def test_a_card_that_torch_cannot_use_is_given_back(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
+    monkeypatch.setattr("time.sleep", pytest.fail)
+    assert claim_gpu(None, can_use=lambda: False) is None
+    assert claim_gpu(None, can_use=lambda: True) == "3"
 
 
 def test_a_card_that_torch_cannot_use_is_named(tmp_path, monkeypatch, capsys):

@@ -5,9 +5,11 @@ import re
 import shlex
 import shutil
 import subprocess
+from unittest.mock import Mock
 
 import pytest
 
+from samscope.core.errors import InputError
 from samscope.pipeline.plan import Plan
 from support.workflow import (
     CHECKOUT,
@@ -38,12 +40,16 @@ def test_slurm_gives_the_same_tables_offline(tmp_path, small_sam_path, plain_tab
         "snakemake-executor-plugin-slurm",
     )
     folder = tmp_path / "run"
-    write_config(folder, small_config(small_sam_path))
+    write_config(folder, small_config(small_sam_path) | {"gpu_partition": "cards"})
     impatient = ["--slurm-no-account", "--slurm-init-seconds-before-status-checks", "1"]
     impatient += ["--seconds-between-status-checks", "1"]
-    run = samscope("run", "limits_table2", "--profile", "profiles/slurm", *impatient)
+    # Each job asks for what its last retry would, which is more than the partitions allow.
+    limited = ["--attempt", "3", "--resources", "runtime=100"]
+    run = samscope("run", "limits_table2", "--profile", "profiles/slurm", *limited, *impatient)
     script = f"""
-        {shlex.join(run)} --configfile config.yaml && scontrol --oneliner show job || exit 9
+        while sleep 3; do scontrol --oneliner show job; done &  # Slurm soon forgets them.
+        {shlex.join(run)} --configfile config.yaml; status=$?
+        kill $!; scontrol --oneliner show job; [ $status = 0 ] || exit 9
         # What a run that is killed with a job in the queue leaves behind.
         mkdir -p .snakemake/locks .snakemake/slurm_logs && touch .snakemake/locks/0.output.lock
         sbatch --hold --comment rule_left_over --wrap true
@@ -63,6 +69,17 @@ def test_slurm_gives_the_same_tables_offline(tmp_path, small_sam_path, plain_tab
     jobs = dict(re.findall(r"Comment=rule_(\w+?)(?:_wildcards| )(.*)", done.stdout))
     assert "limits_table2" in jobs and "fetch_weights" not in jobs
     assert {rule for rule in jobs if "gpu" in jobs[rule]} == {"embed_images", "score_boxes"}
+    assert all(("Partition=cards" in job) == ("gpu" in job) for job in jobs.values())
+    assert "TimeLimit=01:40:00" in jobs["embed_images"]
+
+
+@pytest.mark.parametrize(("error", "tries"), [(InputError, 1), (MemoryError, 3)])
+def test_only_a_job_that_a_retry_may_mend_is_retried(tmp_path, monkeypatch, error, tries):
+    step = Mock(side_effect=error("It failed."))
+    monkeypatch.setattr("samscope.datasets.steps.generate_demo_set", step)
+    arguments = "out/object_sets/scenes/0", "--retries", "2"
+    snakemake(tmp_path, small_config("sam.pth"), *arguments, succeeds=False)
+    assert step.call_count == tries
 
 
 def test_memory_and_time_double_on_a_retry():

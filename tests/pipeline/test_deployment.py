@@ -50,6 +50,30 @@ def test_rules_give_the_same_tables_in_their_conda_envs(tmp_path, small_sam_path
     assert read_tables(tmp_path / "out") == plain_tables
 
 
+@pytest.mark.skipif(not shutil.which("apptainer"), reason="apptainer isn't on the PATH")
+def test_jobs_give_the_same_tables_inside_apptainer(
+    tmp_path, small_sam_path, plain_tables, monkeypatch
+):
+    # Building a real image needs a registry, so this one borrows the machine's programs.
+    borrowed = {"/usr", "/bin", "/lib", "/lib64", "/etc", sys.prefix, sys.base_prefix}
+    for folder in borrowed:
+        (tmp_path / f"image{folder}").mkdir(parents=True, exist_ok=True)
+    (programs := tmp_path / "image/opt").mkdir(exist_ok=True)
+    (programs / "python").write_text(f'#!/bin/sh\necho inside >&2\nexec {sys.executable} "$@"\n')
+    (programs / "python").chmod(0o755)
+    monkeypatch.setenv("APPTAINER_BIND", ",".join(sorted(borrowed)))
+    monkeypatch.setenv("APPTAINERENV_PATH", "/opt:/usr/bin:/bin")
+    # Without /tmp, jobs reach the weights and the results only through the workflow's own binds.
+    flags = "--sdm", "apptainer", "--apptainer-args=--userns --no-mount tmp"
+    config = small_config(small_sam_path) | {"results_dir": str(tmp_path / "elsewhere")}
+    refusal = snakemake_process(tmp_path / "run", config, "limits_table2", *flags, succeeds=False)
+    assert "needs `container` in the config" in refusal
+    config["container"] = str(tmp_path / "image")
+    output = snakemake_process(tmp_path / "run", config, "limits_table2", *flags)
+    assert output.count("inside\n") == output.count("Finished jobid") > 5
+    assert read_tables(tmp_path / "elsewhere") == plain_tables
+
+
 @pytest.mark.parametrize("origin", [pytest.param("wheel", marks=pytest.mark.in_ci), "git"])
 def test_an_installed_copy_runs_in_any_folder(
     tmp_path, small_sam_path, plain_tables, origin, monkeypatch

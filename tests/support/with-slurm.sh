@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # with-slurm.sh COMMAND...: run it, as root, beside a one-node Slurm that has one fake GPU.
+# Its partitions, cpu and cards, allow 100 minutes. The rest is as Slurm's defaults have it.
 # All of it lives in a network namespace with only loopback, so jobs are offline too.
 set -euo pipefail
 [ -n "${IN_NAMESPACE:-}" ] || exec env IN_NAMESPACE=1 unshare --net --mount "$0" "$@"
@@ -44,10 +45,10 @@ SelectTypeParameters=CR_Core_Memory
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
 SlurmdParameters=config_overrides
 ReturnToService=2
-MinJobAge=3600
 GresTypes=gpu
-NodeName=$host NodeAddr=127.0.0.1 CPUs=8 RealMemory=32000 Gres=gpu:1
-PartitionName=all Nodes=ALL Default=YES State=UP
+NodeName=$host NodeAddr=127.0.0.1 CPUs=8 RealMemory=64000 Gres=gpu:1
+PartitionName=cpu Nodes=ALL Default=YES State=UP MaxTime=100
+PartitionName=cards Nodes=ALL State=UP MaxTime=100
 CONF
 
 munged -F -f --key-file "$state/munge.key" -S "$state/munge.sock" --pid-file "$state/munge.pid" \

@@ -1,6 +1,8 @@
 import sys
 from pathlib import Path
 
+from snakemake.jobs import Job
+
 from samscope.core.errors import InputError
 from samscope.core.hashing import fingerprint
 from samscope.core.locks import hold_shared_lock
@@ -8,9 +10,9 @@ from samscope.core.paths import PROJECT
 from samscope.papers.artifacts import PUBLISHED, stands_for
 from samscope.papers.limits.inputs import LABELLED, models_on
 from samscope.papers.registry import ARTIFACTS
-from samscope.pipeline.commands import Commands
+from samscope.pipeline.commands import Commands, python_command
 from samscope.pipeline.config import check_yaml, with_places
-from samscope.pipeline.job import RUN_LOCK
+from samscope.pipeline.job import RUN_LOCK, stopped_on_bad_input
 from samscope.pipeline.plan import Plan, conda_env, one_of
 from samscope.pipeline.preflight import report_dry_run, require_data
 from samscope.pipeline.prompting_plan import PromptingPlan
@@ -50,6 +52,10 @@ def execute_and_summarise(*arguments, execute=workflow.execute, **options):
 # Snakemake calls none of its handlers in a dry run, which must still list missing data and costs.
 if workflow.output_settings.dryrun:
     workflow.execute = execute_and_summarise
+# Snakemake has no setting that retries only some failures.
+Job.restart_times = property(
+    lambda job: 0 if any(map(stopped_on_bad_input, job.log)) else job.rule.restart_times
+)
 
 for path in workflow.config_settings.configfiles:
     exit_on_input_error(check_yaml, Path(path))
@@ -57,8 +63,8 @@ PLAN = exit_on_input_error(Plan, config)
 CONFIG, RESULTS, CACHE, RECORD = PLAN.config, PLAN.results, PLAN.cache, RunRecord(PLAN)
 SEED = CONFIG["seed"]
 
-# In a conda env, -s keeps out the packages in the user's home folder.
-PYTHON = ["python", "-s"] if workflow.deployment_settings.deployment_method else [sys.executable]
+DEPLOYMENT = {method.name.lower() for method in workflow.deployment_settings.deployment_method}
+PYTHON = exit_on_input_error(python_command, PLAN, DEPLOYMENT)
 # Snakemake counts a machine's GPUs, but gives none to a job. A cluster's scheduler does.
 GPUS = workflow.global_resources["gpu"].value if "gpu" in workflow.global_resources else "all"
 DEVICE = f"--device {CONFIG['device']}" + ("" if workflow.remote_exec else f" --gpus {GPUS}")
@@ -109,6 +115,9 @@ def in_report(file, kind):
         subcategory=kind,
         labels=lambda wildcards, output: {"target": Path(output[0]).stem},
     )
+
+
+container: CONFIG.get("container") and str(Path(CONFIG["container"]).expanduser())
 
 
 wildcard_constraints:

@@ -54,6 +54,14 @@ properties:
     description: What a job that runs a network asks its scheduler for, whatever `device` is.
     enum: [0, 1]
     default: 1
+  gpu_partition:
+    description: The Slurm partition of the jobs that run a network.
+    type: string
+    minLength: 1
+  container:
+    description: The image in which `--sdm apptainer` runs each job.
+    type: string
+    minLength: 1
   precision:
     description: Of the image encoder and of style transfer. auto takes bf16 where the hardware has it.
     enum: [auto, fp32, bf16]

@@ -6,6 +6,7 @@ import subprocess
 import sysconfig
 import tempfile
 import time
+from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
 
@@ -28,10 +29,11 @@ def visible_gpus() -> list[str]:
     return list(takewhile(lambda gpu: gpu not in ("", "-1"), map(str.strip, visible.split(","))))
 
 
-def claim_gpu(count: int | None) -> str | None:
+def claim_gpu(count: int | None, can_use: Callable[[], bool]) -> str | None:
     """Wait for one of the first `count` visible GPUs, and keep it until this process ends.
 
-    Without a count, any of them will do. Return its name, or None if the machine has no GPU.
+    Without a count, any of them will do. It becomes this process's only visible GPU, and is given
+    back at once unless `can_use` then agrees. Return its name, or None if none is kept.
     """
     # The library imports this module on systems with no file locks too, and a bar's import is slow.
     from samscope.core.locks import open_lock_file, try_lock
@@ -45,7 +47,12 @@ def claim_gpu(count: int | None) -> str | None:
     while locks:
         for gpu, descriptor in locks.items():
             if try_lock(descriptor):
-                return gpu
+                # CUDA reads this once, so torch can't be asked any earlier.
+                os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+                if can_use():
+                    return gpu
+                os.close(descriptor)
+                return None
         time.sleep(1)
     return None
 

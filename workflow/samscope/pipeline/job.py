@@ -11,13 +11,13 @@ import gc
 import importlib.util
 import inspect
 import json
-import os
 import resource
 import shutil
 import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout, suppress
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
@@ -38,6 +38,7 @@ from samscope.pipeline.provenance import record_provenance
 # A run and each of its jobs hold this while they live.
 RUN_LOCK = Path(".snakemake/samscope.lock")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_NO_RETRY = "This job isn't tried again, since more memory or time wouldn't help."
 
 
 def main() -> None:
@@ -68,9 +69,6 @@ def run_job(words: Sequence[str]) -> str | None:
     for flag in ("--input", "--output"):
         parser.add_argument(flag, nargs="+", action="append", default=[], metavar=("NAME", "PATH"))
     options = parser.parse_args(words)
-    count = None if options.gpus in (None, "all") else int(options.gpus)
-    if options.gpus and options.device != "cpu" and (gpu := claim_gpu(count)):
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     try:
         options.log.parent.mkdir(parents=True, exist_ok=True)
         log = options.log.open("w", buffering=1, encoding="utf-8")
@@ -81,9 +79,14 @@ def run_job(words: Sequence[str]) -> str | None:
     except Exception as error:
         message = _handle_error(error, options.step.partition(":")[2])
         with suppress(OSError), options.log.open("a", encoding="utf-8") as log:
-            print(message, file=log)
+            print(message, *[_NO_RETRY] * isinstance(error, InputError), sep="\n", file=log)
         return message
     return None
+
+
+def stopped_on_bad_input(log: str) -> bool:
+    """Tell from a job's log whether it failed in a way that a retry can't mend."""
+    return Path(log).exists() and Path(log).read_bytes().rstrip().endswith(_NO_RETRY.encode())
 
 
 def _call_step(options: argparse.Namespace) -> None:
@@ -96,7 +99,11 @@ def _call_step(options: argparse.Namespace) -> None:
     if options.device:
         from samscope.models.devices import resolve_device, resolve_precision
 
-        settings["device"] = (device := resolve_device(options.device)).type
+        resolve = cache(partial(resolve_device, options.device))
+        if options.gpus and options.device != "cpu":
+            count = None if options.gpus == "all" else int(options.gpus)
+            claim_gpu(count, can_use=lambda: resolve().type == "cuda")
+        settings["device"] = (device := resolve()).type
         if "precision" in settings:
             settings["precision"] = resolve_precision(settings["precision"], device)
     if not gc.isenabled():

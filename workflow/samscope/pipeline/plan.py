@@ -31,9 +31,8 @@ _MADE_FROM = {
 }
 # Keys of a data set that don't change its images or masks.
 _LATER_KEYS = ("box_points", "precision", "shards", "path", "source")
-_LOCAL_KEYS = (
-    "results_dir data_dir cache_dir bundle keep_in drop device gpus_per_job parallel_encoders"
-)
+_LOCAL_KEYS = """results_dir data_dir cache_dir bundle keep_in drop device gpus_per_job
+    gpu_partition container parallel_encoders"""
 _PATH_KEYS = ("images", "masks", "annotations")
 _AS_DOWNLOADED = "as downloaded"
 
@@ -279,10 +278,12 @@ class Plan:
 
     def asks(self, mem_mb: int, minutes: int, gpu: bool = False) -> dict[str, Any]:
         """Return a rule's resources. Its memory and time double at each retry."""
+        partition = gpu and self.config.get("gpu_partition")
         return {
             "mem_mb": lambda wildcards, attempt: mem_mb * 2 ** (attempt - 1),
             "runtime": lambda wildcards, attempt: minutes * 2 ** (attempt - 1),
             **({"gpu": self.config["gpus_per_job"]} if gpu else {}),
+            **({"slurm_partition": partition} if partition else {}),
         }
 
 
