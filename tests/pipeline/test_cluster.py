@@ -66,7 +66,8 @@ def test_slurm_gives_the_same_tables_offline(tmp_path, small_sam_path, plain_tab
     assert done.returncode == 0, done.stderr
     assert read_tables(folder / "out") == plain_tables
     assert re.search(r"Slurm still has jobs for .* Run: scancel \d+", done.stderr)
-    jobs = dict(re.findall(r"Comment=rule_(\w+?)(?:_wildcards| )(.*)", done.stdout))
+    lines = re.finditer(r"(?m)^.*Comment=rule_(\w+?)(?:_wildcards| ).*", done.stdout)
+    jobs = {line[1]: line[0] for line in lines}
     assert "limits_table2" in jobs and "fetch_weights" not in jobs
     assert {rule for rule in jobs if "gpu" in jobs[rule]} == {"embed_images", "score_boxes"}
     assert all(("Partition=cards" in job) == ("gpu" in job) for job in jobs.values())
