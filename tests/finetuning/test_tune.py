@@ -1,6 +1,7 @@
 """`samscope tune`, on a small random SAM and with few steps."""
 
 import json
+import shutil
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -16,10 +17,20 @@ from samscope.datasets.object_set import write_object_set
 from samscope.datasets.reading import DatasetSummary
 from samscope.datasets.user_data import list_user_data
 from samscope.finetuning import training
-from samscope.finetuning.cross_validation import choose_method, cross_validate, make_folds
+from samscope.finetuning.cross_validation import (
+    choose_method,
+    cross_validate,
+    has_clear_gain,
+    make_folds,
+)
 from samscope.finetuning.registry import FINETUNING_METHODS, FinetuningMethod
 from samscope.finetuning.trainer import Trainer
-from samscope.models.finetuned import FINETUNED_DECODERS, FinetunedDecoder, save_finetuned_model
+from samscope.models.finetuned import (
+    FINETUNED_DECODERS,
+    DetailHeadDecoder,
+    FinetunedDecoder,
+    save_finetuned_model,
+)
 from samscope.models.predictor import find_sam_weights
 from samscope.papers.limits.experiments.finetuning import evaluate_finetuning
 from samscope.papers.limits.results import Results
@@ -28,6 +39,7 @@ from samscope.workspace import Workspace
 from support.commands import few_steps, line_scene, run, write_lines
 from support.layouts import block, grey, save
 from support.networks import save_small_hq_sam
+from support.segmenting import accept_all
 from support.worlds import cells_of
 
 GROUPS = [f"{number}.png" for number in range(12)]
@@ -105,18 +117,79 @@ def test_it_resumes_with_nothing_encoded_or_trained_again(
         assert f"{name} {before['held_out'][key]['value']:.2f} (95%" in " ".join(printed.split())
 
 
-def test_shuffled_labels_give_no_gain(tmp_path, small_sam_path, capsys):
-    data = write_lines(tmp_path, range(9), shift=1)
-    out = tmp_path / "shuffled.safetensors"
-    assert tune(data, out, small_sam_path) is None
-    report = report_of(out)
-    assert report["remedy"] == "untuned" and report["held_out"]["gain"]["ci_low"] <= 0
+def test_the_score_has_its_interval_and_says_where_it_holds(tuned, small_sam_path, capsys):
+    assert tune(*tuned, small_sam_path) is None
+    printed, held_out = " ".join(capsys.readouterr().out.split()), report_of(tuned[1])["held_out"]
+    score = "{value:.2f} (95% interval {ci_low:.2f} to {ci_high:.2f})".format(**held_out["tuned"])
+    assert f"{score} holds only for images like your labelled ones" in printed
+    assert "better" not in printed and "single" not in held_out
+
+
+def test_shuffled_labels_make_no_model_and_leave_an_earlier_one(tuned, tmp_path, small_sam_path):
+    data, out = write_lines(tmp_path, range(9), shift=1), tmp_path / "model"
+    assert "no model was saved" in tune(data, out, small_sam_path) and not out.exists()
+    out.write_bytes(earlier := tuned[1].read_bytes())
+    for flags in ([], ["--method", "head"]):
+        assert "is left as it was" in tune([*data, *flags], out, small_sam_path)
+    assert "must be one of decoder, head" in tune([*data, "--method=single"], out, small_sam_path)
+    assert out.read_bytes() == earlier
+
+
+def test_with_boxes_no_gain_is_saved_only_where_no_model_is_lost(
+    tuned, tmp_path, small_sam_path, capsys, trained_on
+):
+    data, out = write_lines(tmp_path, range(6), shift=1), tmp_path / "model"
+    assert tune(data, out, small_sam_path, "box") is None
+    assert report_of(out)["remedy"] == "untuned"
     assert "keeps the untuned model" in " ".join(capsys.readouterr().out.split())
-    image, models = line_scene(0)[0], [samscope.load_model(each) for each in (out, small_sam_path)]
-    ours = models[0].predict(models[0].embed(image))
-    assert np.array_equal(
-        ours.masks, models[1].predict(models[1].embed(image), box=(0, 0, 89, 59))[0]
+    ours, plain = (
+        model.predict(model.embed(line_scene(0)[0]), box=(5, 5, 50, 50)).masks
+        for model in map(samscope.load_model, (out, small_sam_path))
     )
+    assert np.array_equal(ours, plain)
+
+    for _ in range(2):  # It replaces an untuned model, and then its own result.
+        assert tune([*data, "--method=head"], out, small_sam_path, "box") is None
+        assert "only because you named it" in " ".join(capsys.readouterr().out.split())
+    out.write_bytes(earlier := tuned[1].read_bytes())
+    for flags in ([], ["--method=head"]):
+        assert "is left as it was" in tune([*data, *flags], out, small_sam_path, "box")
+    assert out.read_bytes() == earlier
+
+
+def test_a_mask_of_everything_or_of_nothing_is_no_gain():
+    has_object = np.arange(20) < 4
+    ious = pd.DataFrame({"group": range(20), "untuned": 0.0, "true_pieces": has_object * 1})
+    ious["full_frame"] = 0.3 * has_object
+    assert has_clear_gain(ious.assign(head=0.8), "head", "none")
+    assert not has_clear_gain(ious.assign(head=ious["full_frame"]), "head", "none")
+    assert not has_clear_gain(ious.assign(head=1.0 * ~has_object), "head", "none")
+
+
+def test_accepted_masks_of_labelled_photos_and_their_copies_are_never_scored(
+    tuned, tmp_path, small_sam_path, trained_on, monkeypatch
+):
+    (images, masks), photos, out = tuned[0], tmp_path / "photos", tmp_path / "out"
+    shutil.copytree(images, photos)
+    (photos / "0.png").rename(photos / "renamed.png")
+    save(photos / "1 again.tif", line_scene(1)[0])
+    for name in ("new.png", "new again.png"):
+        save(photos / name, line_scene(99)[0])
+    with monkeypatch.context() as patch:
+        patch.setitem(FINETUNED_DECODERS, "head", DetailHeadDecoder)
+        samscope.segment(photos, out, model=tuned[1])
+    accept_all(out)
+
+    options = {"prompt": "box", "method": "head", "model": small_sam_path}
+    data = samscope.read_dataset(images, masks)
+    result = samscope.tune(data, tmp_path / "model", reviewed=out, **options)
+    reviewed = [{name for name in names if "/" in name} for names in trained_on]
+    assert reviewed == [{"out/new.png"}] * 4
+    alone = samscope.tune(data, tmp_path / "alone", **options)
+    assert result["held_out"]["untuned"] == alone["held_out"]["untuned"]
+    assert result["held_out"]["tuned"]["n"] == 6
+    own = photos, out / "coco.json", "--reviewed", out
+    assert "holds the model's own masks" in tune(own, tmp_path / "own", small_sam_path)
 
 
 def fake_trial(calls, poisoned=()):

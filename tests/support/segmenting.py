@@ -93,3 +93,9 @@ class Reviewer:
 
     def position(self, image, number):
         return [(x["image"], x["object"]) for x in self.queue.listed()].index((image, number))
+
+
+def accept_all(out):
+    reviewer = Reviewer(out)
+    for position in range(len(reviewer.queue.listed())):
+        reviewer.change(position, "accept")

@@ -11,6 +11,7 @@ from samscope.auditing.findings import GOOD_IOU, POOR_IOU, Findings
 from samscope.auditing.recommendation import Setting
 from samscope.auditing.request import AuditRequest
 from samscope.core.masks import crop_to_object
+from samscope.datasets.reading import kept_apart
 from samscope.methods.registry import CLICKS, STRATEGIES
 from samscope.stats.estimates import MIN_N
 
@@ -68,8 +69,8 @@ def next_steps(found: Findings, request: AuditRequest, bases: Mapping[str, str])
     tuned, base = request.out.resolve() / "tuned.safetensors", bases.get(setting.model)
     labels = "more labelled images" if base else "your masks"
 
-    def tune(prompt: str) -> str:
-        flags = ["--model", base or setting.model, "--prompt", prompt, *tile]
+    def tune(prompt: str, *more: str) -> str:
+        flags = ["--model", base or setting.model, "--prompt", prompt, *more, *tile]
         return _command("tune", *data, *flags, "--out", tuned)
 
     by_box = max(
@@ -82,10 +83,15 @@ def next_steps(found: Findings, request: AuditRequest, bases: Mapping[str, str])
         command = _command(*with_boxes, setting.model, "--mask", by_box.mask)
         return [*steps, Step("Segment new images from their objects' boxes:", command), in_python]
     if _spans_the_frame(found):
-        why = "Your objects are thin and spread out, so their boxes are mostly background."
+        text = (
+            "Your objects are thin and spread out, so their boxes are mostly background. "
+            f"Fine-tune SAM on {labels}, so that it needs no box"
+        )
+        if apart := kept_apart(list(found.records.values())):
+            text += f". Your labels have {apart}, which --merge joins into one mask for each image"
         return [
             *steps,
-            Step(f"{why} Fine-tune SAM on {labels}, so that it needs no box:", tune("none")),
+            Step(f"{text}:", tune("none", "--merge") if apart else tune("none")),
             Step("Then segment new images:", _command(*segment, "--model", tuned)),
         ]
     if by_box is None:

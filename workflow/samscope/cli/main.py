@@ -142,7 +142,12 @@ def _parser() -> _Parser:
     add(
         "--method",
         metavar="NAME",
-        help="the fine-tuning method: head, decoder or single (default: the best of the three)",
+        help="the fine-tuning method: head, decoder or, with boxes, single (default: the best)",
+    )
+    add(
+        "--merge",
+        action="store_true",
+        help="with no prompt, learn all of an image's classes and objects as one mask",
     )
     add(
         "--reviewed",

@@ -244,6 +244,24 @@ def by_reason(skipped: Iterable[tuple[str, str, str]]) -> list[list[Skip]]:
     return sorted(alike.values(), key=len, reverse=True)
 
 
+def classes_of(records: Iterable[ImageRecord]) -> list[str]:
+    """Name the classes that these images' objects have, commonest first."""
+    counts = Counter(name for record in records for name in record.categories if name)
+    return [name for name, _ in counts.most_common()]
+
+
+def kept_apart(records: Sequence[ImageRecord]) -> str:
+    """Name the classes or objects that one mask for each image would merge, or return ""."""
+    if len(classes := classes_of(records)) > 1:
+        shown = [*classes[:_MOST_LISTED], *["..."] * (len(classes) > _MOST_LISTED)]
+        return f"{len(classes):,} classes ({', '.join(shown)})"
+    if several := [record for record in records if len(record.objects) > 1]:
+        most = max(several, key=lambda record: len(record.objects))
+        images = counted(len(several), "image")
+        return f"separate objects in {images} ({len(most.objects):,} in {most.image})"
+    return ""
+
+
 class DatasetSummary(Collector):
     """Reads a whole data set into `records`, and counts its objects by class and size."""
 

@@ -12,6 +12,8 @@ from samscope.finetuning.registry import FINETUNING_METHODS, candidates
 from samscope.models.finetuned import UNTUNED
 
 TUNED = "tuned"
+# The column of the IoU that a mask of the whole image would get.
+FULL_FRAME = "full_frame"
 _SCORES = ("iou", "cldice", "pieces")
 _FOLDS = 3
 # Of the images that a fold doesn't test on, this share chooses its method.
@@ -75,14 +77,25 @@ def choose_method(ious: pd.DataFrame) -> str:
     def best(names: list[str], default: str) -> str:
         return max(names, key=lambda name: ious[name].mean(), default=default)
 
-    untrained = [name for name in candidates() if not FINETUNING_METHODS[name].train]
-    trained = [name for name in candidates() if name not in untrained]
+    tried = [name for name in candidates() if name in ious]
+    untrained = [name for name in tried if not FINETUNING_METHODS[name].train]
+    trained = [name for name in tried if name not in untrained]
     fallback = best([name for name in untrained if _clearly_beats(ious, name, UNTUNED)], UNTUNED)
     rival = best([UNTUNED, *untrained], UNTUNED)
     helpful = [name for name in trained if _clearly_beats(ious, name, rival)]
     chosen = best(helpful, fallback)
     # The mean of a few images is noisy, and on thin objects the head is the safer of two that tie.
     return "head" if "head" in helpful and not _clearly_beats(ious, chosen, "head") else chosen
+
+
+def has_clear_gain(held_out: pd.DataFrame, method: str, prompt: str) -> bool:
+    """Tell whether a method clearly beats untuned SAM and, with no prompt, a mask of everything.
+
+    Only images with an object count, since a model that never finds anything wins on the others.
+    """
+    with_object = held_out[held_out["true_pieces"] > 0]
+    rivals = [UNTUNED, FULL_FRAME] if prompt == "none" else [UNTUNED]
+    return all(_clearly_beats(with_object, method, rival) for rival in rivals)
 
 
 def _clearly_beats(ious: pd.DataFrame, method: str, other: str) -> bool:

@@ -41,7 +41,13 @@ FINETUNING_METHODS = {
 }
 
 
-def candidates() -> list[str]:
-    """Name the methods that may take untuned SAM's place."""
-    methods = FINETUNING_METHODS.items()
-    return [name for name, method in methods if name != UNTUNED and not method.is_baseline]
+def candidates(prompt: str = "box") -> list[str]:
+    """Name the methods that may take untuned SAM's place.
+
+    With no prompt, a method that trains nothing could only guess from a box around the whole frame.
+    """
+    return [
+        name
+        for name, method in FINETUNING_METHODS.items()
+        if name != UNTUNED and not method.is_baseline and (method.train or prompt != "none")
+    ]

@@ -15,7 +15,13 @@ from samscope.core.hashing import stable_hash
 from samscope.core.masks import label_components
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.datasets.object_set import ImageRecord
-from samscope.finetuning.cross_validation import Fold, choose_method, cross_validate, make_folds
+from samscope.finetuning.cross_validation import (
+    FULL_FRAME,
+    Fold,
+    choose_method,
+    cross_validate,
+    make_folds,
+)
 from samscope.finetuning.postprocessing import choose_postprocessing, sweep
 from samscope.finetuning.registry import FINETUNING_METHODS, candidates
 from samscope.finetuning.training import MOST_IMAGES, Example, objects_to_learn, prompt_for
@@ -40,11 +46,10 @@ from samscope.models.predictor import load_decoder
 FINAL_EFFORT = 4
 
 
-class Tuned(NamedTuple):
-    """The method that was kept, its weights and settings, and each object's held-out scores."""
+class Choice(NamedTuple):
+    """The method that was chosen, its settings, and each object's held-out scores."""
 
     method: str
-    state: State
     postprocessing: Postprocessing
     held_out: pd.DataFrame
 
@@ -88,15 +93,15 @@ class Trainer:
         """Encode every image, tile or crop that isn't cached."""
         self._model.encode(part for parts in self._parts for part in parts)
 
-    def tune(
+    def choose(
         self, groups: Sequence[str], baselines: Sequence[str] = (), method: str | None = None
-    ) -> Tuned:
-        """Cross-validate the methods, or only this one, and train the best on all these groups."""
-        names = [method] if method else candidates()
+    ) -> Choice:
+        """Cross-validate the methods on these groups and choose one, unless `method` names it."""
+        names = [method] if method else candidates(self._prompt)
         held_out = cross_validate(groups, self.train_and_score, self._seed, names, baselines)
         name = method or choose_method(held_out)
         postprocessing = self.postprocessing(name, list(make_folds(groups, self._seed)), True)
-        return Tuned(name, self.train(name, groups, FINAL_EFFORT), postprocessing, held_out)
+        return Choice(name, postprocessing, held_out)
 
     def train_and_score(self, name: str, fold: Fold) -> pd.DataFrame:
         """Train on a fold, choose the postprocessing on its validation images, and score."""
@@ -184,7 +189,8 @@ class Trainer:
                 truth = record.mask(name := record.objects[index])
                 output = chosen_output("confident", predicted.numpy(), predicted.numpy())
                 mask = masks[int(output)].cpu().numpy()
-                mask = mask if void is None else mask & (truth | ~void)
+                counted = np.ones_like(truth) if void is None else truth | ~void
+                mask = mask & counted
                 union = np.count_nonzero(mask | truth)
                 rows[index] = record.key(name) | {
                     "group": record.group,
@@ -193,6 +199,7 @@ class Trainer:
                     "cldice": cldice(mask, truth),
                     "pieces": len(label_components(mask)[1]),
                     "true_pieces": len(label_components(truth)[1]),
+                    FULL_FRAME: float(truth[counted].mean()) if truth.any() else 0.0,
                 }
         return [rows[index] for index in range(len(prompts))]
 

@@ -1,8 +1,10 @@
 """`samscope.tune`, which fine-tunes SAM on a user's images and says how much that helped."""
 
+import json
 import sys
 import textwrap
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,21 +14,17 @@ import pandas as pd
 import safetensors
 
 from samscope.core.errors import InputError
-from samscope.core.hashing import stable_hash
-from samscope.core.messages import counted, inform, warn
-from samscope.core.photo_values import PhotoRules
-from samscope.datasets.data_files import DataFiles, checked_reading, files_of
-from samscope.datasets.object_set import ImageRecord
-from samscope.datasets.reading import DatasetSummary
-from samscope.datasets.user_data import Dataset, list_user_data
-from samscope.finetuning.cross_validation import TUNED
+from samscope.core.messages import counted
+from samscope.datasets.data_files import DataFiles, files_of
+from samscope.datasets.user_data import Dataset
+from samscope.finetuning.cross_validation import TUNED, has_clear_gain
 from samscope.finetuning.registry import FINETUNING_METHODS, NO_SAM, candidates
-from samscope.finetuning.trainer import FINAL_EFFORT, Trainer, Tuned
-from samscope.finetuning.training import MOST_IMAGES, MOST_OBJECTS
+from samscope.finetuning.trainer import FINAL_EFFORT, Choice, Trainer
+from samscope.finetuning.training import MOST_OBJECTS
+from samscope.finetuning.training_set import read_training_set
 from samscope.models.finetuned import UNTUNED, save_finetuned_model
 from samscope.render.labels import number, with_interval
-from samscope.segmenting.migration import open_folder
-from samscope.stats.estimates import MIN_N, Bootstrap, Estimate
+from samscope.stats.estimates import Bootstrap, Estimate
 from samscope.workspace import Workspace, checked_tile, find_model
 
 _SEED = 0
@@ -40,6 +38,7 @@ def tune(
     prompt: str,
     model: str | Path = "vit_b",
     method: str | None = None,
+    merge: bool = False,
     reviewed: str | Path | Sequence[str | Path] = (),
     tile: str | int = "auto",
     device: str = "auto",
@@ -48,8 +47,10 @@ def tune(
     """Fine-tune SAM on labelled images, and save the model, as `samscope tune` does.
 
     Several fine-tuning methods are compared by cross-validation, and the best one is trained again
-    on all the images. If none clearly helps, the file holds the untuned model. The file also holds
-    the bands and the range with which the photos were read, and every command then uses those.
+    on all the images. The file also holds the bands and the range with which the photos were read.
+
+    If tuning doesn't clearly help, it raises a `ValueError` and writes nothing. Only with boxes,
+    and with no earlier tuned model to lose, does the file then hold `method` or the untuned model.
 
     Parameters
     ----------
@@ -62,10 +63,13 @@ def tune(
     model : str or Path
         The untuned model to start from, named as for `load_model`.
     method : {"head", "decoder", "single"}, optional
-        The method to keep, whatever it scores. The others aren't tried, which saves time.
+        The only method to try, which saves time. `single` needs boxes.
+    merge : bool
+        Whether, with no prompt, an image's classes and objects are learned as one mask. Otherwise,
+        labels that keep several apart raise a `ValueError`.
     reviewed : str, Path or list, optional
         Folders that `segment` wrote. Their images whose masks are all checked are trained on too,
-        but never scored.
+        but never scored. A photo that is also in `data` keeps the labels that it has there.
     tile : {"auto", "off"} or int
         How a large image is cut up, as for `segment`. With no prompt, `auto` trains on tiles of
         1024 px.
@@ -93,103 +97,81 @@ def tune(
     files, out = files_of(data), Path(out).expanduser()
     if prompt not in ("box", "none"):
         raise InputError(f"prompt is {prompt!r}, but must be box or none.")
-    if method not in (None, *candidates()):
-        raise InputError(f"--method is {method!r}, but must be one of {', '.join(candidates())}.")
+    if method not in (None, *candidates(prompt)):
+        raise InputError(
+            f"--method is {method!r}, but with --prompt {prompt} it must be one of "
+            f"{', '.join(candidates(prompt))}."
+        )
+    if merge and prompt != "none":
+        raise InputError("--merge is for --prompt none. With boxes, each object has its own mask.")
     tile = checked_tile(tile)
-    _check_destination(out)
+    _earlier_report(out)
     # An audit's folder has this same workspace, so a model that is saved there shares its work.
     workspace, weights = Workspace(out.parent, device, precision), find_model(model)
     workspace.check()
     if weights.tuned:
         raise InputError(f"--model: {model} is tuned already. Name its base, {weights.source}.")
-    read = _read_labelled(files, prompt)
-    labelled, photo_rules = read.records, read.listing.photo_rules
-    checked = _read_reviewed(reviewed, prompt, photo_rules)
-    records, names = _group_copies([*labelled, *checked]), {record.image for record in labelled}
-    groups = sorted({record.group for record in records if record.image in names})
-    # An accepted mask is a model's own, so scoring on it would favour that model.
-    training_only = sorted({record.group for record in records} - set(groups))
-    if len(groups) < MIN_N:
-        found = counted(len(groups), "different image")
-        raise InputError(
-            f"Tuning needs {MIN_N} labelled images to tell if it helps, but has {found}."
-        )
-    if not any(record.objects for record in records):
-        raise InputError("Every mask is empty, so there is nothing to learn.")
+    folders = [reviewed] if isinstance(reviewed, str | Path) else reviewed
+    records, groups, training_only, photo_rules = read_training_set(
+        files, [Path(each).expanduser() for each in folders], prompt, merge
+    )
 
     with workspace.lock(out.name, f"Another run is still making {out}."):
         sam = workspace.load_sam(replace(weights, reads_blocks=prompt == "none")).sam
         cache = workspace.results("tuning")
         trainer = Trainer(records, prompt, sam, cache, _SEED, tile, training_only)
         trainer.encode()
-        tuned = trainer.tune(groups, [] if method else [NO_SAM], method)
-        scores = _mean_scores(tuned.held_out)
+        choice = trainer.choose(groups, [] if method else [NO_SAM], method)
+        scores = _mean_scores(choice.held_out)
         figures = {name: asdict(each) for name, each in scores.items()}
-        report = {"remedy": tuned.method, "held_out": figures}  # These keys are part of the format.
-        settings: dict[str, Any] = asdict(tuned.postprocessing) | asdict(photo_rules)
+        report = {"remedy": choice.method, "held_out": figures}  # The format has these keys.
+        table = _table(choice.held_out, scores)
+        helps = has_clear_gain(choice.held_out, choice.method, prompt)
+        if not helps and (refusal := _refusal(out, prompt, report)):
+            print(table, end="\n\n", file=sys.stderr)
+            raise InputError(refusal)
+        state = trainer.train(choice.method, groups, FINAL_EFFORT)
+        settings: dict[str, Any] = asdict(choice.postprocessing) | asdict(photo_rules)
         if prompt == "none":
             settings["image_side"] = int(np.median([max(record.shape) for record in records]))
             settings["trained_at"] = trainer.trained_at
-            settings["reads_blocks"] = any(".blocks." in name for name in tuned.state)
+            settings["reads_blocks"] = any(".blocks." in name for name in state)
         digests = [record.digest for record in records]
-        save_finetuned_model(out, tuned.state, weights, prompt, report, digests, **settings)
+        save_finetuned_model(out, state, weights, prompt, report, digests, **settings)
     cleaning = {name: settings[name] for name in ("threshold", "min_area")}
-    summary = _summary(tuned, scores, len(records), out, is_compared=method is None)
-    return {"method": tuned.method, "held_out": figures, **cleaning, "summary": summary}
+    verdict = _verdict(choice, scores, len(records), out, method is None, helps)
+    summary = f"{table}\n\n{textwrap.fill(verdict, 100)}"
+    return {"method": choice.method, "held_out": figures, **cleaning, "summary": summary}
 
 
-def _check_destination(out: Path) -> None:
-    """Refuse to replace anything but an earlier tuned model."""
+def _earlier_report(out: Path) -> str:
+    """Return the report of the tuned model at `out`, or "". Refuse anything else that is there."""
     if out.is_dir():
         raise InputError(f"--out: {out} is a folder. Name a file, as {out / 'tuned.safetensors'}.")
-    if out.exists():
-        try:
-            with safetensors.safe_open(out, "np") as file:
-                is_ours = "report" in (file.metadata() or {})
-        except safetensors.SafetensorError:
-            is_ours = False
-        if not is_ours:
-            raise InputError(f"--out: {out} exists, and `samscope tune` didn't write it.")
+    if not out.exists():
+        return ""
+    with suppress(safetensors.SafetensorError), safetensors.safe_open(out, "np") as file:
+        if report := (file.metadata() or {}).get("report"):
+            return str(report)
+    raise InputError(f"--out: {out} exists, and `samscope tune` didn't write it.")
 
 
-def _read_labelled(files: DataFiles, prompt: str) -> DatasetSummary:
-    """Read the images to tune on. With no prompt, an empty mask is a negative example."""
-    asked = checked_reading(files.reading).get("limit")
-    limit = min(asked or MOST_IMAGES, MOST_IMAGES)
-    reading = {**files.reading, "limit": limit, "keeps_empty": prompt == "none"}
-    read = DatasetSummary(listing := list_user_data(files.images, files.masks, reading))
-    print(read.summary(), end="\n\n", file=sys.stderr)
-    if limit != asked and len(listing.entries) == limit:
-        warn(f"Tuning uses up to {limit} images. If there are more, it picks {limit} at random.")
-    return read
-
-
-def _read_reviewed(
-    given: str | Path | Sequence[str | Path], prompt: str, rules: PhotoRules
-) -> list[ImageRecord]:
-    """Read the checked images of folders that `segment` wrote."""
-    records: list[ImageRecord] = []
-    for name in [given] if isinstance(given, str | Path) else given:
-        folder = open_folder(Path(name).expanduser())
-        if not (checked := list(folder.checked_records(prompt, rules))):
-            raise InputError(
-                f"--reviewed: {name} has no image whose masks are all accepted or edited. "
-                "`samscope review` checks them."
-            )
-        inform(f"{name} adds {counted(len(checked), 'checked image')}.")
-        records += checked
-    if len(records) > MOST_IMAGES:
-        warn(f"Tuning uses up to {MOST_IMAGES} reviewed images, so it picks that many at random.")
-    return sorted(records, key=lambda record: stable_hash(_SEED, record.image))[:MOST_IMAGES]
-
-
-def _group_copies(records: Sequence[ImageRecord]) -> list[ImageRecord]:
-    """Give copies of a photo one group, so that none is both trained and tested on."""
-    first_copy: dict[str, str] = {}
-    return [
-        replace(record, group=first_copy.setdefault(record.digest, record.image))
-        for record in sorted(records, key=lambda record: record.image)
-    ]
+def _refusal(out: Path, prompt: str, report: Mapping[str, Any]) -> str:
+    """Say why a model with no clear gain can't be saved, or return "" if saving it is harmless."""
+    earlier = _earlier_report(out)
+    if prompt == "none":
+        outcome = f"{out} is left as it was" if earlier else "no model was saved"
+        return (
+            f"Tuning doesn't clearly beat a guess from the whole frame, so {outcome}. Check the "
+            "labels with `samscope inspect`, label more images, or tune with --prompt box."
+        )
+    # The same report means that this very run wrote the file before.
+    if earlier in ("", json.dumps(report)) or json.loads(earlier).get("remedy") == UNTUNED:
+        return ""
+    return (
+        f"Tuning doesn't clearly beat untuned SAM, so {out} is left as it was. Use that model or "
+        "untuned SAM, label more images, or name another --out."
+    )
 
 
 def _mean_scores(held_out: pd.DataFrame) -> dict[str, Estimate]:
@@ -200,11 +182,8 @@ def _mean_scores(held_out: pd.DataFrame) -> dict[str, Estimate]:
     return {name: bootstrap.mean(values, held_out) for name, values in columns.items()}
 
 
-def _summary(
-    tuned: Tuned, ious: Mapping[str, Estimate], images: int, out: Path, is_compared: bool
-) -> str:
-    """Say in words how each method scored, and which one the file holds."""
-    held_out, kept = tuned.held_out, FINETUNING_METHODS[tuned.method]
+def _table(held_out: pd.DataFrame, ious: Mapping[str, Estimate]) -> str:
+    """Lay out the held-out scores, and name the methods that were tried."""
     heading = (
         f"Scores on {counted(len(held_out), 'object')} (at most {MOST_OBJECTS} of an image). "
         "Each was held out from training and from every choice. clDice scores the centre lines."
@@ -223,23 +202,41 @@ def _summary(
         for name in candidates()
         if name in ious
     )
-    if tuned.method == UNTUNED:
+    first, last = (textwrap.fill(text, 100) for text in (heading, f"It tried {tried}."))
+    return "\n".join([first, *rows, "", last])
+
+
+def _verdict(
+    choice: Choice,
+    ious: Mapping[str, Estimate],
+    images: int,
+    out: Path,
+    is_compared: bool,
+    helps: bool,
+) -> str:
+    """Say which model the file holds, and for which images its score holds."""
+    kept, cleaning = FINETUNING_METHODS[choice.method], choice.postprocessing
+    if choice.method == UNTUNED:
         verdict = f"Tuning doesn't clearly help here, so {out} keeps the untuned model."
     elif kept.train is None:
         why = "Training doesn't clearly beat that free choice, so " * is_compared
         verdict = f"{why}{out} is {kept.description}."
     else:
-        threshold, min_area = tuned.postprocessing.threshold, tuned.postprocessing.min_area
         verdict = (
-            f"{out} is {kept.description}. It was trained on all {images} images, and "
-            f"{FINAL_EFFORT} times as long as the models above, so it may do a little better. It "
-            f"takes pixels from a probability of {threshold}"
-            + (f", and drops pieces of under {min_area} pixels." if min_area else ".")
+            f"{out} is {kept.description}, trained again on all {images} images. It takes pixels "
+            f"from a probability of {cleaning.threshold}"
+            + f", and drops pieces of under {cleaning.min_area} pixels" * bool(cleaning.min_area)
+            + "."
         )
-    if is_compared and tuned.method != UNTUNED and not ious["gain"].ci_low > 0:
+    if not (is_compared or helps):
+        verdict += " It doesn't clearly beat untuned SAM, and is kept only because you named it."
+    elif is_compared and choice.method != UNTUNED and not ious["gain"].ci_low > 0:
         verdict += (
             " The table shows no clear gain, since each fold chose its own method on few images. "
             "The kept method was chosen by its own score, so that score is a little too high."
         )
-    first, last = (textwrap.fill(text, 100) for text in (heading, f"It tried {tried}. {verdict}"))
-    return "\n".join([first, *rows, "", last])
+    score = ious[UNTUNED if choice.method == UNTUNED else TUNED]
+    return (
+        f"{verdict} The mean IoU of {with_interval(score)} holds only for images like your "
+        "labelled ones. Images from another place, camera or scale may score far lower."
+    )

@@ -64,7 +64,7 @@ def evaluate_finetuning(
     trainer = Trainer(records, prompt, model, Cache(Path(cache_dir)), seed)
     training = pool[:labelled]
     model.encode(record for record in records if record.group in {*training, *tested})
-    method, _, postprocessing, _ = trainer.tune(training)
+    method, postprocessing, _ = trainer.choose(training)
     without_sam = trainer.postprocessing(NO_SAM, list(make_folds(training, seed)), on_test=True)
     ways = {
         UNTUNED: trainer.score(UNTUNED, training, tested, Postprocessing()),
