@@ -33,21 +33,27 @@ def generate_demo_set(
         name = f"{number:03d}"
         if shard.holds(name):
             rng = derive_rng(seed, shard.dataset, name, "", "demo")
-            pixels, masks = _DRAWERS[settings["kind"]](settings, rng)
+            pixels, masks = _DRAWERS[settings["kind"]](settings, number, rng)
             height, width = (_MASK_SIDE, _MASK_SIDE) if pixels is None else pixels.shape[:2]
             record = ImageRecord(shard.dataset, name, name, height, width, stand_ins=label)
             writer.add(record, pixels, masks)
 
 
-def _draw_mask(settings: Mapping[str, Any], rng: Generator) -> _Drawing:
-    return None, [("1", SHAPES[rng.choice(settings["shapes"])](_MASK_SIDE, rng))]
+def _draw_mask(settings: Mapping[str, Any], number: int, rng: Generator) -> _Drawing:
+    """Draw a shape. Trees and roads are coarse, middling and fine in turn, so SAM fails on some."""
+    shape = rng.choice(settings["shapes"])
+    detail = {
+        "vessels": {"depth": (2, 5, 8)[number % 3]},
+        "roads": {"count": (1, 4, 8)[number % 3]},
+    }
+    return None, [("1", SHAPES[shape](_MASK_SIDE, rng, **detail.get(shape, {})))]
 
 
-def _draw_texture(settings: Mapping[str, Any], rng: Generator) -> _Drawing:
+def _draw_texture(settings: Mapping[str, Any], _: int, rng: Generator) -> _Drawing:
     return _tinted_texture((_MASK_SIDE, _MASK_SIDE), rng), None
 
 
-def _draw_scene(settings: Mapping[str, Any], rng: Generator) -> _Drawing:
+def _draw_scene(settings: Mapping[str, Any], _: int, rng: Generator) -> _Drawing:
     """Draw an object in each cell of a grid. At low contrast, the photo shows through it."""
     shape = _SCENE_SHAPE
     cell = np.floor_divide(shape, settings["grid"])
@@ -66,7 +72,7 @@ def _draw_scene(settings: Mapping[str, Any], rng: Generator) -> _Drawing:
     return scene.round().astype(np.uint8), masks
 
 
-_DRAWERS: dict[str, Callable[[Mapping[str, Any], Generator], _Drawing]] = {
+_DRAWERS: dict[str, Callable[[Mapping[str, Any], int, Generator], _Drawing]] = {
     "demo_masks": _draw_mask,
     "demo_scenes": _draw_scene,
     "demo_textures": _draw_texture,
@@ -121,10 +127,10 @@ def vessels(side: int, rng: Generator, depth: int | None = None) -> Mask:
     return canvas.astype(bool)
 
 
-def roads(side: int, rng: Generator) -> Mask:
+def roads(side: int, rng: Generator, count: int | None = None) -> Mask:
     """Draw crossing streets of one width, from a single junction to a town's grid."""
     canvas = np.zeros((side, side), np.uint8)
-    count = int(rng.integers(1, 6))
+    count = count or int(rng.integers(1, 6))
     width = side * rng.uniform(0.08, 0.16) / count**2
     for _ in range(count):
         x_start, x_end, y_start, y_end = rng.uniform(0.12, 0.88, 4) * side
@@ -144,7 +150,7 @@ def ring(side: int, rng: Generator) -> Mask:
     return np.asarray((relative < 1) & (relative > rng.uniform(0.4, 0.9)))
 
 
-SHAPES: dict[str, Callable[[int, Generator], Mask]] = {
+SHAPES: dict[str, Callable[..., Mask]] = {
     "blob": blob,
     "ring": ring,
     "roads": roads,
