@@ -21,16 +21,25 @@ from samscope.stats.estimates import read_cells
 
 ROOT = Path(__file__).resolve().parents[1]
 PUBLISHED = Path("results/replication")
-_COMMITTED = ("tables/*.csv", "tables/*.md", "figures/*.png")
+_COMMITTED = ("report.html", "tables/*.csv", "tables/*.md", "figures/*.png")
 _HEADLINES = re.compile(r"(?<=<!-- findings -->\n).*(?=<!-- end -->)", re.DOTALL)
 
 
-def rebuild(folder: Path) -> None:
-    """Build every table and plot that the bundle can make."""
-    settings = [f"bundle={ROOT / PUBLISHED / 'bundle.zip'}", f"results_dir={folder}"]
+def rebuild(folder: Path) -> Path:
+    """Build all that the bundle can make below `folder`, and return the results' own folder."""
+    # Through this link, the commands in the report are those that work in a clone.
+    if not (link := folder / PUBLISHED).is_symlink():
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(ROOT / PUBLISHED)
     command = [sys.executable, "-m", "snakemake", "--cores", "all", "--quiet"]
-    command += ["--snakefile", str(ROOT / "Snakefile"), "--config", *settings]
+    command += [
+        "--snakefile",
+        str(ROOT / "Snakefile"),
+        "--config",
+        f"bundle={PUBLISHED}/bundle.zip",
+    ]
     subprocess.run(command, cwd=folder, check=True)
+    return folder / "results/from_bundle"
 
 
 def files_from(folder: Path) -> dict[Path, bytes]:
@@ -98,8 +107,6 @@ def _filled(template: str, folder: Path) -> str:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         build = Path(sys.argv[1] if sys.argv[1:] else scratch).resolve()
-        build.mkdir(parents=True, exist_ok=True)
-        rebuild(build)
-        for name, content in files_from(build).items():
+        for name, content in files_from(rebuild(build)).items():
             (ROOT / name).parent.mkdir(parents=True, exist_ok=True)
             (ROOT / name).write_bytes(content)

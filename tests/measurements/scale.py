@@ -89,7 +89,8 @@ def measure_analysis(folder):
 
     def measure(step, target, flags, **functions):
         scope = {"references": dict.fromkeys(datasets, "human")}
-        settings = {"target": target, "scope": scope, "bootstrap": {}, "options": {}} | functions
+        settings = {"target": target, "scope": scope, "bootstrap": {}, "options": {}, "names": {}}
+        settings |= functions
         job = [sys.executable, "-P", PACKAGE / "pipeline/job.py", f"samscope.papers.steps:{step}"]
         job += ["--results=.", "--log", "log", "--settings", json.dumps(settings), *flags]
         subprocess.run(job, cwd=folder, check=True)

@@ -165,6 +165,7 @@ def test_the_limits_tables_have_every_published_cell(
         assert_has_every_cell(table, f"limits_table{number:02d}.csv", ignored)
     figures = {path.name for path in (tmp_path / "out/figures").iterdir()}
     names = ["branching", *(f"figure{number}" for number in range(1, 14))]
-    assert figures == {f"limits_{name}.{kind}" for name in names for kind in ("png", "pdf")}
+    kinds = "png", "pdf", "tex", "txt"
+    assert figures == {f"limits_{name}.{kind}" for name in names for kind in kinds}
     stand_ins = pd.read_csv(tmp_path / "out/tables/limits_figure8.csv")["stand_ins"]
     assert stand_ins.str.contains("stable_diffusion .*vgg19").all()

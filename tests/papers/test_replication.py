@@ -10,24 +10,22 @@ import pytest
 
 from samscope.pipeline.bundle import read_manifest, read_parts
 from samscope.pipeline.plan import Plan
+from support.latex import assert_fits_a_paper
 from support.workflow import CHECKOUT, shipped_config
 
 FOLDER = CHECKOUT / "results/replication"
+PUBLISH = runpy.run_path(str(CHECKOUT / "docs/publish.py"))
 
 
 @pytest.fixture(scope="module")
-def rebuilt(tmp_path_factory):
-    publish, folder = (
-        runpy.run_path(str(CHECKOUT / "docs/publish.py")),
-        tmp_path_factory.mktemp("r"),
-    )
-    publish["rebuild"](folder)
-    return publish["files_from"](folder)
+def results(tmp_path_factory):
+    return PUBLISH["rebuild"](tmp_path_factory.mktemp("r"))
 
 
 @pytest.mark.slow
 @pytest.mark.in_ci
-def test_the_tables_and_the_findings_are_the_bundles(rebuilt):
+def test_the_tables_and_the_findings_are_the_bundles(results):
+    rebuilt = PUBLISH["files_from"](results)
     committed = {
         path.relative_to(CHECKOUT) for path in FOLDER.rglob("*.*") if path.suffix != ".zip"
     }
@@ -38,6 +36,21 @@ def test_the_tables_and_the_findings_are_the_bundles(rebuilt):
             pd.testing.assert_frame_equal(ours, theirs, atol=2e-6, obj=str(name))
         elif name.suffix in (".md", ".sha256"):
             assert content.decode() == (CHECKOUT / name).read_text(encoding="utf-8"), name
+        elif name.suffix == ".html":
+            committed_page = (CHECKOUT / name).read_text(encoding="utf-8")
+            assert _text_of(content.decode()) == _text_of(committed_page)
+
+
+def _text_of(report):
+    """Return a report's lines, without its pictures, its downloads and its commits."""
+    return re.sub(r"<dt>Commits.*|<[^>]*>", " ", report).splitlines()
+
+
+@pytest.mark.slow
+@pytest.mark.in_ci
+def test_every_table_and_plot_fits_a_two_column_paper(results):
+    text = assert_fits_a_paper(results)
+    assert "Published, on other data" in text and "Massachusetts Roads" in text
 
 
 def test_the_bundle_is_of_the_shipped_config_and_of_real_data():

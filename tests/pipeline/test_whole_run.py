@@ -1,6 +1,7 @@
 """Both papers on small random networks: the scorecard, the report, and the bundle."""
 
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -45,18 +46,39 @@ def test_a_run_on_stand_ins_never_says_reproduced(run):
     assert all("reproduced" not in path.read_text() for path in tables.glob("scorecard.*"))
 
 
-def test_the_report_has_captions_and_categories(run):
+def test_snakemakes_report_has_captions_and_tables_that_it_can_show(run):
     folder, config = run
     snakemake(folder, config, "--report", "report.html")
     page = (folder / "report.html").read_text()
-    for text in ("Scorecard", "limits_figure5", "prompting_table4", "How far CPR and DoGD agree"):
+    for text in ("Scorecard", "Table 02", "prompting_table4.html", "How far CPR and DoGD agree"):
         assert text in page
+
+
+def test_the_report_is_part_of_all_and_says_what_made_it(run):
+    page = (run[0] / "out/report.html").read_text()
+    assert "This run uses generated images." in page and 'id="limits_figure9"' in page
+    assert "samscope run limits_table2 --cores all --configfile config.yaml<" in page
+    weights = json.loads((run[0] / "out/weights/sam.json").read_text())
+    assert weights["sha256"] in page and str(run[0].parent) not in page
+    assert "Table 1, Figure 4" in page and "needs limits.synthetic in the config" in page
+
+
+def test_the_report_shows_what_a_run_has_and_starts_no_other_table(run, tmp_path):
+    bundle = run[0] / "out/bundle.zip"
+    assert "run the target `report`" in from_bundle(tmp_path, bundle, "limits_table2")
+    output = from_bundle(tmp_path, bundle, "limits_table11", "report")
+    assert planned_rules(output) == {"limits_table11", "report"}
+    assert output.partition("Open these first:")[2].split()[0] == "rebuilt/report.html"
+    page = (tmp_path / "rebuilt/report.html").read_text()
+    assert re.findall(r'<article id="(\w+)"', page) == ["limits_table2", "limits_table11"]
+    assert "This run has no verdicts" in page
 
 
 def test_a_bundle_rebuilds_every_table_and_plot_with_no_data_or_model(run, tmp_path):
     original = run[0] / "out"
     output = from_bundle(tmp_path, original / "bundle.zip")
-    assert planned_rules(output) - set(ARTIFACTS) == {"unpack_bundle", "scorecard", "default"}
+    others = planned_rules(output) - set(ARTIFACTS)
+    assert others == {"unpack_bundle", "scorecard", "report", "default"}
     assert read_tables(tmp_path / "rebuilt") == read_tables(original)
     plots = list((tmp_path / "rebuilt/figures").glob("*.png"))
     assert len(plots) == 5

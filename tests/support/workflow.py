@@ -127,7 +127,8 @@ def uv(*arguments):
 
 
 def read_tables(results):
-    return {path.name: path.read_text() for path in (results / "tables").glob("[!.]*")}
+    files = (results / "tables").glob("[!.]*.*")
+    return {path.name: path.read_text() for path in files}
 
 
 def small_config(sam, count=6):

@@ -16,6 +16,7 @@ from samscope.pipeline.job import RUN_LOCK, stopped_on_bad_input
 from samscope.pipeline.plan import Plan, conda_env, one_of
 from samscope.pipeline.preflight import report_dry_run, require_data
 from samscope.pipeline.prompting_plan import PromptingPlan
+from samscope.pipeline.report_plan import ReportPlan, listed_as
 from samscope.pipeline.run_log import RunRecord, closing_message
 from samscope.pipeline.runner import sign_run_lock
 from samscope.pipeline.targets import Targets
@@ -96,6 +97,7 @@ def computes(target, query=None, draw=None, **options):
         f"papers.steps:{builder}",
         covers=f"{ARTIFACTS[target]!r} {named}",
         target=target,
+        names=CONFIG["names"],
         scope=lambda wildcards: TARGETS.scope(target),
         **named | ({"options": options, "bootstrap": BOOTSTRAP} if query else {}),
         **({} if draw else {"stands_for": stands_for(CONFIG)}),
@@ -113,7 +115,7 @@ def in_report(file, kind):
         "../report/artifact.rst",
         category=lambda wildcards, output: Path(output[0]).stem.partition("_")[0].title(),
         subcategory=kind,
-        labels=lambda wildcards, output: {"target": Path(output[0]).stem},
+        labels=lambda wildcards, output: listed_as(Path(output[0]).stem),
     )
 
 

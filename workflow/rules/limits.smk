@@ -9,13 +9,20 @@ TEXTURED = SCORED | {"textures": rules.measure_textures.output}
 CONTROLLED = TEXTURED | {"controls": rules.score_controls.output}
 STYLING = SHAPES | {"object_sets": OBJECT_SET, "composites": rules.compose_images.output}
 
+TABLE_FILES = [
+    in_report("tables/<target>.html", "Tables"),
+    RESULTS / "tables/<target>.md",
+    RESULTS / "tables/<target>.tex",
+    directory(RESULTS / "tables/<target>"),  # The bare tabular, and our further panels.
+]
+FIGURE_FILES = [RESULTS / f"figures/<target>.{kind}" for kind in ("pdf", "tex", "txt")]
+
 
 rule limits_table1:
     input:
         *reads("limits_table1", **VOTED),
     output:
-        in_report("tables/<target>.md", "Tables"),
-        RESULTS / "tables/<target>.tex",
+        *TABLE_FILES,
         out=RESULTS / "tables/<target>.csv",
     log:
         RESULTS / "logs/<target>.log",
@@ -127,7 +134,7 @@ rule limits_figure1:
     input:
         *reads("limits_figure1", **TEXTURED, object_sets=OBJECT_SET),
     output:
-        RESULTS / "figures/<target>.pdf",
+        *FIGURE_FILES,
         out=in_report("figures/<target>.png", "Figures"),
     log:
         RESULTS / "logs/<target>.log",
@@ -167,7 +174,7 @@ rule limits_figure4:
     input:
         *reads("limits_figure4", **VOTED),
     output:
-        RESULTS / "figures/<target>.pdf",
+        *FIGURE_FILES,
         out=in_report("figures/<target>.png", "Figures"),
         numbers=RESULTS / "tables/<target>.csv",
     log:
@@ -360,9 +367,8 @@ rule limits_branching:
     input:
         *reads("limits_branching", **CONTROLLED),
     output:
-        RESULTS / "figures/<target>.pdf",
-        in_report("tables/<target>.md", "Tables"),
-        RESULTS / "tables/<target>.tex",
+        *FIGURE_FILES,
+        *TABLE_FILES,
         out=in_report("figures/<target>.png", "Figures"),
         numbers=RESULTS / "tables/<target>.csv",
     log:

@@ -5,8 +5,10 @@ rule scorecard:
         sorted(PUBLISHED.glob("*_table*.csv")),
         tables=expand(RESULTS / "tables/{target}.csv", target=TARGETS.with_claims),
     output:
-        report(RESULTS / "tables/scorecard.md", "../report/scorecard.rst", category="Scorecard"),
+        report(RESULTS / "tables/scorecard.html", "../report/scorecard.rst", category="Scorecard"),
+        RESULTS / "tables/scorecard.md",
         RESULTS / "tables/scorecard.tex",
+        directory(RESULTS / "tables/scorecard"),
         out=RESULTS / "tables/scorecard.csv",
     log:
         RESULTS / "logs/scorecard.log",
@@ -19,6 +21,7 @@ rule scorecard:
             "papers.steps:score_claims",
             covers=repr([ARTIFACTS[name] for name in TARGETS.with_claims]),
             results={x: TARGETS.scope(x) | TARGETS.claim_inputs(x) for x in TARGETS.with_claims},
+            names=CONFIG["names"],
             bootstrap=BOOTSTRAP,
         ),
     message:

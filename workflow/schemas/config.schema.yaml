@@ -71,9 +71,15 @@ properties:
     type: integer
     minimum: 20
     default: 1000
+  names:
+    description: What tables and figures print for the key of a data set, a model or a strategy.
+    type: object
+    default: {}
+    propertyNames: {$ref: "#/$defs/name"}
+    additionalProperties: {type: string, minLength: 1, maxLength: 40}
 
   models:
-    description: Every network, under the name that tables print.
+    description: Every network, under the key that CSV files give.
     type: object
     propertyNames: {$ref: "#/$defs/name"}
     additionalProperties:
@@ -98,7 +104,7 @@ properties:
           type: string
 
   datasets:
-    description: Every data set, under the name that tables print.
+    description: Every data set, under the key that CSV files give.
     type: object
     propertyNames: {$ref: "#/$defs/name"}
     additionalProperties: {$ref: "#/$defs/dataset"}

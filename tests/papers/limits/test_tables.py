@@ -12,7 +12,9 @@ from samscope.core.table_files import read_table, write_csv, write_table
 from samscope.measures.registry import CPR_SWEEP, DOGD_SWEEP
 from samscope.methods.scores import OUTPUT_COLUMNS
 from samscope.papers.steps import build_table
-from samscope.render.tables import Grid, to_latex, to_markdown
+from samscope.render.grids import text_grid
+from samscope.render.latex import table_float
+from samscope.render.tables import to_html, to_markdown
 from support.workflow import CHECKOUT
 
 COUNT = 30
@@ -100,7 +102,30 @@ def test_a_stand_in_is_named_in_every_format(tabulate, tmp_path):
     assert set(table["stand_ins"]) == {"voc"}
     assert table["published"].isna().all()
     for suffix in ("md", "tex"):
-        assert "Stand-ins, not the paper's: voc." in (tmp_path / f"out.{suffix}").read_text()
+        assert "Stand-ins, not the paper's: VOC2012." in (tmp_path / f"out.{suffix}").read_text()
+
+
+def test_the_published_values_stand_apart_if_the_data_is_another(tabulate, tmp_path):
+    tabulate("table6", "detailed", "voc", "limits_table06.csv")
+    ours, theirs = (tmp_path / "out.md").read_text().split("Published, on other data:")
+    assert "VOC2012 ViT-B τ" in ours and "(" not in ours.partition("|")[2]
+    assert "DIS ViT-H τ" in theirs and "| 1 | −0.56 | −0.73 | −0.61 |" in theirs
+    latex = (tmp_path / "out.tex").read_text()
+    assert latex.count(r"\begin{table") == 1 and "Published, on other data" in latex
+    assert r"\label{tab:out:kendall_tau_ungrouped}" in (
+        (tmp_path / "out/kendall_tau_ungrouped.tex").read_text()
+    )
+
+
+def test_a_model_that_we_did_not_run_keeps_its_published_row(tabulate, tmp_path):
+    tabulate("table1", "synthetic", "synthetic", "limits_table01.csv")
+    assert "| ViT-H | – (−0.77) | – (−0.93) |" in (tmp_path / "out.md").read_text()
+
+
+def test_the_papers_average_over_other_data_is_not_set_beside_ours(tabulate, tmp_path):
+    tabulate("table11", "synthetic", "synthetic", "limits_table11.csv")
+    ours, theirs = (tmp_path / "out.md").read_text().split("Published, on other data:")
+    assert "(−0.94)" in ours and "−0.83" not in ours and "| −0.79 | −0.83 |" in theirs
 
 
 def test_the_search_ranks_the_worst_setting_last(tabulate):
@@ -120,9 +145,11 @@ def test_the_prose_claims(tabulate):
 
 def test_users_text_stays_text(tmp_path):
     name = r"<b>&_%|\.png"
-    grids = [Grid("", ["Image"], [["IoU"]], [[name, "1"]], [])]
-    assert r"| \<b\>\&\_%\|\\.png | 1 |" in to_markdown(grids)
-    assert r"\textless{}b\textgreater{}\&\_\%\textbar{}\textbackslash{}.png & 1" in to_latex(grids)
+    grid = text_grid("a", "", ["Image", "IoU"], [[name, "1"]])
+    assert r"| \<b\>\&\_%\|\\.png | 1 |" in to_markdown([grid])
+    assert "&lt;b&gt;&amp;_%" in to_html(grid)
+    in_latex = r"\textless{}b\textgreater{}\&\_\%\textbar{}\textbackslash{}.png & 1"
+    assert in_latex in table_float(grid, "a")
     write_csv(tmp_path / "a.csv", pd.DataFrame({"image": ["=1+1.png"], "value": [-1.5]}))
     assert (tmp_path / "a.csv").read_text() == "image,value\n'=1+1.png,-1.5\n"
 

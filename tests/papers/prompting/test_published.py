@@ -91,7 +91,7 @@ def test_one_far_off_cell_of_ten_disagrees(results):
     assert (better["entropy"], better["random"]) == pytest.approx((0.5, 0.4))
     assert "mine" not in set(table["dataset"])
     titles = [axes.get_title() for axes in draw_agreement(table).figure.axes]
-    assert "Entropy: 1 of 2 agree" in titles and "Random: 2 of 2 agree" in titles
+    assert "Entropy\n1 of 2 agree" in titles and "Random\n2 of 2 agree" in titles
 
 
 def test_the_gap_to_people_allows_for_our_easier_images(results):

@@ -39,8 +39,8 @@ class Needs(Protocol):
 class Artifact:
     """A table or figure that the workflow can build.
 
-    `about` is its line in the list of targets and in Snakemake's report. `claims(results, table,
-    bootstrap)` yields the scorecard's claims that rest on it.
+    `about` is its line in the list of targets and in the report, and begins a figure's caption.
+    `claims(results, table, bootstrap)` yields the scorecard's claims that rest on it.
     """
 
     about: str

@@ -10,8 +10,9 @@ import pandas as pd
 
 from samscope.core.stand_ins import GENERATED, merge_stand_ins
 from samscope.papers.artifacts import published_file
-from samscope.render.labels import label, number
-from samscope.render.tables import Grid, write_grids
+from samscope.render.grids import Grid, text_grid
+from samscope.render.labels import label, number, stand_ins_note
+from samscope.render.tables import write_grids
 from samscope.stats.estimates import VALUE_COLUMNS, Estimate, read_cells
 
 Bounds: TypeAlias = tuple[float, float]
@@ -28,6 +29,15 @@ _TITLES = [
 _IF_GENERATED = {
     "replicates": "holds on generated data",
     "doesn't replicate": "fails on generated data",
+}
+VERDICT_MEANINGS = {
+    "replicates": "all of our 95% interval lies on the side that the paper claims.",
+    "doesn't replicate": "our interval lies on the other side, or it rules out the paper's figure "
+    "and shows no clear effect.",
+    "holds on generated data": "our interval lies on the paper's side, but the data is generated.",
+    "fails on generated data": "our interval contradicts the paper, but the data is generated.",
+    "inconclusive": "the data can't tell.",
+    "not tested": "this run can't speak to the claim, as when simulated clicks replace people's.",
 }
 _FIGURES = {"reproduced": ", with the paper's figure", "differs": ", with another figure"}
 _FIRST_COLUMNS = ["paper", "claim", *VALUE_COLUMNS, "verdict", "stated", "description"]
@@ -189,10 +199,10 @@ def _grid(paper: str, claims: Sequence[Claim]) -> Grid:
     notes += [f"{verdict.capitalize()}: {reason}." for verdict, reason in sorted(overruled)]
     if not all(claim.control for claim in claims):
         notes.append("A claim has no control where none would be a fair rival.")
-    if stand_ins := merge_stand_ins(claim.stand_ins for claim in claims):
-        notes.append(f"Stand-ins, not the paper's: {stand_ins}.")
+    if stand_ins := stand_ins_note(claim.stand_ins for claim in claims):
+        notes.append(stand_ins)
     caption = f"The headline claims of the {paper} paper."
-    return Grid(caption, ["Claim"], [[title] for title in _TITLES], list(map(_row, claims)), notes)
+    return text_grid(paper.lower(), caption, ["Claim", *_TITLES], map(_row, claims), notes)
 
 
 def _row(claim: Claim) -> list[str]:

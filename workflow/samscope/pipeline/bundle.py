@@ -23,7 +23,7 @@ _DEFAULT_RESULTS = "results/from_bundle"
 # Plain names below the results folder, so that unpacking can write nowhere else.
 _FILE_NAME = re.compile(r"(\w+/)+\w[\w.]*")
 # Weights are compared by their hashes, since another machine may have them elsewhere.
-_MAY_CHANGE = ("models", "resamples")
+_MAY_CHANGE = ("models", "names", "resamples")
 
 
 def read_manifest(bundle: Path) -> dict[str, Any]:

@@ -19,9 +19,12 @@ from samscope.pipeline.commands import STEPS
 from samscope.pipeline.plan import Plan
 from samscope.pipeline.provenance import commit
 
-_SCORECARD = "Each headline claim of the papers, beside this run's result."
-# The best first look at each paper, after the scorecard.
-_OPEN_FIRST = ("scorecard", "limits_figure1", "limits_figure5", "prompting_table1")
+_SUMMARIES = {
+    "report": "This run's tables, figures and verdicts, on one page.",
+    "scorecard": "Each headline claim of the papers, beside this run's result.",
+}
+# The best first look at each paper comes after the summaries.
+_OPEN_FIRST = (*_SUMMARIES, "limits_figure1", "prompting_table1")
 
 
 class RunRecord:
@@ -73,13 +76,20 @@ def _records(folder: Path, pattern: str) -> dict[str, Any]:
 
 def closing_message(results: Path, outputs: Iterable[str]) -> str:
     """Say where a run's results are, and which of its output files to open first."""
-    about = {"scorecard": _SCORECARD} | {name: each.about for name, each in ARTIFACTS.items()}
-    files = {path.stem: path for path in map(Path, outputs) if path.suffix in (".md", ".png")}
+    about = _SUMMARIES | {name: each.about for name, each in ARTIFACTS.items()}
+    files = {
+        path.stem: path
+        for path in map(Path, outputs)
+        if path.suffix in (".md", ".png") or path.name == "report.html"
+    }
     shown = [name for name in dict.fromkeys([*_OPEN_FIRST, *about]) if name in files]
     lines = [f"\nsamscope: Done. The results are in {results}."]
     if shown := shown[: len(_OPEN_FIRST)]:
         lines[0] += " Open these first:"
         width = max(len(str(files[name])) for name in shown)
         lines += [f"  {files[name]!s:{width}}  {about[name]}" for name in shown]
-        lines += ["To see every table and figure on one page, add `--report report.html`."]
+        if "report" not in shown:
+            lines.append(
+                "To see this run's tables and figures on one page, run the target `report`."
+            )
     return "\n".join(lines)

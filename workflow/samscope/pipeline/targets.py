@@ -72,6 +72,10 @@ class Targets:
             and target not in self.available
         ]
 
+    def obstacles(self) -> dict[str, str]:
+        """Say why each artifact that can't be built can't."""
+        return {target: why for target in ARTIFACTS if (why := self._obstacle(target))}
+
     def scope(self, target: str) -> dict[str, Any]:
         """Return the data sets, models and roles that an artifact covers."""
         return self._needs(target).settings(self._config)

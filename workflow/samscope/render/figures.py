@@ -1,48 +1,58 @@
 """Figures: their shared look, grids of scatter plots, and galleries of photos, masks and errors."""
 
-import textwrap
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import cv2
 import matplotlib
 import numpy as np
 import pandas as pd
 from cycler import cycler
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from PIL import Image
 
-from samscope.core.file_io import atomic
+from samscope.core.file_io import atomic, write_text
 from samscope.core.images import RGB
 from samscope.core.masks import Mask, fit_longest_side, resize_mask
-from samscope.core.stand_ins import merge_stand_ins
-from samscope.render.labels import label
+from samscope.core.stand_ins import GENERATED
+from samscope.render.labels import label, stand_in_names, stand_ins_note
+from samscope.render.latex import figure_float
 
-PAGE_WIDTH = 7.0  # Inches: both columns of a conference paper.
+# In inches: one column of a conference paper, both, and the room above a caption.
+COLUMN_WIDTH, PAGE_WIDTH, PAGE_HEIGHT = 3.25, 6.875, 6.5
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MARKERS = "os^Dv<>"
-_FOOTER_CHARACTERS_PER_INCH = 22
+MARKERS = "os^Dv<>P"
+_MOST_PANELS_IN_A_ROW = 4
+_LONGEST_MARK = 55
 
 matplotlib.rcParams.update(
     {
+        "axes.axisbelow": True,
         "axes.prop_cycle": cycler(color=COLOURS),
         "axes.spines.right": False,
         "axes.spines.top": False,
         "axes.titlesize": 8,
+        "figure.labelsize": 8,
         "font.size": 8,
+        "grid.color": "0.92",
+        "grid.linewidth": 0.6,
+        "legend.columnspacing": 1.2,
         "legend.fontsize": 7,
         "legend.frameon": False,
+        "legend.handletextpad": 0.4,
         "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
         "text.parse_math": False,  # A file's name may hold dollar signs.
         "xtick.labelsize": 7,
         "ytick.labelsize": 7,
     }
 )
-
-_AXIS_LABELS = {"separability": "Textural separability"}
 
 ERROR_KEY = "Predictions: white is right, orange is added, blue is missed."
 _TILE_SIDE = 512
@@ -52,66 +62,111 @@ _ERROR_COLOURS = np.array([(0, 0, 0), (86, 180, 233), (230, 120, 0), (255, 255, 
 
 @dataclass(frozen=True)
 class Drawing:
-    """A figure, the stand-ins behind what it shows, and its footnote."""
+    """A figure, the stand-ins behind what it shows, and a note for its caption."""
 
     figure: Figure
     stand_ins: Iterable[str]
     note: str
 
 
-def new_figure(height: float) -> Figure:
-    return Figure(figsize=(PAGE_WIDTH, height), layout="constrained")
+def new_figure(height: float, width: float = PAGE_WIDTH) -> Figure:
+    """Make a figure of this size in inches, but no taller than a page allows."""
+    return Figure(figsize=(width, min(height, PAGE_HEIGHT)), layout="constrained")
 
 
-def save_figure(drawing: Drawing, png: Path) -> None:
-    """Write `png` and the PDF beside it, with the note and any stand-ins in a footer."""
-    figure, labels = drawing.figure, merge_stand_ins(drawing.stand_ins)
-    footer = [drawing.note, labels and f"Stand-ins, not the paper's: {labels}."]
-    width = int(figure.get_figwidth() * _FOOTER_CHARACTERS_PER_INCH)
-    lines = [line for text in footer for line in textwrap.wrap(text, width)]
-    figure.text(0.005, -0.005, "\n".join(lines), size=6, color="0.3", va="top")
+def series_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """Give each series of a plot its own pair of a `color` and a `marker`."""
+    styles = zip(dict.fromkeys(names), cycle(COLOURS), cycle(MARKERS), strict=False)
+    return {name: {"color": colour, "marker": marker} for name, colour, marker in styles}
+
+
+def save_figure(drawing: Drawing, about: str, png: Path) -> None:
+    """Write `png`, and beside it the PDF, the caption as `.txt`, and a LaTeX float."""
+    figure, stand_ins = drawing.figure, set(drawing.stand_ins)
+    if mark := _stand_in_mark(stand_ins):
+        figure.text(0.995, 0, mark, size=7, style="italic", ha="right", va="top")
     for path in (png, png.with_suffix(".pdf")):
         # Without a date, the same results give the same file.
         metadata = {"CreationDate": None} if path.suffix == ".pdf" else None
         with atomic(path) as draft:
-            figure.savefig(draft, dpi=300, bbox_inches="tight", metadata=metadata)
+            figure.savefig(draft, dpi=300, bbox_inches="tight", pad_inches=0.01, metadata=metadata)
+    caption = " ".join(filter(None, [about, drawing.note, stand_ins_note(stand_ins)]))
+    write_text(png.with_suffix(".txt"), f"{caption}\n")
+    share = min(figure.get_figwidth() / PAGE_WIDTH, 1)
+    write_text(png.with_suffix(".tex"), figure_float(png.stem, caption, share))
 
 
-def scatter_grid(points: pd.DataFrame, columns: int) -> Figure:
-    """Draw a plot for each `panel` and `x_metric`, with a colour and marker for each `series`."""
-    panels = points.groupby(["panel", "x_metric"], sort=False)
-    rows = -(-panels.ngroups // columns)
-    figure = new_figure(height=0.35 + 2.2 * rows)
-    styles = dict(zip(points["series"].unique(), zip(cycle(COLOURS), cycle(MARKERS)), strict=False))
-    handles = {}
-    for position, ((title, x_metric), panel) in enumerate(panels, start=1):
-        axes = figure.add_subplot(rows, columns, position)
-        y_metric = panel["y_metric"].iloc[0]
-        is_crowded = len(panel) > 300
-        for name, series in panel.groupby("series", sort=False):
-            colour, marker = styles[name]
-            handles[label(str(name))] = axes.scatter(
-                series["x"],
-                series["y"],
-                s=4 if is_crowded else 16,
-                color=colour,
-                marker=marker,
-                alpha=0.5 if is_crowded else 0.8,
-                linewidths=0,
-                rasterized=is_crowded,
+def _stand_in_mark(labels: Iterable[str]) -> str:
+    """Return the few words that mark a figure's stand-ins even where its caption is left off."""
+    names = stand_in_names(labels)
+    if any(GENERATED in name for name in names):
+        return "Generated data"
+    short = dict.fromkeys(name.partition(" (")[0] for name in names)
+    mark = f"Stand-ins: {'; '.join(short)}" if names else ""
+    return mark if len(mark) <= _LONGEST_MARK else "With stand-ins for the paper's data or settings"
+
+
+def scatter_grid(points: pd.DataFrame, metrics_across: bool = False) -> Figure:
+    """Draw a row of panels for each `x_metric`, with a colour and marker for each `series`.
+
+    With `metrics_across`, each metric has a column instead. All panels share their vertical axis,
+    and those of one metric their horizontal axis.
+    """
+    metrics, titles = (list(points[key].unique()) for key in ("x_metric", "panel"))
+    subjects = [title.partition(", ")[0] for title in titles]
+    titles.sort(key=lambda title: subjects.index(title.partition(", ")[0]))
+    lines = math.ceil(len(titles) / _MOST_PANELS_IN_A_ROW)
+    columns = len(metrics) if metrics_across else math.ceil(len(titles) / lines)
+    rows = len(titles) if metrics_across else lines * len(metrics)
+    width = COLUMN_WIDTH if columns <= 2 else PAGE_WIDTH
+    styles = series_styles(points["series"])
+    is_crowded = points.value_counts(["x_metric", "panel"]).max() > 300
+    figure = new_figure(0.7 + 1.4 * rows, width)
+    grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
+    by_metric = grid.T if metrics_across else grid.reshape(len(metrics), -1)
+    for metric, panels in zip(metrics, by_metric, strict=True):
+        for axes, title in zip(panels, titles, strict=False):
+            if axes is not panels[0]:
+                axes.sharex(panels[0])
+            _scatter(
+                axes, points.query("x_metric == @metric and panel == @title"), styles, is_crowded
             )
-        axes.set(title=title, xlabel=_axis_label(str(x_metric)), ylabel=_axis_label(y_metric))
-        axes.locator_params(axis="x", nbins=5)
-        axes.grid(color="0.92", linewidth=0.6)
-        axes.set_axisbelow(True)
-        if y_metric == "iou":
-            axes.set_ylim(-0.02, 1.02)
-    figure.legend(handles.values(), handles, loc="outside upper center", ncols=min(len(handles), 5))
+            axes.set_xlabel(label(metric))
+            if metrics_across or lines > 1 or metric == metrics[0]:
+                axes.set_title(_panel_title(title, len(set(subjects)) > 1, columns), size=7.5)
+        for axes in panels[len(titles) :]:
+            axes.set_axis_off()
+    for axes in grid[:, 0]:
+        axes.set_ylabel(label(y_metric := points["y_metric"].iloc[0]))
+        axes.set(**{"ylim": (-0.03, 1.03)} if y_metric == "iou" else {})
+    handles = [Line2D([], [], ls="", ms=4, label=label(x), **style) for x, style in styles.items()]
+    legend_rows = math.ceil(len(handles) / (2 if width == COLUMN_WIDTH else 5))
+    columns = math.ceil(len(handles) / legend_rows)
+    figure.legend(handles=handles, loc="outside upper center", ncols=columns)
     return figure
 
 
-def _axis_label(metric: str) -> str:
-    return _AXIS_LABELS.get(metric, label(metric))
+def _scatter(axes: Axes, points: pd.DataFrame, styles: Mapping[str, Any], is_crowded: bool) -> None:
+    size, alpha = (4, 0.5) if is_crowded else (11, 0.8)
+    for name, series in points.groupby("series", sort=False):
+        axes.scatter(
+            series["x"],
+            series["y"],
+            size,
+            alpha=alpha,
+            lw=0,
+            rasterized=is_crowded,
+            **styles[str(name)],
+        )
+    axes.locator_params(axis="x", nbins=3)
+    axes.grid()
+
+
+def _panel_title(title: str, with_subject: bool, columns: int) -> str:
+    """Fit a title such as "Detailed objects, ViT-B" to its panel. Only thirds of a page hold it."""
+    subject, _, model = title.partition(", ")
+    parts = filter(None, [subject * (with_subject or not model), model])
+    return (", " if columns == 3 else "\n").join(parts)
 
 
 @dataclass(frozen=True)
@@ -162,11 +217,11 @@ def with_points(tile: Tile, points: np.ndarray, labels: Sequence[int]) -> Tile:
 def gallery(rows: Sequence[Sequence[Tile]], row_titles: Sequence[str] = ()) -> Figure:
     """Draw rows of tiles as one figure."""
     columns = max(map(len, rows))
-    side = min(PAGE_WIDTH / columns, 2.3)
     aspects = [max(map(_aspect, row)) for row in rows]
-    title_lines = sum(max(len(tile.title.splitlines()) for tile in row) for row in rows)
-    figure = new_figure(height=side * sum(aspects) + 0.14 * title_lines)
-    figure.set_figwidth(side * columns + (0.2 if row_titles else 0))
+    titles = 0.14 * sum(max(len(tile.title.splitlines()) for tile in row) for row in rows)
+    margin = 0.2 if row_titles else 0
+    side = min((PAGE_WIDTH - margin) / columns, (PAGE_HEIGHT - titles) / sum(aspects), 2.3)
+    figure = new_figure(side * sum(aspects) + titles, side * columns + margin)
     figure.set_layout_engine("constrained", w_pad=0.015, h_pad=0.02, wspace=0, hspace=0)
     grid = figure.add_gridspec(len(rows), columns, height_ratios=aspects)
     for row, tiles in enumerate(rows):

@@ -1,9 +1,14 @@
 """How results are labelled: a table's caption and layout, the headings for keys, and numbers."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from samscope.core.stand_ins import merge_stand_ins
 
 if TYPE_CHECKING:  # The Snakefile imports this module, and has no NumPy.
     from samscope.stats.estimates import Estimate
@@ -86,6 +91,7 @@ _LABELS = {
     "hq_vit_h": "HQ-SAM ViT-H",
     "hq_vit_l": "HQ-SAM ViT-L",
     "human": "Human",
+    "instances_all": "All instances",
     "iou": "IoU",
     "iou_after_five": "IoU after five",
     "kendall_tau": "τ",
@@ -220,34 +226,108 @@ _LABELS = {
     "wrong_per_contour": "Wrong pixels per contour pixel",
     "wrong_side_share": "Share on the wrong side",
 }
+# The data sets and networks of the shipped configs whose names don't follow from their keys.
+_PROPER_NAMES = {
+    "busi": "BUSI",
+    "coco": "COCO",
+    "coco_classes": "COCO classes",
+    "cod10k": "COD10K",
+    "davis": "DAVIS",
+    "davis345": "DAVIS-345",
+    "dinov2": "DINOv2",
+    "dis5k": "DIS5K",
+    "dis_train": "DIS training split",
+    "drive": "DRIVE",
+    "kvasir": "Kvasir-SEG",
+    "massachusetts": "Massachusetts Roads",
+    "massachusetts_80": "Massachusetts Roads",
+    "pointed": "What's the Point",
+    "resnet18": "ResNet-18",
+    "stable_diffusion": "Stable Diffusion",
+    "styled": "Styled objects",
+    "vgg19": "VGG19",
+    "voc": "VOC2012",
+    "voc_photos": "VOC2012 photos",
+}
+_names: ContextVar[Mapping[str, str] | None] = ContextVar("names", default=None)
 
 
 @dataclass(frozen=True)
 class Panel:
-    """A grid that shows some of a table's statistics, in the table's layout or in its own."""
+    """A grid that shows some of a table's statistics, in the table's layout or in its own.
+
+    Each cell may add one `attached` statistic, such as a standard deviation. Cells must have the
+    keys in `where`, and none in `without`. `best` puts the highest number of each row or column in
+    bold. A panel's files take its `name`, or else that of its first statistic.
+    """
 
     title: str
     statistics: Sequence[str]
     rows: Sequence[str] = ()
     columns: Sequence[str] = ()
+    attached: Sequence[str] = ()
+    where: Mapping[str, str] = field(default_factory=dict)
+    without: Mapping[str, str] = field(default_factory=dict)
+    best: Literal["", "row", "column"] = ""
+    name: str = ""
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A table's caption, and the key columns whose values make its `rows` and `columns`."""
+    """A table's caption, and the key columns whose values make its `rows` and `columns`.
+
+    The first panel is the table proper. With a panel's title, the caption should be a sentence or
+    two. Anything more goes in the `note`, which is printed below the table.
+    """
 
     caption: str
     rows: Sequence[str]
     columns: Sequence[str]
     panels: Sequence[Panel] = ()
     decimals: int = 2
+    note: str = ""
+
+
+@contextmanager
+def using_names(names: Mapping[str, str]) -> Iterator[None]:
+    """Label keys as a paper would: by a config's `names`, and never with an underscore."""
+    token = _names.set(names)
+    try:
+        yield
+    finally:
+        _names.reset(token)
 
 
 def label(key: str) -> str:
-    """Return the heading for a key of a table. A key that isn't listed is printed as it is."""
-    return _LABELS.get(
-        key, key.replace("ishape_", "iShape ").replace("random_best_of_", "Random, best of ")
-    )
+    """Return the heading for a key. Outside of `using_names`, an unlisted key stays as it is."""
+    words = key.replace("ishape_", "iShape ").replace("random_best_of_", "Random, best of ")
+    if (names := _names.get()) is None:
+        return _LABELS.get(key, words)
+    if known := names.get(key) or _LABELS.get(key) or _PROPER_NAMES.get(key):
+        return known
+    if " minus " in key:
+        return " minus ".join(map(label, key.split(" minus ")))
+    words = words.replace("_", " ")
+    return words[0].upper() + words[1:] if re.match(r"[a-z]{2}", words) else words
+
+
+def listed(keys: Iterable[str]) -> str:
+    """Join the labels of some keys, as in "A, B and C"."""
+    *others, last = list(dict.fromkeys(map(label, keys))) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def stand_in_names(labels: Iterable[str]) -> list[str]:
+    """List some rows' stand-ins, with the proper name for each data set or network in them."""
+    keys = r"^[a-z]\w*(?= \(|$)|(?<= from )[a-z]\w*(?= \(|$)"
+    parts = filter(None, merge_stand_ins(labels).split("; "))
+    return list(dict.fromkeys(re.sub(keys, lambda key: label(key[0]), part) for part in parts))
+
+
+def stand_ins_note(labels: Iterable[str]) -> str:
+    """Return the sentence that lists some rows' stand-ins, or "" if they have none."""
+    names = stand_in_names(labels)
+    return f"Stand-ins, not the paper's: {'; '.join(names)}." if names else ""
 
 
 def number(value: float, style: str = "z.2f") -> str:

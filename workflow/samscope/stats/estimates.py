@@ -149,22 +149,54 @@ def to_table(
     if published is None:
         keys = [column for column in table if column not in VALUE_COLUMNS]
         return table.reindex(columns=[*keys, *VALUE_COLUMNS])
-    paper = pd.read_csv(published, dtype=str, keep_default_na=False)
-    paper["published"] = paper.pop("value").astype(float)
+    paper = _read_published(published)
     keys = list(paper.columns.drop("published"))
     table[[key for key in keys if key not in table]] = ""
-    wanted = table[keys].copy()
-    for dataset, words in (stands_for or {}).items():
-        rows = table["dataset"] == dataset
-        wanted[rows] = wanted[rows].replace(dict(words))
+    wanted = _in_papers_words(table[keys], stands_for or {})
     joined = wanted.merge(paper.drop(columns=list(ignored)), how="left", validate="many_to_one")
     return table.assign(published=joined["published"])[[*keys, *VALUE_COLUMNS]]
+
+
+def unmatched_cells(
+    table: pd.DataFrame,
+    published: Path,
+    ignored: Sequence[str],
+    stands_for: Mapping[str, Mapping[str, str]],
+) -> pd.DataFrame:
+    """Return the published cells that `to_table` found no place for, as rows with no value.
+
+    A data set takes the name of ours that has its other cells.
+    """
+    paper = _read_published(published).assign(**dict.fromkeys(ignored, ""))
+    keys = list(paper.columns.drop(["published", *ignored]))
+    matched = table.dropna(subset="published")
+    taken = _in_papers_words(matched[keys], stands_for)
+    rest = paper[~pd.MultiIndex.from_frame(paper[keys]).isin(pd.MultiIndex.from_frame(taken))]
+    ours = dict(zip(taken["dataset"], matched["dataset"], strict=True))
+    return rest.assign(dataset=rest["dataset"].replace(ours)).reindex(columns=table.columns)
+
+
+def _read_published(path: Path) -> pd.DataFrame:
+    paper = pd.read_csv(path, dtype=str, keep_default_na=False)
+    paper["published"] = paper.pop("value").astype(float)
+    return paper
+
+
+def _in_papers_words(
+    keys: pd.DataFrame, stands_for: Mapping[str, Mapping[str, str]]
+) -> pd.DataFrame:
+    wanted = keys.copy()
+    for dataset, words in stands_for.items():
+        rows = keys["dataset"] == dataset
+        wanted[rows] = wanted[rows].replace(dict(words))
+    return wanted
 
 
 def read_cells(csv: Path) -> pd.DataFrame:
     """Read a result table. Only an empty number is NaN, so a data set named NA stays text."""
     numbers = {name: [""] for name in ("value", "ci_low", "ci_high", "published")}
-    return pd.read_csv(csv, keep_default_na=False, na_values=numbers, dtype={"dataset": str})
+    texts = dict.fromkeys(("dataset", "stated"), str)
+    return pd.read_csv(csv, keep_default_na=False, na_values=numbers, dtype=texts)
 
 
 def _with_text_keys(cell: Mapping[str, Any]) -> Cell:

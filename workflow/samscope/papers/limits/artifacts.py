@@ -19,14 +19,14 @@ def _here(address: str, **arguments: Any) -> Lazy:
     return Lazy(f"samscope.papers.limits.{address}", **arguments)
 
 
+_RANKED = "Rank correlation (Kendall's τ and Spearman's ρ)"
+_BY_RADIUS = "their CPR, for each radius R"
+_BY_WINDOWS = "their DoGD, for each pair of window sizes a and b"
 _RANKS = ["kendall_tau", "spearman_rho"]
 _GIVEN_AREA = Panel("Object by object, with area held constant.", ["spearman_rho_given_area"])
-_OF_SYNTHETIC = [Panel("Synthetic objects.", _RANKS), _GIVEN_AREA]
+_OF_SYNTHETIC = [Panel("", _RANKS), _GIVEN_AREA]
 _OF_REAL = [
-    Panel(
-        "In groups of five, as in the paper, with intervals widened for the bootstrap's bias.",
-        _RANKS,
-    ),
+    Panel("Objects are averaged in groups of five.", _RANKS),
     Panel("Object by object.", [f"{name}_ungrouped" for name in _RANKS]),
     _GIVEN_AREA,
 ]
@@ -47,8 +47,8 @@ _BESIDE_CONTROLS = {
 def _ranked(
     about: str, needs: Roles, metric: str, rows: str, columns: str, claims: Lazy | None = None
 ) -> Table:
-    caption = f"Kendall's τ and Spearman's ρ between IoU and {metric}."
-    panels = _OF_SYNTHETIC if needs == _SYNTHETIC else _OF_REAL
+    objects, panels = ("synthetic", _OF_SYNTHETIC) if needs == _SYNTHETIC else ("real", _OF_REAL)
+    caption = f"{_RANKED} between SAM's IoU on {objects} objects and {metric}."
     layout = Layout(caption, rows.split(), [*columns.split(), "statistic"], panels)
     return Table(about, needs, layout, claims=claims)
 
@@ -57,7 +57,7 @@ LIMITS: dict[str, Artifact] = {
     "table1": _ranked(
         "Rank correlations of IoU with CPR and DoGD, on synthetic objects.",
         _SYNTHETIC,
-        "tree-likeness",
+        "their tree-likeness (CPR and DoGD)",
         "model",
         "metric",
         _here("claims:mean_correlations", name="table1"),
@@ -65,7 +65,7 @@ LIMITS: dict[str, Artifact] = {
     "table2": _ranked(
         "Rank correlations of IoU with CPR and DoGD, on real objects.",
         _REAL,
-        "tree-likeness",
+        "their tree-likeness (CPR and DoGD)",
         "metric model",
         "dataset",
         _here("claims:mean_correlations", name="table2"),
@@ -74,40 +74,41 @@ LIMITS: dict[str, Artifact] = {
         "Rank correlations of IoU with textural separability.",
         _LOW_CONTRAST,
         Layout(
-            "Kendall's τ and Spearman's ρ between IoU and textural separability.",
+            f"{_RANKED} between SAM's IoU on real objects and their textural separability.",
             ["model"],
             ["dataset", "statistic"],
             [
                 *_OF_REAL,
                 Panel(
-                    "In fives, with the cross-validated score.", [f"{name}_cv" for name in _RANKS]
+                    "In groups of five, with cross-validated separability.",
+                    [f"{name}_cv" for name in _RANKS],
                 ),
                 Panel(
-                    "Means of both scores and of their sample counts.",
+                    "Mean separability of both kinds, and the mean number of pixels sampled.",
                     ["separability", "separability_cv", "separability_samples"],
                 ),
             ],
         ),
         claims=_here("claims:mean_correlations", name="table3"),
     ),
-    "table4": _ranked("Table 1 for each radius of CPR.", _SYNTHETIC, "CPR", "R", "model"),
+    "table4": _ranked("Table 1 for each radius of CPR.", _SYNTHETIC, _BY_RADIUS, "R", "model"),
     "table5": _ranked(
-        "Table 1 for each pair of DoGD's windows.", _SYNTHETIC, "DoGD", "a b", "model"
+        "Table 1 for each pair of DoGD's windows.", _SYNTHETIC, _BY_WINDOWS, "a b", "model"
     ),
     "table6": _ranked(
         "Table 2's detailed objects, for each radius of CPR.",
         _DETAILED,
-        "CPR",
+        _BY_RADIUS,
         "R",
         "dataset model",
     ),
     "table7": _ranked(
-        "Table 2's instances, for each radius of CPR.", _INSTANCES, "CPR", "R model", "dataset"
+        "Table 2's instances, for each radius of CPR.", _INSTANCES, _BY_RADIUS, "R model", "dataset"
     ),
     "table8": _ranked(
         "Table 2's detailed objects, for each pair of DoGD's windows.",
         _DETAILED,
-        "DoGD",
+        _BY_WINDOWS,
         "a b",
         "dataset model",
         _here("claims:other_windows", name="table8"),
@@ -115,7 +116,7 @@ LIMITS: dict[str, Artifact] = {
     "table9": _ranked(
         "Table 2's instances, for each pair of DoGD's windows.",
         _INSTANCES,
-        "DoGD",
+        _BY_WINDOWS,
         "a b model",
         "dataset",
         _here("claims:other_windows", name="table9"),
@@ -123,7 +124,7 @@ LIMITS: dict[str, Artifact] = {
     "table10": _ranked(
         "Table 3 for each classifier.",
         _LOW_CONTRAST,
-        "textural separability",
+        "their textural separability, for each classifier that measures it",
         "classifier C n_estimators model",
         "dataset",
         _here("claims:forests"),
@@ -132,7 +133,8 @@ LIMITS: dict[str, Artifact] = {
         "How far CPR and DoGD agree with each other.",
         _ALL_SHAPES,
         Layout(
-            "Pearson's r, Spearman's ρ and Kendall's τ between CPR and DoGD.",
+            "Correlation (Pearson's r, Spearman's ρ and Kendall's τ) between the two measures of "
+            "tree-likeness, CPR and DoGD.",
             ["statistic"],
             ["dataset"],
         ),
@@ -208,8 +210,7 @@ LIMITS: dict[str, Artifact] = {
         Rescored("synthetic detailed instances low_contrast"),
         Layout(
             "Each metric's correlation with three scores, for SAM and for controls that are made "
-            "from the true mask alone. A better mask has fewer wrong pixels, so that score's signs "
-            "are reversed.",
+            "from the true mask alone.",
             ["dataset", "metric", "model", "control"],
             ["score"],
             [
@@ -217,6 +218,7 @@ LIMITS: dict[str, Artifact] = {
                 for statistic, title in _BESIDE_CONTROLS.items()
                 for suffix, more in (("", ""), ("_difference", ": the model's less the control's"))
             ],
+            note="A better mask has fewer wrong pixels, so that score's signs are reversed.",
         ),
     ),
     "kinds": Table(
@@ -315,15 +317,15 @@ LIMITS: dict[str, Artifact] = {
         "IoU before and after tuning on 5, 10 and 20 images, beside baselines with no SAM.",
         FineTuned("remedies", models="first"),
         Layout(
-            "Mean IoU on the half of each data set that `samscope tune` never saw. The model "
-            "without SAM is the detail head alone, trained as long. The ridge filter is Sato's, "
-            "with its scale, sign and threshold fitted on the labelled images.",
+            "Mean IoU on the half of each data set that fine-tuning never saw.",
             ["dataset", "prompt", "labelled", "remedy"],
             ["statistic"],
             [
                 Panel("", ["untuned", "tuned", "no_sam", "ridge_filter"]),
                 Panel("Paired differences.", ["tuned_less_untuned", "tuned_less_no_sam"]),
             ],
+            note="The model without SAM is the detail head alone, trained as long. The ridge "
+            "filter is Sato's, with its scale, sign and threshold fitted on the labelled images.",
         ),
     ),
     "figure1": Gallery(
@@ -339,11 +341,11 @@ LIMITS: dict[str, Artifact] = {
         Roles("synthetic", models="first", also="object_sets"),
     ),
     "figure4": Plot(
-        "IoU against CPR and DoGD, on synthetic objects.",
+        "SAM's IoU against tree-likeness (CPR and DoGD), on synthetic objects.",
         _SYNTHETIC,
     ),
     "figure5": Plot(
-        "IoU against CPR and DoGD, on real objects in groups of five.",
+        "SAM's IoU against tree-likeness (CPR and DoGD), on real objects.",
         _REAL,
     ),
     "figure6": Gallery(
@@ -364,7 +366,7 @@ LIMITS: dict[str, Artifact] = {
         Roles("low_contrast instances", models="none", also="object_sets textures"),
     ),
     "figure10": Plot(
-        "IoU against textural separability, in groups of five.",
+        "SAM's IoU against textural separability, on real objects.",
         _LOW_CONTRAST,
     ),
     "figure11": Gallery(
@@ -376,7 +378,7 @@ LIMITS: dict[str, Artifact] = {
         Roles("synthetic", models="none", also="object_sets"),
     ),
     "figure13": Plot(
-        "DoGD against CPR.",
+        "The two measures of tree-likeness, DoGD and CPR, against each other.",
         _ALL_SHAPES,
     ),
 }

@@ -377,10 +377,10 @@ def _testable(rows: pd.DataFrame, setting: Setting) -> tuple[pd.DataFrame, str]:
     left_out = {}
     for dataset, part in rows.groupby("dataset"):
         if part.groupby(OBJECT_KEY).ngroups < MIN_OBJECTS:
-            left_out[dataset] = f"{dataset} (too few objects)"
+            left_out[dataset] = f"{label(str(dataset))} (too few objects)"
         # The paper's own data sets are averaged as the paper averages them.
         elif barely_varies(part, setting) and part["stand_ins"].ne("").any():
-            left_out[dataset] = f"{dataset} (too little range)"
+            left_out[dataset] = f"{label(str(dataset))} (too little range)"
     kept = rows[~rows["dataset"].isin(left_out)]
     if kept.empty or not left_out:
         return rows, ""

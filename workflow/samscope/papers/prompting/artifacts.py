@@ -16,8 +16,10 @@ def _here(address: str, **arguments: Any) -> Lazy:
     return Lazy(f"samscope.papers.prompting.{address}", **arguments)
 
 
-def _by_strategy(caption: str, *panels: Panel, rows: Sequence[str] = ("dataset",)) -> Layout:
-    return Layout(caption, rows, ["strategy"], panels, decimals=3)
+def _by_strategy(
+    caption: str, *panels: Panel, rows: Sequence[str] = ("dataset",), note: str = ""
+) -> Layout:
+    return Layout(caption, rows, ["strategy"], panels, decimals=3, note=note)
 
 
 _MASK = (
@@ -25,8 +27,11 @@ _MASK = (
     "the largest for ViT-B."
 )
 _MEANS = Panel("Mean IoU.", ["miou"])
-_CHANGES = Panel("Change from Table I, in percent.", ["pct_change_vs_table1"])
-_MATCHED = (
+_TUNED = {"finetuned": "true"}
+_WITH_CHANGE = "Mean IoU, and its change from Table I in percent."
+_SWAPPED = (
+    Panel(_WITH_CHANGE, ["miou"], attached=["iou_std", "pct_change_vs_table1"]),
+    Panel("Change from Table I, in percent.", ["pct_change_vs_table1"]),
     Panel(
         "Mean IoU before the swap, with as many points as the clicks.", ["miou_unswapped_matched"]
     ),
@@ -39,10 +44,11 @@ PROMPTING: dict[str, Artifact] = {
         "Mean IoU for clicks and for each automated strategy.",
         Inputs("trials"),
         _by_strategy(
-            f"Each source's own points, at counts that were searched on these same images. {_MASK}",
-            _MEANS,
-            Panel("Standard deviation of IoU.", ["iou_std"]),
+            "Clicks against six automated strategies, each of which places all of its own points.",
+            Panel("Mean IoU ± standard deviation.", ["miou"], attached=["iou_std"], best="row"),
+            Panel("Mean IoU, with intervals.", ["miou"], name="miou_intervals"),
             Panel("Change from the clicks, in percent.", ["pct_change_vs_clicks"]),
+            note=f"The numbers of points were searched on these same images. {_MASK}",
         ),
         claims=_here("claims:mean_changes", name="table1"),
     ),
@@ -50,10 +56,9 @@ PROMPTING: dict[str, Artifact] = {
         "Each strategy's inclusion points, with the clicks' exclusion points.",
         Inputs("trials"),
         _by_strategy(
-            f"Each strategy's inclusion points, with the first column's exclusion points. {_MASK}",
-            _MEANS,
-            _CHANGES,
-            *_MATCHED,
+            "Each strategy's inclusion points, with the first column's exclusion points.",
+            *_SWAPPED,
+            note=_MASK,
         ),
         claims=_here("claims:mean_changes", name="table2"),
     ),
@@ -61,10 +66,9 @@ PROMPTING: dict[str, Artifact] = {
         "Each strategy's exclusion points, with the clicks' inclusion points.",
         Inputs("trials"),
         _by_strategy(
-            f"Each strategy's exclusion points, with the first column's inclusion points. {_MASK}",
-            _MEANS,
-            _CHANGES,
-            *_MATCHED,
+            "Each strategy's exclusion points, with the first column's inclusion points.",
+            *_SWAPPED,
+            note=_MASK,
         ),
         claims=_here("claims:mean_changes", name="table3"),
     ),
@@ -72,15 +76,20 @@ PROMPTING: dict[str, Artifact] = {
         "Mean IoU after fine-tuning the prompt encoder on each source, and before.",
         Inputs("trials tuned"),
         _by_strategy(
-            "SAM's single mask on held-out images, with a prompt encoder fine-tuned on each "
-            "source.",
-            _MEANS,
-            Panel("Change from the untrained model, in percent.", ["pct_change_vs_untrained"]),
+            "SAM with its prompt encoder fine-tuned on each column's prompts.",
             Panel(
-                "Change from Table I, which has other images and another mask, in percent.",
-                ["pct_change_vs_table1"],
+                _WITH_CHANGE, ["miou"], attached=["pct_change_vs_table1"], where=_TUNED, best="row"
             ),
-            rows=("dataset", "finetuned"),
+            Panel(
+                "Mean IoU before fine-tuning, on the same images and mask.",
+                ["miou"],
+                where={"finetuned": "false"},
+                name="miou_untrained",
+            ),
+            Panel("Change from the untrained model, in percent.", ["pct_change_vs_untrained"]),
+            Panel("Change from Table I, in percent.", ["pct_change_vs_table1"]),
+            note="This table scores SAM's single mask on held-out images. Table I scores another "
+            "mask on all the images, so a change from it isn't due to fine-tuning alone.",
         ),
         claims=_here("claims:finetuning_claims"),
     ),
@@ -143,11 +152,12 @@ PROMPTING: dict[str, Artifact] = {
         "Table I and the gap to the clicks, under each of SAM's masks.",
         Inputs("trials"),
         _by_strategy(
-            "Table I under each way to choose one of SAM's masks. The clicks and the counts of "
-            "points are optimised for the mask that is scored, unless a note says otherwise.",
+            "Table I under each way to choose one of SAM's masks.",
             _MEANS,
             Panel("Change from the clicks, in percent.", ["pct_change_vs_clicks"]),
             rows=("dataset", "selection"),
+            note="The clicks and the counts of points are optimised for the mask that is scored, "
+            "unless a note says otherwise.",
         ),
     ),
     "budgets": Chart(

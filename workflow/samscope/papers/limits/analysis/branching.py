@@ -66,7 +66,7 @@ def _cells(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
 def draw_by_width(table: pd.DataFrame) -> Drawing:
     """Plot each shape's scores against its width."""
     models = table["model"].unique()
-    figure = new_figure(height=0.4 + 1.9 * len(models))
+    figure = new_figure(height=0.6 + 1.5 * len(models))
     grid = figure.subplots(len(models), 4, sharex=True, sharey=True, squeeze=False)
     for axes, (model, statistic, length) in zip(
         grid.flat, product(models, _STATISTICS, LENGTHS), strict=True
@@ -81,11 +81,13 @@ def draw_by_width(table: pd.DataFrame) -> Drawing:
             axes.fill_between(
                 widths, curve["ci_low"], curve["ci_high"], color=colour, alpha=0.15, linewidth=0
             )
-        axes.set(title=f"{label(model)}, {length} px long", xscale="log", ylim=(0, 1.05))
-        axes.set(xlabel="Width (px)", ylabel=label(statistic))
+        axes.set(xscale="log", ylim=(0, 1.05), xlabel="Width (px)", ylabel=label(model))
+        if model == models[0]:
+            axes.set_title(f"{label(statistic)}, {length} px long")
         axes.set_xticks(WIDTHS, map(str, WIDTHS))
         axes.minorticks_off()
-        axes.grid(color="0.92", linewidth=0.6)
+        axes.label_outer()
+        axes.grid()
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     note = (
         f"Means over {table['n'].max()} draws, with 95% intervals where there are five or more. At "

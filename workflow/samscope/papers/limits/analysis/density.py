@@ -109,7 +109,7 @@ def draw_filling(table: pd.DataFrame) -> Drawing:
         axes.set_xticks(gaps.astype(int), gaps)
         axes.minorticks_off()
         axes.label_outer()
-        axes.grid(color="0.92", linewidth=0.6)
+        axes.grid()
     legend = grid[0, 0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside upper center", ncols=len(widths))
     note = (

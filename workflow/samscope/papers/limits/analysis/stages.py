@@ -10,7 +10,7 @@ from samscope.core.table_files import read_shards
 from samscope.datasets.object_set import OBJECT_KEY
 from samscope.methods.scores import iou_of
 from samscope.papers.limits.results import Results
-from samscope.render.figures import COLOURS, MARKERS, Drawing, new_figure
+from samscope.render.figures import Drawing, new_figure, series_styles
 from samscope.render.labels import label
 from samscope.stats.estimates import Bootstrap, Cell, Rows, cell, to_table
 
@@ -77,14 +77,11 @@ def draw_conditions(table: pd.DataFrame) -> Drawing:
             places = rows["condition"].map(conditions.index) + 0.22 * (
                 index - (len(models) - 1) / 2
             )
-            colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
-            axes.hlines(places, rows["ci_low"], rows["ci_high"], color=colour, linewidth=0.9)
-            handles[label(str(model))] = axes.scatter(
-                rows["value"], places, s=12, color=colour, marker=marker
-            )
+            style = series_styles(models)[str(model)]
+            axes.hlines(places, rows["ci_low"], rows["ci_high"], color=style["color"], lw=0.9)
+            handles[label(str(model))] = axes.scatter(rows["value"], places, s=12, **style)
         axes.set(title=label(str(dataset)), xlabel="Mean IoU", xlim=(-0.02, 1.02))
-        axes.grid(color="0.92", linewidth=0.6)
-        axes.set_axisbelow(True)
+        axes.grid()
         if "painted" in conditions:
             axes.axhline(conditions.index("painted") - 0.5, color="0.5", linewidth=0.6)
     grid[0].set_yticks(np.arange(len(conditions)), map(label, conditions))

@@ -53,7 +53,7 @@ def draw_curves(table: pd.DataFrame) -> Drawing:
     panels = shown.groupby(["statistic", "model"], sort=False)
     strongest = shown["alpha"].astype(float).max()
     beyond = f", and the last has {strongest:,.0f}" * int(strongest > STRONGEST_ALPHA)
-    figure = new_figure(height=2.6)
+    figure = new_figure(height=2.3)
     for axes, ((statistic, model), panel) in zip(
         figure.subplots(1, len(panels)), panels, strict=True
     ):
@@ -66,11 +66,14 @@ def draw_curves(table: pd.DataFrame) -> Drawing:
         # The whole scale, so that noise doesn't look like a trend. Chance separates a half.
         scale = (0 if statistic == "miou" else 0.5, 1.01)
         axes.set(title=label(model), ylabel=label(statistic), xticks=intensity, ylim=scale)
-        axes.set_xlabel("Intensity of style transfer")
-        axes.grid(color="0.92", linewidth=0.6)
+        axes.grid()
+    figure.supxlabel("Intensity of style transfer")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     notes = [f"Note: {note}." for note in table["note"].unique() if note] or [
         "Bands are 95% intervals."
     ]
-    about = f"Means over {table['n'].max()} objects. α runs from 1 to {STRONGEST_ALPHA}{beyond}."
+    about = (
+        f"Each point is the mean of {table['n'].max()} objects. The style's weight α runs from 1 "
+        f"to {STRONGEST_ALPHA}{beyond}."
+    )
     return Drawing(figure, table["stand_ins"], " ".join([about, *notes]))

@@ -110,7 +110,7 @@ def draw_budgets(table: pd.DataFrame) -> Drawing:
     """Draw mean IoU against the number of points, with a panel for each mask."""
     average = table[(table["dataset"] == "average") & ~table["strategy"].isin(AVERAGES)]
     average = average.assign(points=average["points"].astype(int))
-    figure = new_figure(height=3)
+    figure = new_figure(height=2.7)
     masks = average["selection"].unique()
     [panels] = figure.subplots(1, len(masks), sharey=True, squeeze=False)
     for axes, selection in zip(panels, masks, strict=True):
@@ -133,7 +133,7 @@ def draw_budgets(table: pd.DataFrame) -> Drawing:
             best["points"], best["value"], "k--", linewidth=1, label="Feedback, best step so far"
         )
         axes.set(title=f"{label(selection)} mask", xlabel="Points", xticks=best["points"])
-        axes.grid(color="0.92", linewidth=0.6)
+        axes.grid()
     panels[0].set_ylabel("Mean IoU")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     note = (

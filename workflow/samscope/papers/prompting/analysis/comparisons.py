@@ -22,6 +22,7 @@ from samscope.papers.prompting.analysis.ious import (
 )
 from samscope.papers.prompting.inputs import HUMAN, MASKS
 from samscope.papers.prompting.trials import Results, unmixed_trials
+from samscope.render.labels import label
 from samscope.stats.estimates import Bootstrap, Cell, Estimate, cell
 
 _COUNTS = ("start_inclusion", "start_exclusion", "best_inclusion", "best_exclusion")
@@ -81,7 +82,8 @@ def after_finetuning(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     for row in IouTable(results).cells(statistics, bootstrap):
         right = wrong.get((row["dataset"], row["strategy"]))
         if right and row["statistic"] == "pct_change_vs_table1":
-            note = f"the paper misprints {row['strategy']}, for which its means give {right:.1f}"
+            name = label(row["strategy"])
+            note = f"the paper misprints the change for {name}, which its means put at {right:.1f}%"
             row["note"] = "; ".join(filter(None, [row["note"], note]))
         yield row
 

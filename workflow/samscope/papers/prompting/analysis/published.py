@@ -5,7 +5,6 @@ A data set here is another draw of images for a row of the paper's tables, or th
 
 import math
 from collections.abc import Iterator
-from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ from samscope.papers.prompting.analysis.comparisons import published_table
 from samscope.papers.prompting.analysis.ious import mean_of_datasets
 from samscope.papers.prompting.inputs import AVERAGES, HUMAN, PAPER_STRATEGIES
 from samscope.papers.prompting.trials import Results, read_trials, unmixed_trials
-from samscope.render.figures import COLOURS, MARKERS, Drawing, new_figure
+from samscope.render.figures import Drawing, new_figure, series_styles
 from samscope.render.labels import label
 from samscope.stats.correlation import pearson
 from samscope.stats.estimates import Bootstrap, Cell, Estimate, cell, to_table
@@ -105,26 +104,23 @@ def _summary(
 def draw_agreement(table: pd.DataFrame) -> Drawing:
     """Draw our cells of Table I against the paper's, in a panel for each strategy."""
     searched = table[(table["counts"] == "searched") & (table["dataset"] != "average")]
-    figure = new_figure(height=4.9)
+    figure = new_figure(height=4.2)
     panels = figure.subplots(2, 3, sharex=True, sharey=True)
     order = [*_PLAIN, *(name for name in _FIVE if name not in _PLAIN), "saliency"]
     for axes, name in zip(panels.flat, order, strict=True):
         cells = searched[searched["strategy"] == name]
         ours, margins = (cells[cells["statistic"] == each] for each in ("miou", "margin"))
         axes.axline((0, 0), slope=1, color="0.6", linewidth=0.8, zorder=0)
-        styles = zip(cycle(COLOURS[:-1]), cycle(MARKERS))
+        styles = series_styles(searched["dataset"])
         for row, margin in zip(ours.itertuples(), margins["value"], strict=True):
-            colour, marker = next(styles)
-            style = {"color": colour, "marker": marker, "markersize": 3.5, "elinewidth": 0.6}
-            axes.errorbar(
-                row.published, row.value, margin, ls="", label=label(str(row.dataset)), **style
-            )
+            style = {**styles[str(row.dataset)], "markersize": 3.5, "elinewidth": 0.6, "ls": ""}
+            axes.errorbar(row.published, row.value, margin, label=label(str(row.dataset)), **style)
         agreeing = ((ours["value"] - ours["published"]).abs() <= margins["value"].to_numpy()).sum()
         is_stand_in = name == "saliency" and ours["stand_ins"].str.contains("saliency").any()
-        title = f"{label(name)}{' (stand-in)' * int(is_stand_in)}: {agreeing} of {len(ours)} agree"
+        title = f"{label(name)}{' (stand-in)' * int(is_stand_in)}\n{agreeing} of {len(ours)} agree"
         axes.set(title=title, xlim=(0, 1), ylim=(0, 1), aspect="equal")
-    figure.supxlabel("The paper's mean IoU", size=8)
-    figure.supylabel("Our mean IoU", size=8)
+    figure.supxlabel("The paper's mean IoU")
+    figure.supylabel("Our mean IoU")
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right center")
     note = "A cell agrees if its bar, the 95% margin of sampling error, reaches the diagonal."
     return Drawing(figure, searched["stand_ins"], note)

@@ -22,7 +22,7 @@ from samscope.measures.prompting_features import DATA_FEATURES, OF_COUNTS, PROMP
 from samscope.papers.prompting.inputs import GUESSED_COUNTS
 from samscope.papers.prompting.trials import Results
 from samscope.render.figures import Drawing, new_figure
-from samscope.render.labels import label
+from samscope.render.labels import label, number
 from samscope.stats.correlation import pearson
 from samscope.stats.estimates import MIN_N, Bootstrap, Cell, Estimate, Rows, cell, to_table
 
@@ -31,6 +31,7 @@ FEATURE_SETS = {"data": DATA_FEATURES, "prompt": PROMPT_FEATURES, "both": FEATUR
 _TEST_SHARE = 0.2
 
 R_SQUARED_FLOOR = -0.5
+_INPUTS = {"data": "The object's features", "prompt": "The prompt's features", "both": "Both"}
 _SPLITS = {"row": "Split by row, as in the paper", "image": "Split by image"}
 
 
@@ -155,21 +156,23 @@ def _fit(
 
 def draw_fits(table: pd.DataFrame) -> Drawing:
     """Draw Figure 4: the correlations above, and the regressions' R² below."""
-    count = table["dataset"].nunique()
-    bars_height = 1.6 + 0.24 * count
-    figure = new_figure(height=4.2 + bars_height)
-    halves = figure.add_gridspec(2, 1, height_ratios=[4.2, bars_height])
+    figure = new_figure(height=6.5)
+    halves = figure.add_gridspec(2, 1, height_ratios=[3.7, 2.8])
     top, bottom = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     _correlations(top, table[table["statistic"] == "pearson_r"])
     scores = table[table["statistic"] == "r_squared"]
     grid = bottom.subplots(2, 3, sharex=True, sharey=True)
-    panels = product({"1": "Linear", "2": "Quadratic"}.items(), scores["features"].unique())
-    for axes, ((degree, title), features) in zip(grid.flat, panels, strict=True):
+    degrees = {"1": "Linear", "2": "Quadratic"}
+    for axes, (degree, features) in zip(grid.flat, product(degrees, _INPUTS), strict=True):
         _bars(axes, scores[(scores["degree"] == degree) & (scores["features"] == features)])
-        axes.set_title(f"{title}, {features} features")
-    bottom.suptitle("(b) R² on held-out prompts", size=9)
-    bottom.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
-    note = f"R² is cut off at {R_SQUARED_FLOOR}. The CSV file has intervals, and explains each n/a."
+        axes.set(title=_INPUTS[features] * (degree == "1"), ylabel=f"{degrees[degree]} R²")
+        axes.label_outer()
+    bottom.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2)
+    bottom.suptitle("(b) R² on held-out prompts", x=0.01, ha="left", size=8)
+    note = (
+        f"R² is cut off at {number(R_SQUARED_FLOOR, '.1f')}. A cross marks a value that is "
+        "undefined, and the CSV file says why."
+    )
     return Drawing(figure, table["stand_ins"], note)
 
 
@@ -179,24 +182,27 @@ def _correlations(figure: SubFigure, cells: pd.DataFrame) -> None:
     axes = figure.subplots()
     image = axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")
     for (row, column), value in np.ndenumerate(matrix):
-        text = "n/a" if np.isnan(value) else f"{value:z.2f}"
+        text = "×" if np.isnan(value) else number(value).replace("0.", ".")
         colour = "white" if abs(value) > 0.6 else "black"
-        axes.text(column, row, text, ha="center", va="center", size=5, color=colour)
+        axes.text(column, row, text, ha="center", va="center_baseline", size=6.5, color=colour)
     names = [label(name) for name in matrix.columns]
-    axes.set_xticks(range(len(names)), names, rotation=30, ha="right")
-    axes.set_yticks(range(len(matrix)), [name.replace("_", " ") for name in matrix.index], size=6)
-    figure.colorbar(image, label="Pearson's r", aspect=40, pad=0.02)
-    figure.suptitle("(a) Each feature's correlation with IoU", size=9)
+    axes.set_xticks(range(len(names)), names, rotation=30, ha="right", rotation_mode="anchor")
+    features = [label(name).replace(" asm", " ASM") for name in matrix.index]
+    axes.set_yticks(range(len(features)), features, size=6.5)
+    figure.colorbar(image, label="Pearson's r", aspect=40, pad=0.01)
+    figure.suptitle("(a) Each feature's correlation with IoU", x=0.01, ha="left", size=8)
 
 
 def _bars(axes: Axes, cells: pd.DataFrame) -> None:
     for offset, (split, name) in zip((-0.2, 0.2), _SPLITS.items(), strict=True):
         bars = cells[cells["split"] == split]
         positions = np.arange(len(bars)) + offset
-        axes.barh(positions, bars["value"].clip(lower=R_SQUARED_FLOOR), 0.4, label=name)
+        axes.bar(positions, bars["value"].clip(lower=R_SQUARED_FLOOR), 0.4, label=name)
         for position in positions[bars["value"].isna()]:
-            axes.text(0.02, position, "n/a", va="center", size=5)
-    axes.set_yticks(range(len(bars)), [label(name) for name in bars["dataset"]], size=6)
-    axes.set(xlim=(R_SQUARED_FLOOR, 1), ylim=(len(bars) - 0.5, -0.5))
-    axes.set_xticks([R_SQUARED_FLOOR, 0, 0.5, 1])
-    axes.axvline(0, color="black", linewidth=0.6)
+            axes.text(position, 0.05, "×", ha="center", size=6.5)
+    names = [label(name) for name in bars["dataset"]]
+    axes.set_xticks(range(len(names)), names, size=6.5, rotation=90 if len(names) > 2 else 0)
+    axes.set(ylim=(R_SQUARED_FLOOR, 1), xlim=(-0.7, len(bars) - 0.3))
+    axes.set_yticks([R_SQUARED_FLOOR, 0, 0.5, 1])
+    axes.axhline(0, color="black", linewidth=0.6)
+    axes.grid(axis="y")
