@@ -208,7 +208,7 @@ def split_gain(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     after, before = (_by_object(tuned[tuned["finetuned"] == state], "iou") for state in (1, 0))
     single = _by_object(rows, "single_iou")
     of_mask = mean_of_datasets(_by_group(single - _by_object(rows, "iou")), bootstrap)
-    of_training = mean_of_datasets(_by_group(after - before), bootstrap)
+    of_training = _mean_of_few(_by_group(after - before), bootstrap)
     untrained = mean_of_datasets(_by_group(single), bootstrap)
     table1, table4 = (_by_group(_published(results, each)).mean() for each in ("table1", "table4"))
     for name, members in _GROUPS.items():
@@ -225,6 +225,20 @@ def split_gain(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
         ]:
             ours = cell(estimate, used[used["strategy"].isin(members)], **keys, statistic=statistic)
             yield ours | {"published": published}
+
+
+def _mean_of_few(table: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, Estimate]:
+    """Estimate each column's mean over the data sets, resampling all of their objects together.
+
+    Resampling within a data set of two test objects would halve the variance.
+    """
+    objects, values = table.index.to_frame(index=False), table.to_numpy()
+    weights = 1 / objects.groupby("dataset")["group"].transform("size").to_numpy()
+    pooled = objects.assign(dataset="", group=objects.groupby(["dataset", "group"]).ngroup())
+    means = bootstrap.estimate(
+        lambda rows: list(np.average(values[rows], axis=0, weights=weights[rows])), pooled
+    )
+    return dict(zip(table.columns, means, strict=True))
 
 
 def _table1(results: Results) -> pd.DataFrame:
