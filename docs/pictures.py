@@ -1,7 +1,7 @@
-"""Draw the pictures of the README and the findings: `python docs/pictures.py EXAMPLE`.
+"""Draw the manual's pictures: `python docs/pictures.py [EXAMPLE]`.
 
-EXAMPLE is the folder that the tutorial's commands leave. Every image is generated, and every
-predicted mask comes from the real ViT-B.
+EXAMPLE is the folder that the tutorial's commands leave. Without it, only the report's picture is
+made. Every image is generated, and every predicted mask comes from the real ViT-B.
 """
 
 import shutil
@@ -22,6 +22,7 @@ from samscope.papers.limits.experiments.dense_shapes import paint_lattices
 from samscope.render.figures import Tile, error_tile, gallery, mask_tile, photo_tile
 
 PICTURES = Path(__file__).with_name("pictures")
+REPORT = Path(__file__).resolve().parents[1] / "results/replication/report.html"
 # The first of the example's new images, on which the model wasn't tuned.
 NEW_IMAGE = 7
 
@@ -89,9 +90,20 @@ def take_screenshot(page: Path, out: Path) -> None:
         tab.screenshot(path=out, quality=85)
 
 
+def show_report() -> None:
+    """Take the picture of Table I in the replication's report."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        tab = browser.new_page(viewport={"width": 1060, "height": 460}, offline=True)
+        tab.goto(f"{REPORT.as_uri()}#prompting_table1")
+        tab.screenshot(path=PICTURES / "report.png")
+
+
 if __name__ == "__main__":
+    show_report()
+    if not sys.argv[1:]:
+        sys.exit()
     folder = Path(sys.argv[1])
-    PICTURES.mkdir(exist_ok=True)
     for name, figure in {"tuning": draw_tuning(folder), "mistakes": draw_mistakes()}.items():
         figure.savefig(PICTURES / f"{name}.jpg", dpi=200, pil_kwargs={"quality": 85})
     take_screenshot(folder / "audit/report.html", PICTURES / "audit.jpg")

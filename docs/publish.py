@@ -22,7 +22,8 @@ from samscope.stats.estimates import read_cells
 ROOT = Path(__file__).resolve().parents[1]
 PUBLISHED = Path("results/replication")
 _COMMITTED = ("report.html", "tables/*.csv", "tables/*.md", "figures/*.png")
-_HEADLINES = re.compile(r"(?<=<!-- findings -->\n).*(?=<!-- end -->)", re.DOTALL)
+# A part of the README that the template of the same name fills.
+_BLOCK = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def rebuild(folder: Path) -> Path:
@@ -50,7 +51,9 @@ def files_from(folder: Path) -> dict[Path, bytes]:
     columns = reference[["objects", "value", "ci_low", "ci_high", "n"]]
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     texts = {
-        "README.md": _HEADLINES.sub(lambda _: _filled("headlines.md.jinja", folder), readme),
+        "README.md": _BLOCK.sub(
+            lambda x: x[1] + _filled(f"{x[2]}.md.jinja", folder) + x[3], readme
+        ),
         "docs/findings.md": _filled("findings.md.jinja", folder),
         "docs/appendix.md": _filled("appendix.md.jinja", folder),
         "workflow/samscope/auditing/reference.csv": columns.round(3).to_csv(index=False),
