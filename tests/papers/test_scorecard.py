@@ -278,7 +278,7 @@ def test_table_2_is_averaged_as_the_paper_does_on_both_sides():
     fewer.outcomes = pd.concat([fewer.outcomes, _Outcomes(cells[:2], count=19).outcomes])
     for claim in claims_of(fewer, None, Bootstrap(20)):
         assert (claim.verdict, claim.holds) == ("not comparable", "holds")
-        assert "leaves out dis" in claim.estimate.note
+        assert "leaves out DIS" in claim.estimate.note
 
 
 def test_the_prompting_papers_own_averages(claims):

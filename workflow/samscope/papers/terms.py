@@ -34,6 +34,11 @@ _TERMS = {
         "synthetic",
         "shapes of vessels and roads, painted in one texture on a background of another.",
     ),
+    "DIS, iShape and Plittersdorf": (
+        "DIS|iShape|Plittersdorf",
+        "the paper's data sets, of finely detailed objects, irregularly shaped instances, and wild "
+        "animals.",
+    ),
     "Detailed objects": ("detailed objects", "the paper's DIS, or data sets in its place."),
     "Irregular instances": (
         "irregular instances",
@@ -68,6 +73,12 @@ _TERMS = {
         "a program that sees SAM's mask and clicks on its largest error. It is labelled "
         "Feedback, and it is no person.",
     ),
+    "Quirks": (
+        "quirks?",
+        "ways in which the authors' code departs from their paper, such as swapping x and y.",
+    ),
+    "Offset": ("offset", "how much easier our images are than the paper's, in mean IoU."),
+    "Detail head": ("detail head", "a small network that reads the photo and SAM's features."),
     "SAM's masks": (
         "oracle|most confident|single mask|first mask|three masks",
         "SAM offers three masks for a prompt, and a separate single mask. The most confident has "

@@ -17,7 +17,7 @@ _LABELS = {
     "adjusted_miou": "Mean IoU, less the offset",
     "agreeing_share": "Share that agree",
     "all": "All",
-    "all_real": "Real sets, pooled",
+    "all_real": "Photo sets, pooled",
     "altered": "Altered",
     "automated": "All six",
     "average": "Average",

@@ -20,8 +20,8 @@ def _here(address: str, **arguments: Any) -> Lazy:
 
 
 _RANKED = "Rank correlation (Kendall's τ and Spearman's ρ)"
-_BY_RADIUS = "their CPR, for each radius R"
-_BY_WINDOWS = "their DoGD, for each pair of window sizes a and b"
+_BY_RADIUS = "CPR at each radius R"
+_BY_WINDOWS = "DoGD at each pair of window sizes a and b"
 _RANKS = ["kendall_tau", "spearman_rho"]
 _GIVEN_AREA = Panel("Object by object, with area held constant.", ["spearman_rho_given_area"])
 _OF_SYNTHETIC = [Panel("", _RANKS), _GIVEN_AREA]
@@ -37,9 +37,17 @@ _REAL = Roles("detailed instances")
 _LOW_CONTRAST = Roles("instances low_contrast", also="textures")
 _ALL_SHAPES = Roles("synthetic detailed instances", models="none")
 _STYLING = Roles("styled", models="none", also="object_sets composites")
+# Captions name the roles, since the demo's objects in them aren't real.
+_OBJECTS = {
+    _SYNTHETIC: "synthetic objects",
+    _DETAILED: "detailed objects",
+    _INSTANCES: "irregular instances",
+    _REAL: "detailed objects and irregular instances",
+    _LOW_CONTRAST: "irregular instances and low-contrast objects",
+}
 _BESIDE_CONTROLS = {
-    "spearman_rho": "Spearman's ρ, with real objects in groups of five",
-    "kendall_tau": "Kendall's τ, with real objects in groups of five",
+    "spearman_rho": "Spearman's ρ, in groups of five except on synthetic objects",
+    "kendall_tau": "Kendall's τ, in groups of five except on synthetic objects",
     "spearman_rho_ungrouped": "Spearman's ρ, object by object",
 }
 
@@ -47,8 +55,8 @@ _BESIDE_CONTROLS = {
 def _ranked(
     about: str, needs: Roles, metric: str, rows: str, columns: str, claims: Lazy | None = None
 ) -> Table:
-    objects, panels = ("synthetic", _OF_SYNTHETIC) if needs == _SYNTHETIC else ("real", _OF_REAL)
-    caption = f"{_RANKED} between SAM's IoU on {objects} objects and {metric}."
+    caption = f"{_RANKED} between SAM's IoU and {metric}, on {_OBJECTS[needs]}."
+    panels = _OF_SYNTHETIC if needs == _SYNTHETIC else _OF_REAL
     layout = Layout(caption, rows.split(), [*columns.split(), "statistic"], panels)
     return Table(about, needs, layout, claims=claims)
 
@@ -57,15 +65,15 @@ LIMITS: dict[str, Artifact] = {
     "table1": _ranked(
         "Rank correlations of IoU with CPR and DoGD, on synthetic objects.",
         _SYNTHETIC,
-        "their tree-likeness (CPR and DoGD)",
+        "tree-likeness (CPR and DoGD)",
         "model",
         "metric",
         _here("claims:mean_correlations", name="table1"),
     ),
     "table2": _ranked(
-        "Rank correlations of IoU with CPR and DoGD, on real objects.",
+        "Rank correlations of IoU with CPR and DoGD, on objects in photos.",
         _REAL,
-        "their tree-likeness (CPR and DoGD)",
+        "tree-likeness (CPR and DoGD)",
         "metric model",
         "dataset",
         _here("claims:mean_correlations", name="table2"),
@@ -74,7 +82,7 @@ LIMITS: dict[str, Artifact] = {
         "Rank correlations of IoU with textural separability.",
         _LOW_CONTRAST,
         Layout(
-            f"{_RANKED} between SAM's IoU on real objects and their textural separability.",
+            f"{_RANKED} between SAM's IoU and textural separability, on {_OBJECTS[_LOW_CONTRAST]}.",
             ["model"],
             ["dataset", "statistic"],
             [
@@ -124,7 +132,7 @@ LIMITS: dict[str, Artifact] = {
     "table10": _ranked(
         "Table 3 for each classifier.",
         _LOW_CONTRAST,
-        "their textural separability, for each classifier that measures it",
+        "textural separability by each classifier",
         "classifier C n_estimators model",
         "dataset",
         _here("claims:forests"),
@@ -222,10 +230,10 @@ LIMITS: dict[str, Artifact] = {
         ),
     ),
     "kinds": Table(
-        "Mean IoU on real objects of each kind, and on each data set.",
+        "Mean IoU on objects of each kind, and on each data set.",
         Rescored("detailed instances low_contrast"),
         Layout(
-            "The oracle's mask on real objects, beside a ground truth that is 3 px too wide.",
+            "The oracle's mask on objects in photos, beside a ground truth that is 3 px too wide.",
             ["dataset", "objects"],
             ["model"],
             [
@@ -303,7 +311,7 @@ LIMITS: dict[str, Artifact] = {
                     columns=["statistic"],
                 ),
                 Panel(
-                    "A part of a real object, in its photo and in a magnified crop.",
+                    "A part of an object, in its photo and in a magnified crop.",
                     ["crop_miou", "crop_miou_change"],
                     rows=["dataset", "model", "selection"],
                     columns=["statistic", "zoom"],
@@ -345,7 +353,7 @@ LIMITS: dict[str, Artifact] = {
         _SYNTHETIC,
     ),
     "figure5": Plot(
-        "SAM's IoU against tree-likeness (CPR and DoGD), on real objects.",
+        "SAM's IoU against tree-likeness (CPR and DoGD), on objects in photos.",
         _REAL,
     ),
     "figure6": Gallery(
@@ -366,7 +374,7 @@ LIMITS: dict[str, Artifact] = {
         Roles("low_contrast instances", models="none", also="object_sets textures"),
     ),
     "figure10": Plot(
-        "SAM's IoU against textural separability, on real objects.",
+        "SAM's IoU against textural separability, on objects in photos.",
         _LOW_CONTRAST,
     ),
     "figure11": Gallery(

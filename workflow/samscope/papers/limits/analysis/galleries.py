@@ -40,7 +40,7 @@ def failures(results: Results) -> Drawing:
         _triptych(row, results, f"{label(row['dataset'])}\n{title}")
         for row, title in zip(shown.to_dict("records"), titles, strict=True)
     ]
-    note = f"Highly tree-like objects (left) and hardly separable ones (right). {ERROR_KEY}"
+    note = f"The tree-like ones are on the left. {ERROR_KEY}"
     return Drawing(_triptych_gallery(columns, results), shown["stand_ins"], note)
 
 
@@ -108,9 +108,7 @@ def texture_variants(results: Results) -> Drawing:
         rows.append([photo_tile(record.pixels()) for record in variants])
         rows[-1].append(mask_tile(variants[0].mask(name)))
     figure = gallery(rows, [f"CPR {value:.2f}" for value in shown[CPR.column]])
-    return Drawing(
-        figure, shown["stand_ins"], "Each object with its pairs of textures, and its mask."
-    )
+    return Drawing(figure, shown["stand_ins"], "The last column is the mask.")
 
 
 def _of_role(results: Results, role: str, rows: pd.DataFrame) -> pd.DataFrame:
