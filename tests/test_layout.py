@@ -23,7 +23,7 @@ def test_each_artifact_has_a_rule_in_its_papers_file():
     for target in ARTIFACTS:
         rules = (CHECKOUT / f"workflow/rules/{target.partition('_')[0]}.smk").read_text()
         [rule] = re.findall(rf"^(?:rule|use rule \w+ as) {target}\b.*\n((?: .*\n)+)", rules, re.M)
-        assert re.findall(r'"((?:limits|prompting)_\w+)"', rule) == [target] * 3
+        assert re.findall(r'"((?:limits|prompting|leaderboard)\w*)"', rule) == [target] * 3
 
 
 def test_no_address_hides_an_import_from_a_higher_layer():
@@ -59,7 +59,11 @@ def test_the_snakefile_needs_only_snakemake():
 )
 def test_each_step_imports_only_what_its_conda_env_has(env, absent):
     rules = "".join(path.read_text() for path in (CHECKOUT / "workflow/rules").iterdir())
-    modules = set(re.findall(rf'conda_env\("{env}"\).*?step\(\s*"([\w.]+):', rules, re.DOTALL))
+    modules = set(
+        re.findall(
+            rf'conda_env\("{env}"\).*?(?:step|with_strategies)\(\s*"([\w.]+):', rules, re.DOTALL
+        )
+    )
     assert len(modules) > 4
     script = f"""
 import sys
@@ -70,4 +74,13 @@ class Absent:
 sys.meta_path.insert(0, Absent())
 import {", ".join(f"samscope.{name}" for name in modules)}
 """
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_steps_of_a_users_class_need_only_the_light_env():
+    rules = "".join(path.read_text() for path in (CHECKOUT / "workflow/rules").iterdir())
+    modules = set(re.findall(r'\*\*of_class\(\s*"([\w.]+):', rules))
+    script = f"import sys, {', '.join(f'samscope.{name}' for name in modules)}\n"
+    script += "assert not {'torch', 'huggingface_hub', 'snakemake'} & set(sys.modules)"
+    assert len(modules) == 3
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -67,6 +67,7 @@ def config(tmp_path_factory):
 def planned(tmp_path_factory, config):
     """The data sets and the models of a target's jobs, from one graph of all the jobs."""
     targets = ARTIFACTS.keys() - {"prompting_people", "prompting_clicks"}
+    targets -= {"limits_baselines", "leaderboard", "leaderboard_real"}
     targets -= {"limits_remedies", "limits_held_out"}
     graph = snakemake(tmp_path_factory.mktemp("graph"), config, *targets, "--dag", "dot")
     labels, inputs = dict(re.findall(r'(\d+)\[label = "(.*?)"', graph)), defaultdict(list)

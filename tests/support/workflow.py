@@ -169,3 +169,53 @@ def both_papers_config(folder, small_sam_path, random_resnet_path):
         "finetuning": {"max_epochs": 1},
     }
     return config
+
+
+OWN_CODE = """
+from pathlib import Path
+
+import numpy as np
+
+
+class Boxes:
+    def __init__(self, margin=0, checkpoint=None):
+        self.margin = int(Path(checkpoint).read_text()) if checkpoint else margin
+
+    def embed(self, image):
+        with open("embedded.txt", "a") as file:
+            print(image.shape, image.sum(), file=file)
+        return image[..., 0]
+
+    def predict(self, features, points=None, labels=None, box=None):
+        x0, y0, x1, y1 = [*points[0] - 9, *points[0] + 9] if box is None else box
+        mask = np.zeros(features.shape, bool)
+        mask[max(y0, 0) : y1 + 1 + self.margin, max(x0, 0) : x1 + 1] = True
+        if box is not None and points is not None:
+            mask[: points[0][1]] = False
+        return mask
+"""
+
+
+def own_config(folder, **models):
+    """Five small photos, and a model of the class `Boxes` for each set of options."""
+    from support.layouts import corner, grey, noise, save
+
+    for number in range(5):
+        mask = corner(4 + 3 * number)
+        save(folder / f"photos/images/{number}.png", noise() // (number + 2))
+        save(folder / f"photos/masks/{number}.png", grey(mask))
+    (folder / "mine.py").write_text(OWN_CODE)
+    return {
+        "results_dir": "out",
+        "data_dir": ".",
+        "resamples": 20,
+        "models": {x: {"class": "mine.py:Boxes", "options": each} for x, each in models.items()},
+        "datasets": {"photos": {"kind": "folder", "path": "photos"}},
+        "limits": {"models": list(models), "detailed": ["photos"]},
+    }
+
+
+def read_csv(folder, target):
+    import pandas as pd
+
+    return pd.read_csv(folder / f"tables/{target}.csv")

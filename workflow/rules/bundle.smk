@@ -48,7 +48,7 @@ if PLAN.bundled:
     rule unpack_bundle:
         """Lay a bundle's tables where the rules that made them would have."""
         input:
-            bundle=Path(CONFIG["bundle"]).expanduser(),
+            bundles=list(PLAN.bundles),
         output:
             [RESULTS / name for name in PLAN.bundled],
         log:
@@ -58,7 +58,7 @@ if PLAN.bundled:
             conda_env("data")
         params:
             **step("pipeline.bundle:unpack_bundle", results=RESULTS),
-            state=fingerprint(Path(CONFIG["bundle"]).expanduser()),
+            state=fingerprint(*PLAN.bundles),
         message:
             "Unpacking the bundle"
         shell:

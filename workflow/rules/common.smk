@@ -1,3 +1,4 @@
+import re
 import sys
 from pathlib import Path
 
@@ -8,8 +9,9 @@ from samscope.core.hashing import fingerprint
 from samscope.core.locks import hold_shared_lock
 from samscope.core.paths import PROJECT
 from samscope.papers.artifacts import PUBLISHED, stands_for
-from samscope.papers.limits.inputs import LABELLED, models_on
+from samscope.papers.limits.inputs import LABELLED, computed_on
 from samscope.papers.registry import ARTIFACTS
+from samscope.pipeline.baselines import TABLES, TAKEN
 from samscope.pipeline.commands import Commands, python_command
 from samscope.pipeline.config import check_yaml, with_places
 from samscope.pipeline.job import RUN_LOCK, stopped_on_bad_input
@@ -22,6 +24,8 @@ from samscope.pipeline.runner import sign_run_lock
 from samscope.pipeline.targets import Targets
 
 hold_shared_lock(RUN_LOCK)
+# seeds.smk reads this file again for each later seed, which it adds to the config.
+REPEAT = config.pop("_repeat", None)
 
 # --configfile would be merged over the demo's values, so these load only without it.
 if not workflow.config_settings.configfiles and "bundle" not in config:
@@ -41,7 +45,7 @@ def exit_on_input_error(function, *arguments):
 
 def planned_jobs():
     jobs = workflow.dag.needrun_jobs(exclude_finished=False)
-    return [(job.rule.name, dict(job.wildcards.items())) for job in jobs]
+    return [(re.sub(r"^seed\d+_", "", job.rule.name), dict(job.wildcards.items())) for job in jobs]
 
 
 def execute_and_summarise(*arguments, execute=workflow.execute, **options):
@@ -51,7 +55,7 @@ def execute_and_summarise(*arguments, execute=workflow.execute, **options):
 
 
 # Snakemake calls none of its handlers in a dry run, which must still list missing data and costs.
-if workflow.output_settings.dryrun:
+if workflow.output_settings.dryrun and REPEAT is None:
     workflow.execute = execute_and_summarise
 # Snakemake has no setting that retries only some failures.
 Job.restart_times = property(
@@ -60,11 +64,11 @@ Job.restart_times = property(
 
 for path in workflow.config_settings.configfiles:
     exit_on_input_error(check_yaml, Path(path))
-PLAN = exit_on_input_error(Plan, config)
+DEPLOYMENT = {method.name.lower() for method in workflow.deployment_settings.deployment_method}
+PLAN = exit_on_input_error(Plan, config, REPEAT, "conda" in DEPLOYMENT)
 CONFIG, RESULTS, CACHE, RECORD = PLAN.config, PLAN.results, PLAN.cache, RunRecord(PLAN)
 SEED = CONFIG["seed"]
 
-DEPLOYMENT = {method.name.lower() for method in workflow.deployment_settings.deployment_method}
 PYTHON = exit_on_input_error(python_command, PLAN, DEPLOYMENT)
 # Snakemake counts a machine's GPUs, but gives none to a job. A cluster's scheduler does.
 GPUS = workflow.global_resources["gpu"].value if "gpu" in workflow.global_resources else "all"
@@ -75,7 +79,7 @@ THREADS = min(max(CORES // CONFIG["parallel_encoders"], 1), 8)
 
 # Each rule's `step` names a function in workflow/samscope/. Its command calls that function with
 # the rule's settings and named files.
-step = Commands(PYTHON, RESULTS, DEVICE).step
+step = Commands(PYTHON, PLAN.root, DEVICE).step
 COMMAND = "{params.job} {params.step} --settings {params.settings:q} {params.files} --log {log:q}"
 
 
@@ -104,6 +108,11 @@ def computes(target, query=None, draw=None, **options):
     )
 
 
+def of_class(address, **settings):
+    """Return the params of a step that runs a user's class. Its files are part of the fingerprint."""
+    return step(address, entry=PLAN.class_entry, **settings) | {"state": PLAN.class_state}
+
+
 def outputs_of(targets):
     return [file for target in targets for file in getattr(rules, target).output]
 
@@ -124,5 +133,5 @@ container: CONFIG.get("container") and str(Path(CONFIG["container"]).expanduser(
 
 wildcard_constraints:
     dataset=one_of(PLAN.datasets),
-    model=one_of(CONFIG["models"]),
+    model=one_of(PLAN.networks),
     shard=r"\d+",

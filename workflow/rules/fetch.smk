@@ -58,4 +58,4 @@ rule fetch:
     """Get every data set and network that the config names."""
     input:
         expand(rules.fetch_source.output, folder=PLAN.sources),
-        expand(rules.fetch_weights.output, model=CONFIG["models"]),
+        expand(rules.fetch_weights.output, model=PLAN.needed_networks),

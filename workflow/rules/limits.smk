@@ -354,6 +354,15 @@ use rule limits_table1 as limits_kinds with:
         **computes("limits_kinds", "mean_iou:by_kind"),
 
 
+use rule limits_table1 as limits_baselines with:
+    input:
+        *reads("limits_baselines", **SCORED | VOTED),
+    pathvars:
+        target="limits_baselines",
+    params:
+        **computes("limits_baselines", "mean_iou:beside_baselines"),
+
+
 use rule limits_table1 as limits_held_out with:
     input:
         *reads("limits_held_out", **CONTROLLED),

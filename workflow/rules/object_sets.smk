@@ -30,7 +30,7 @@ rule import_dataset:
 
 
 rule generate_demo:
-    """Draw one shard of a demo data set."""
+    """Draw one shard of a data set that is generated from nothing."""
     output:
         out=directory(OBJECT_SET),
     log:
@@ -52,6 +52,17 @@ rule generate_demo:
         "Drawing {wildcards.dataset}/{wildcards.shard}"
     shell:
         COMMAND
+
+
+use rule generate_demo as draw_suite with:
+    wildcard_constraints:
+        dataset=one_of(PLAN.of_kind("benchmark_suite")),
+    params:
+        **step(
+            "papers.leaderboard.suite:draw_suite",
+            shard=PLAN.shard,
+            dataset=PLAN.keys_of_dataset("version"),
+        ),
 
 
 rule compose_trees:

@@ -5,6 +5,35 @@ EMBEDDINGS = {
     "embedded": PROMPTING.files(rules.embed_images.output),
     "weights": PROMPTING.model_file(rules.fetch_weights.output, "model"),
 }
+SALIENCY = PROMPTING.model_file(rules.fetch_weights.output, "saliency_network")
+
+
+def with_strategies(address, **settings):
+    """Return the params of a step that runs the user's strategies. Their files are fingerprinted."""
+    return step(address, strategies=PLAN.strategies, **settings) | {"state": PROMPTING.code_state}
+
+
+rule check_strategies:
+    """Try the user's own strategies on one small image, so that a mistake shows at once."""
+    output:
+        out=RESULTS / "prompting/strategies.json",
+    log:
+        RESULTS / "logs/check_strategies.log",
+    priority: 1
+    conda:
+        conda_env("models")
+    threads: THREADS
+    resources:
+        **PLAN.asks(mem_mb=6000, minutes=10, gpu=True),
+    params:
+        **with_strategies("papers.prompting.experiments.strategies:check_strategies"),
+    message:
+        "Trying your strategies"
+    shell:
+        COMMAND
+
+
+CHECKED = list(rules.check_strategies.output) if PLAN.strategies else []
 
 
 rule import_clicks:
@@ -64,8 +93,9 @@ rule score_clicks:
 rule search_points:
     """Find each strategy's best counts for each mask, and score the swaps with the clicks."""
     input:
+        CHECKED,
         **EMBEDDINGS,
-        saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
+        saliency=SALIENCY,
         clicks=rules.score_clicks.output,
     output:
         out=RESULTS / "prompting/{dataset}/strategies.parquet",
@@ -79,7 +109,7 @@ rule search_points:
     resources:
         **PLAN.asks(mem_mb=6000, minutes=480, gpu=True),
     params:
-        **step(
+        **with_strategies(
             "papers.prompting.experiments.point_search:search_points",
             sampling=PROMPTING.sampling,
             start=PROMPTING.start,
@@ -97,8 +127,9 @@ rule search_points:
 rule score_budgets:
     """Score each strategy at each split of each budget into inclusion and exclusion points."""
     input:
+        CHECKED,
         **EMBEDDINGS,
-        saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
+        saliency=SALIENCY,
     output:
         out=RESULTS / "prompting/{dataset}/budgets.parquet",
     log:
@@ -110,7 +141,7 @@ rule score_budgets:
     resources:
         **PLAN.asks(mem_mb=6000, minutes=240, gpu=True),
     params:
-        **step(
+        **with_strategies(
             "papers.prompting.experiments.point_search:score_budgets",
             sampling=PROMPTING.sampling,
             splits=PROMPTING.splits,
@@ -125,7 +156,7 @@ rule measure_quirks:
     """Score the strategies with each quirk of the authors' code."""
     input:
         **EMBEDDINGS,
-        saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
+        saliency=SALIENCY,
     output:
         out=RESULTS / "prompting/{dataset}/quirks.parquet",
     log:
@@ -236,10 +267,11 @@ rule compute_prompt_features:
 rule score_crowd_clicks:
     """Score people's unaided clicks, and each strategy with as many points."""
     input:
+        CHECKED,
         object_set=OBJECT_SET,
         embedded=PROMPTING.shard_file(rules.embed_images.output, "people"),
         weights=PROMPTING.shard_file(rules.fetch_weights.output, "people"),
-        saliency=PROMPTING.model_file(rules.fetch_weights.output, "saliency_network"),
+        saliency=SALIENCY,
         source=PLAN.source_file(rules.fetch_source.output.out),
     output:
         out=RESULTS / "people/{dataset}/{shard}.parquet",
@@ -250,7 +282,7 @@ rule score_crowd_clicks:
     resources:
         **PLAN.asks(mem_mb=6000, minutes=120, gpu=True),
     params:
-        **step("papers.prompting.experiments.clicks:score_crowd_clicks", seed=SEED),
+        **with_strategies("papers.prompting.experiments.clicks:score_crowd_clicks", seed=SEED),
     message:
         "Scoring people's clicks on {wildcards.dataset}/{wildcards.shard}"
     shell:

@@ -1,7 +1,8 @@
 $schema: https://json-schema.org/draft/2020-12/schema
 description: >-
   A samscope config. `x-names` marks a value that must name an entry of another section, and
-  `x-kind` one that must name a data set of that kind.
+  `x-kind` one that must name a data set of that kind. `x-network` marks a model that can't be a
+  user's class.
 type: object
 additionalProperties: false
 required: [results_dir, models, datasets]
@@ -21,9 +22,22 @@ properties:
     type: string
     minLength: 1
   bundle:
-    description: A bundle.zip to rebuild tables and plots from. It supplies the rest of the config.
-    type: string
+    description: A bundle.zip, or several, to rebuild from. It supplies the rest of the config.
+    type: [string, array]
     pattern: ^[^{}]+$
+    minItems: 1
+    items: {type: string, pattern: "^[^{}]+$"}
+  baselines:
+    description: A bundle whose models join every table that they have results for.
+    type: [string, "null"]
+    pattern: ^[^{}]*$
+  borrowed:
+    description: Filled in by samscope. For each table and data set, the models from the baselines.
+    type: object
+    additionalProperties:
+      type: object
+      additionalProperties: {type: array, items: {$ref: "#/$defs/name"}}
+    default: {}
   keep_in:
     description: The bundle to which the target `keep` adds the numbers that are finished.
     type: string
@@ -36,6 +50,12 @@ properties:
     description: Every random choice derives from it.
     type: integer
     default: 0
+  seeds:
+    description: In the place of `seed`, several. The tables give the mean and spread over them.
+    type: array
+    minItems: 1
+    uniqueItems: true
+    items: {type: integer, minimum: 0}
   shards:
     description: Jobs for each data set and step. Results don't depend on it.
     type: integer
@@ -85,7 +105,6 @@ properties:
     additionalProperties:
       type: object
       additionalProperties: false
-      required: [weights]
       properties:
         weights:
           description: >-
@@ -102,6 +121,16 @@ properties:
         variant:
           description: Which of a pipeline's sets of files to take, such as fp16.
           type: string
+        class:
+          description: In the place of `weights`, a class of your own, as mine.py:Name or module:Name.
+          type: string
+        options:
+          description: The keyword arguments of that class.
+          type: object
+        conda:
+          description: The conda env in which that class runs, as a file, a folder or a name.
+          type: string
+          minLength: 1
 
   datasets:
     description: Every data set, under the key that CSV files give.
@@ -122,6 +151,18 @@ properties:
         description: Whether DoGD's windows cover the whole frame or the object's box.
         enum: [frame, box]
         default: frame
+      radius:
+        description: CPR's radius in pixels, for the tables that take one.
+        type: integer
+        minimum: 1
+        default: 5
+      windows:
+        description: The sides of DoGD's large and small windows in pixels, for those tables.
+        type: array
+        items: {type: integer, minimum: 1}
+        minItems: 2
+        maxItems: 2
+        default: [127, 3]
 
   separability:
     type: object
@@ -152,7 +193,7 @@ properties:
         additionalProperties: {$ref: "#/$defs/dataset_names"}
       texture_network:
         description: The ResNet whose first layer gives texture features.
-        $ref: "#/$defs/model_name"
+        $ref: "#/$defs/network_name"
       synthetic:
         description: A data set of kind synthetic_trees.
         x-kind: synthetic_trees
@@ -195,7 +236,7 @@ properties:
         type: object
         propertyNames: {$ref: "#/$defs/dataset_name"}
         additionalProperties:
-          {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/model_name"}}
+          {type: array, minItems: 1, uniqueItems: true, items: {$ref: "#/$defs/network_name"}}
       stage_fitting:
         type: object
         additionalProperties: false
@@ -224,16 +265,42 @@ properties:
         x-kind: styled_objects
         $ref: "#/$defs/dataset_name"
 
+  leaderboard:
+    description: The comparison of models on a fixed suite of generated images.
+    type: object
+    additionalProperties: false
+    required: [suite]
+    properties:
+      suite:
+        description: A data set of kind benchmark_suite.
+        x-kind: benchmark_suite
+        $ref: "#/$defs/dataset_name"
+      models:
+        description: The models to score, if they aren't those of `limits.models`.
+        type: array
+        uniqueItems: true
+        items: {$ref: "#/$defs/model_name"}
+      real:
+        description: Real data sets for `leaderboard_real`, each with its like in the suite.
+        type: object
+        propertyNames: {$ref: "#/$defs/dataset_name"}
+        additionalProperties: {enum: [thin_lines, dense_branches, low_contrast, small, ordinary]}
+
   prompting:
     description: The Prompting paper's benchmark.
     type: object
     additionalProperties: false
-    required: [model, saliency_network, datasets]
+    required: [model, datasets]
     properties:
-      model: {$ref: "#/$defs/model_name"}
+      model: {$ref: "#/$defs/network_name"}
       saliency_network:
-        description: A DINOv2 as a stand-in, or a .pt2 file from torch.export.
-        $ref: "#/$defs/model_name"
+        description: A DINOv2 as a stand-in, or a .pt2 file. Without it, saliency is left out.
+        $ref: "#/$defs/network_name"
+      strategies:
+        description: Your own strategies by name, each a function, as mine.py:name or module:name.
+        type: object
+        propertyNames: {$ref: "#/$defs/name"}
+        additionalProperties: {type: string}
       datasets:
         description: Those of kind pointprompt have human clicks. The others get simulated ones.
         $ref: "#/$defs/dataset_names"
@@ -252,8 +319,8 @@ properties:
         additionalProperties: false
         default: {}
         properties:
-          people: {$ref: "#/$defs/model_name"}
-          interactive: {$ref: "#/$defs/model_name"}
+          people: {$ref: "#/$defs/network_name"}
+          interactive: {$ref: "#/$defs/network_name"}
       optimise_for:
         description: The masks for which the clicker and the count search are run, from `first` on.
         type: array
@@ -344,6 +411,7 @@ properties:
 $defs:
   name: {type: string, pattern: "^[A-Za-z][A-Za-z0-9_]*$"}
   model_name: {type: string, x-names: models}
+  network_name: {type: string, x-names: models, x-network: true}
   dataset_name: {type: string, x-names: datasets}
   dataset_names: {type: array, uniqueItems: true, items: {$ref: "#/$defs/dataset_name"}}
 
@@ -478,9 +546,18 @@ $defs:
     properties:
       kind:
         enum:
-          [branching_shapes, demo_masks, demo_scenes, demo_textures, lattices, magnified_crops,
-           styled_objects, synthetic_trees]
+          [benchmark_suite, branching_shapes, demo_masks, demo_scenes, demo_textures, lattices,
+           magnified_crops, styled_objects, synthetic_trees]
     allOf:
+      - if: {required: [kind], properties: {kind: {const: benchmark_suite}}}
+        then:
+          additionalProperties: false
+          required: [version]
+          properties:
+            <<: *any_keys
+            version:
+              description: Scores of different versions can't be compared.
+              enum: [1]
       - if: {required: [kind], properties: {kind: {const: synthetic_trees}}}
         then:
           additionalProperties: false
@@ -593,10 +670,10 @@ $defs:
             inpainting:
               description: A pipeline in `models`, or biharmonic for the stand-in.
               if: {not: {const: biharmonic}}
-              then: {$ref: "#/$defs/model_name"}
+              then: {$ref: "#/$defs/network_name"}
             style_network:
               description: A VGG19 in `models`, or a ResNet-18 as a stand-in.
-              $ref: "#/$defs/model_name"
+              $ref: "#/$defs/network_name"
             style_scale:
               description: A factor on the style loss, for a network other than VGG19.
               type: number

@@ -14,7 +14,7 @@ from samscope.datasets.object_set import ImageRecord
 from samscope.datasets.public_datasets import read_clicks
 from samscope.inference.custom_model import CustomModel
 from samscope.methods.evaluation import Counts, Options, evaluate
-from samscope.methods.registry import STRATEGIES, Method
+from samscope.methods.registry import Method
 from samscope.papers.prompting.experiments.clicks import Placement, crowd_and_strategies
 from samscope.papers.prompting.trials import Results
 from samscope.stats.estimates import Bootstrap
@@ -54,9 +54,7 @@ def test_where_points_lie():
     assert where(np.array([OFF_THE_IMAGE]))["on_object_share"] == 0
 
 
-def test_a_miss_is_kept_and_each_strategy_gets_as_many_points(tmp_path, monkeypatch):
-    without_network = {name: each for name, each in STRATEGIES.items() if name != "saliency"}
-    monkeypatch.setattr("samscope.papers.prompting.experiments.clicks.STRATEGIES", without_network)
+def test_a_miss_is_kept_and_each_strategy_gets_as_many_points(tmp_path):
     clicks = write_clicks(tmp_path, main=[CENTRE, EDGE, EDGE], supp=[CENTRE, OFF_THE_IMAGE])
     about = {
         "photo": str(save(tmp_path / "a.png", noise())),

@@ -1,37 +1,64 @@
-"""A model that a Python user brings: any object with `embed` and `predict`."""
+"""A model that a user brings, in Python or in a config: any object with `embed` and `predict`.
 
-from collections.abc import Callable, Iterator, Sequence
+This runs in the user's own conda env, which may have no torch.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from samscope.core.cache import Cache
 from samscope.core.errors import InputError
+from samscope.core.file_io import read_json, write_json
 from samscope.core.masks import Mask
 from samscope.core.prompts import Prompt
+from samscope.core.user_code import digest_class, import_address
 from samscope.datasets.object_set import ImageRecord
+from samscope.inference.feature_cache import FeatureCache
 from samscope.methods.scores import Outputs
 
 
 class CustomModel:
     """An adapter that lets the evaluation run such an object, and checks what it returns."""
 
-    stand_in = ""
-
-    def __init__(self, model: Any, name: str) -> None:
+    def __init__(self, model: Any, name: str, stand_in: str = "") -> None:
         if not (hasattr(model, "embed") and hasattr(model, "predict")):
             raise InputError(
                 f"model is a {type(model).__name__}, but must be a name, "
                 "or have `embed` and `predict`."
             )
-        self._model, self.name = model, name
+        self._model, self.name, self.stand_in = model, name, stand_in
+        self.embed: Callable[[Any], Any] = model.embed
         self._latest: tuple[ImageRecord, Any] | None = None
+
+    @classmethod
+    def from_config(cls, name: str, entry: Mapping[str, Any]) -> Self:
+        """Import the class that an entry of the config's `models` names, and make the model."""
+        make = import_address(entry["class"], f"models.{name}.class")
+        options = entry.get("options", {})
+        try:
+            inspect.signature(make).bind(**options)
+        except TypeError as error:
+            raise InputError(f"models.{name}.options don't fit its class: {error}.") from error
+        model = make(**options)
+        for method in ("embed", "predict"):
+            if not callable(getattr(model, method, None)):
+                raise InputError(f"models.{name}.class: {entry['class']} has no method {method}.")
+        return cls(model, name, f"{name} (from {Path(entry['class']).name})")
+
+    def cache_features(self, cache: Cache, version: str = "") -> None:
+        """Keep the images' embeddings in a cache from now on."""
+        self.embed = FeatureCache(self._model, self.name, cache, version)
 
     def features(self, record: ImageRecord) -> Any:
         """Return an image's embedding. The latest is kept, since prompts take turns on it."""
         if self._latest is None or self._latest[0] is not record:
-            self._latest = record, self._model.embed(record.pixels())
+            self._latest = record, self.embed(record.pixels())
         return self._latest[1]
 
     def segment(
@@ -62,8 +89,12 @@ class CustomModel:
         return replace(outputs, logits=lambda output: logits[output % len(logits)])
 
     def _checked(self, outputs: Any, shape: tuple[int, ...]) -> tuple[Mask, NDArray[Any]]:
+        if hasattr(outputs, "shape"):  # A lone mask.
+            outputs = outputs, np.nan
         if not isinstance(outputs, tuple | list) or len(outputs) != 2:
-            raise InputError(f"{self.name}.predict must give two values: masks and predicted IoUs.")
+            raise InputError(
+                f"{self.name}.predict must give one mask, or two values: masks and predicted IoUs."
+            )
         masks, predicted_iou = np.asarray(outputs[0]), np.asarray(outputs[1], float).ravel()
         masks = masks[None] if masks.ndim == 2 else masks
         if masks.shape not in ((1, *shape), (4, *shape)) or len(predicted_iou) != len(masks):
@@ -77,3 +108,32 @@ class CustomModel:
                 f"{self.name}.predict gave scores, not masks. Apply your threshold to them."
             )
         return masks != 0, predicted_iou
+
+
+def check_class(
+    out: Path, *, model: str, entry: dict[str, Any], with_points: bool
+) -> dict[str, Any]:
+    """Try a user's class on one small image, and write its record, with the hash of its files."""
+    adapter = CustomModel.from_config(model, entry)
+    # It isn't square, so that swapped axes show.
+    pixels = np.random.default_rng(0).integers(40, 80, (192, 256, 3), np.uint8)
+    mask = np.zeros(pixels.shape[:2], bool)
+    mask[60:120, 100:220] = True
+    pixels[mask] += 120
+    prompts = [Prompt(box=np.array([100, 60, 219, 119]))]
+    prompts += [Prompt(np.array([[210, 90], [30, 30]]), np.array([1, 0]))] * with_points
+    list(adapter.segment(adapter.embed(pixels), prompts, lambda _: mask, None))
+    about = {"source": Path(entry["class"]).name, "commit": None, "sha256": digest_class(entry)}
+    write_json(out, {"name": model, **about})
+    return {"weights": {model: about | {"tuned_sha256": None}}}
+
+
+def load_class(
+    weights: Path, entry: Mapping[str, Any], cache_dir: str | None = None
+) -> CustomModel:
+    """Load a user's model for a job. `weights` is the record that `check_class` wrote."""
+    record = read_json(weights)
+    model = CustomModel.from_config(record["name"], entry)
+    if cache_dir:
+        model.cache_features(Cache(Path(cache_dir)), record["sha256"])
+    return model

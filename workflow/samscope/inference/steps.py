@@ -1,4 +1,4 @@
-"""The steps that encode images, and that score box prompts on the cached embeddings."""
+"""The step that encodes images."""
 
 import os
 from pathlib import Path
@@ -7,14 +7,8 @@ import torch
 
 from samscope.core.errors import InputError
 from samscope.core.file_io import write_json
-from samscope.core.messages import track
 from samscope.core.photo_values import missing_setting
-from samscope.core.table_files import write_table
 from samscope.datasets.object_set import read_object_set
-from samscope.inference.cached_sam import CachedSam
-from samscope.methods.evaluation import Counts, Options, evaluate
-from samscope.methods.prompts import box_and_points
-from samscope.methods.registry import Method
 from samscope.models.devices import resolve_device
 from samscope.models.embedding_cache import EmbeddingCache
 from samscope.models.predictor import blocks_of
@@ -42,22 +36,3 @@ def embed_images(
         cache.folder if cache.folder.is_absolute() else os.path.relpath(cache.folder, out.parent)
     )
     write_json(out, record | {"store": str(store)})
-
-
-def score_boxes(
-    object_set: Path,
-    weights: Path,
-    embedded: Path,
-    out: Path,
-    *,
-    points: list[int],
-    seed: int,
-    device: str,
-) -> None:
-    """Score each object's box, with `points` inclusion and exclusion points."""
-    model = CachedSam.load(weights, [embedded], device)
-    method = Method("box+{}/{}".format(*points) if any(points) else "box", box_and_points)
-    records = track(read_object_set(object_set), f"decode with {model.name}")
-    write_table(
-        out, evaluate(records, method, model, Options(Counts(*points), seed), keep="oracle")
-    )

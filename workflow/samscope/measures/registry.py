@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
+from typing import Any
 
 from samscope.core.lazy import Lazy
 
@@ -69,3 +70,9 @@ MEASURES = {
         of_texture=True,
     ),
 }
+
+
+def chosen_settings(settings: Mapping[str, Any]) -> tuple[Setting, Setting]:
+    """Return CPR at the `radius` and DoGD at the `windows` of some settings, or the paper's."""
+    a, b = settings.get("windows", (DOGD.a, DOGD.b))
+    return Setting("cpr", R=settings.get("radius", CPR.R)), Setting("dogd", a=a, b=b)

@@ -19,7 +19,7 @@ from samscope.core.masks import (
     resize_mask,
 )
 from samscope.measures.objects import ObjectSample
-from samscope.measures.registry import CPR_SWEEP, DOGD_SWEEP, RADII, WINDOW_PAIRS
+from samscope.measures.registry import CPR_SWEEP, DOGD_SWEEP, Setting, chosen_settings
 
 
 def cpr(mask: ArrayLike, radius: int = 5) -> float:
@@ -117,16 +117,22 @@ def measure_tree_likeness(sample: ObjectSample) -> dict[str, float]:
     mask, side = sample.mask, sample.settings["longest_side"]
     if side != "native":
         mask = resize_mask(mask, fit_longest_side(mask.shape, side))
-    return sweep_tree_likeness(mask, sample.settings["dogd_region"])
+    return sweep_tree_likeness(
+        mask, sample.settings["dogd_region"], chosen_settings(sample.settings)
+    )
 
 
-def sweep_tree_likeness(mask: Mask, dogd_region: str = "frame") -> dict[str, float]:
-    """Compute CPR and DoGD at every setting of the paper's sweeps, by column name."""
-    rates = _contour_rates(mask, RADII)
+def sweep_tree_likeness(
+    mask: Mask, dogd_region: str = "frame", also: Iterable[Setting] = ()
+) -> dict[str, float]:
+    """Compute CPR and DoGD at every setting of the paper's sweeps and of `also`, by column name."""
+    settings = [*CPR_SWEEP, *DOGD_SWEEP, *also]
+    radii = {each.column: each.R for each in settings if each.R}
+    pairs = {each.column: (each.a, each.b) for each in settings if each.a and each.b}
     region = crop_to_object(mask) if dogd_region == "box" and mask.any() else mask
-    deviations = _gini_deviations(region, {size for pair in WINDOW_PAIRS for size in pair})
-    values = [*rates, *(deviations[a] - deviations[b] for a, b in WINDOW_PAIRS)]
-    return {s.column: value for s, value in zip(CPR_SWEEP + DOGD_SWEEP, values, strict=True)}
+    deviations = _gini_deviations(region, {size for pair in pairs.values() for size in pair})
+    rates = dict(zip(radii, _contour_rates(mask, radii.values()), strict=True))
+    return rates | {name: deviations[a] - deviations[b] for name, (a, b) in pairs.items()}
 
 
 def _contour_rates(mask: Mask, radii: Iterable[int]) -> list[float]:

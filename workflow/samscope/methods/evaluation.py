@@ -1,6 +1,6 @@
 """The one evaluation, which runs any prompting method with any model on any object set."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -55,8 +55,8 @@ class Options:
     """What a method is told besides its object.
 
     The simulated clicker makes as many clicks as `counts` has points, and goes on while a `goal`
-    IoU is unreached. `saliency` is the saliency network. Runs that share a `memo` don't place the
-    same points twice.
+    IoU is unreached. `saliency` is the saliency network, and `own_strategies` are the user's. Runs
+    that share a `memo` don't place the same points twice.
     """
 
     counts: Counts
@@ -65,6 +65,7 @@ class Options:
     saliency: Any = None
     goal: float = 0
     memo: dict[tuple[object, ...], Any] = field(default_factory=dict)
+    own_strategies: Mapping[str, Method] = field(default_factory=dict)
 
 
 class Segmenter(Protocol):

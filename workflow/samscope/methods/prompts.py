@@ -78,7 +78,7 @@ def place_points(
         rng = target.rng(options.seed, f"{name} {side}")
         # Copies, since a user's function may write to them.
         points = sample(target.scene.image.copy(), region.copy(), n, rng, **quirk)
-        return _checked(np.asarray(points, float), name, n, region.shape)
+        return checked_sample(points, name, n, region.shape)
 
     yield _prompt(target, options, name, place)
 
@@ -108,7 +108,12 @@ def place_salient_points(target: Target, options: Options) -> Iterator[Prompt]:
     yield _prompt(target, options, "saliency", place)
 
 
-def _checked(points: NDArray[Any], name: str, n: int, shape: tuple[int, ...]) -> Points:
+def checked_sample(given: Any, name: str, n: int, shape: tuple[int, ...]) -> Points:
+    """Turn what a strategy returned into up to `n` pixels of an image, or say what is wrong."""
+    try:
+        points = np.asarray(given, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} gave a {type(given).__name__} that isn't points.") from error
     if points.size and (points.ndim != 2 or points.shape[1] != 2 or len(points) > n):
         raise InputError(
             f"{name} gave points of shape {points.shape}, for up to {n} (x, y) points."

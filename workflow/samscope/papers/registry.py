@@ -1,8 +1,9 @@
-"""Both papers, and their artifacts by the name of their target."""
+"""Both papers, and their artifacts and the leaderboard's by the name of their target."""
 
 import re
 from dataclasses import dataclass
 
+from samscope.papers.leaderboard.artifacts import LEADERBOARD
 from samscope.papers.limits.artifacts import LIMITS
 from samscope.papers.prompting.artifacts import PROMPTING
 
@@ -10,7 +11,7 @@ ARTIFACTS = {
     f"{paper}_{name}": artifact
     for paper, artifacts in {"limits": LIMITS, "prompting": PROMPTING}.items()
     for name, artifact in artifacts.items()
-}
+} | LEADERBOARD
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,10 @@ _DEFAULT_RESULTS = "results/from_bundle"
 # Plain names below the results folder, so that unpacking can write nowhere else.
 _FILE_NAME = re.compile(r"(\w+/)+\w[\w.]*")
 # Weights are compared by their hashes, since another machine may have them elsewhere.
-_MAY_CHANGE = ("models", "names", "resamples")
+_MAY_CHANGE = ("models", "names", "resamples", "borrowed")
 
 
-def read_manifest(bundle: Path) -> dict[str, Any]:
+def read_manifest(bundle: Path, key: str = "bundle") -> dict[str, Any]:
     """Read a bundle's format, its config and the names of its files."""
     try:
         with zipfile.ZipFile(bundle) as archive:
@@ -36,7 +36,7 @@ def read_manifest(bundle: Path) -> dict[str, Any]:
         if odd := [name for name in manifest["files"] if not _FILE_NAME.fullmatch(name)]:
             raise ValueError(f"it lists the file {odd[0]!r}")
     except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
-        raise InputError(f"bundle: {bundle} can't be read as a bundle: {error}") from error
+        raise InputError(f"{key}: {bundle} can't be read as a bundle: {error}") from error
     return manifest
 
 
@@ -46,18 +46,47 @@ def read_parts(bundle: Path) -> dict[str, Provenance]:
         return json.loads(archive.read(PARTS)) if PARTS in archive.namelist() else {}
 
 
-def open_bundle(config: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """Return the config merged over that of the bundle that it names, and that bundle's files."""
+def read_weights(bundle: Path, model: str) -> dict[str, Any]:
+    """Read the source and the hash of a model's weights, as far as a bundle has them."""
+    with zipfile.ZipFile(bundle) as archive:
+        name = f"provenance/weights/{model}.json"
+        record = json.loads(archive.read(name)) if name in archive.namelist() else {}
+    made_with = (part.get("weights", {}) for part in read_parts(bundle).values())
+    return dict(record | next((each[model] for each in made_with if model in each), {}))
+
+
+def open_bundles(
+    config: Mapping[str, Any], local_keys: Sequence[str]
+) -> tuple[dict[str, Any], dict[Path, list[str]]]:
+    """Return the config merged over those of the bundles that it names, and each one's files.
+
+    A later bundle adds the sections, models and data sets that the earlier ones lack. No bundle
+    can set the `local_keys`, which name what this machine runs and where it writes.
+    """
     if "bundle" not in config:
-        return dict(config), []
-    manifest = read_manifest(Path(str(config["bundle"])).expanduser())
-    merged = {**manifest["config"], "results_dir": _DEFAULT_RESULTS, **config}
+        return dict(config), {}
+    names = config["bundle"] if isinstance(config["bundle"], list) else [config["bundle"]]
+    packed: dict[str, Any] = {}
+    files: dict[Path, list[str]] = {}
+    for path in (Path(str(name)).expanduser() for name in names):
+        manifest = read_manifest(path)
+        theirs = {key: x for key, x in manifest["config"].items() if key not in local_keys}
+        clashes = [x for each in files.values() for x in sorted({*each} & {*manifest["files"]})]
+        for section in ("models", "datasets", "borrowed"):
+            first, later = packed.get(section, {}), theirs.get(section, {})
+            clashes += [f"{section}.{x}" for x in first if later.get(x, first[x]) != first[x]]
+            packed[section] = first | later
+        packed["names"] = theirs.get("names", {}) | packed.get("names", {})
+        if clashes:
+            raise InputError(f"bundle: {path} and an earlier bundle both have {clashes[0]}.")
+        packed, files[path] = theirs | packed, manifest["files"]
+    merged = {**packed, "results_dir": _DEFAULT_RESULTS, **config}
     if Path(str(merged["results_dir"]), "object_sets").expanduser().exists():
         raise InputError(
             f"results_dir: {merged['results_dir']} holds a run of its own, whose results the "
             "bundle's would replace. Name another folder."
         )
-    return merged, manifest["files"]
+    return merged, files
 
 
 def pack_bundle(files: list[Path], out: Path, *, config: dict[str, Any]) -> None:
@@ -76,18 +105,19 @@ def pack_bundle(files: list[Path], out: Path, *, config: dict[str, Any]) -> None
             archive.writestr(f"provenance/{record.relative_to(results)}", content)
 
 
-def unpack_bundle(bundle: Path, *, results: str) -> None:
+def unpack_bundle(bundles: list[Path], *, results: str) -> None:
     """Lay the tables where the rules that made them would have."""
-    parts = read_parts(bundle)
-    with zipfile.ZipFile(bundle) as archive:
-        for name in read_manifest(bundle)["files"]:
-            try:
-                content = archive.read(name)
-            except (KeyError, zipfile.BadZipFile, zlib.error) as error:
-                raise InputError(f"bundle: {bundle} is damaged: {error}") from error
-            with atomic(Path(results, name)) as draft:
-                draft.write_bytes(content)
-            write_provenance(Path(results), Path(results, name), parts.get(name, {}))
+    for bundle in bundles:
+        parts = read_parts(bundle)
+        with zipfile.ZipFile(bundle) as archive:
+            for name in read_manifest(bundle)["files"]:
+                try:
+                    content = archive.read(name)
+                except (KeyError, zipfile.BadZipFile, zlib.error) as error:
+                    raise InputError(f"bundle: {bundle} is damaged: {error}") from error
+                with atomic(Path(results, name)) as draft:
+                    draft.write_bytes(content)
+                write_provenance(Path(results), Path(results, name), parts.get(name, {}))
 
 
 def update_bundle(
@@ -97,10 +127,10 @@ def update_bundle(
 
     The bundle first loses its files that match a pattern in `drop`.
     """
-    path, folder, config = Path(bundle).expanduser(), Path(results), _without_folders(config)
+    path, folder, config = Path(bundle).expanduser(), Path(results), without_folders(config)
     contents = {file.relative_to(folder).as_posix(): _numbers_of(file) for file in files}
     records = {
-        f"provenance/weights/{file.name}": json.dumps(_without_folders(read_json(file))).encode()
+        f"provenance/weights/{file.name}": json.dumps(without_folders(read_json(file))).encode()
         for file in folder.glob("weights/[!.]*.json")
     }
     parts = {name: read_provenance(folder, folder / name) for name in contents}
@@ -149,12 +179,12 @@ def _numbers_of(file: Path) -> bytes:
         return copy.read_bytes()
 
 
-def _without_folders(value: Any) -> Any:
+def without_folders(value: Any) -> Any:
     """Shorten each absolute path in a JSON value to its last name."""
     if isinstance(value, dict):
-        return {key: _without_folders(each) for key, each in value.items()}
+        return {key: without_folders(each) for key, each in value.items()}
     if isinstance(value, list):
-        return list(map(_without_folders, value))
+        return list(map(without_folders, value))
     is_path = isinstance(value, str) and value.startswith(("/", "~"))
     return PurePath(value).name if is_path else value
 
@@ -182,6 +212,8 @@ def _changed_settings(
     old: dict[str, Any], new: dict[str, Any], earlier: dict[str, bytes], records: dict[str, bytes]
 ) -> list[str]:
     changed = [path for key in old if key not in _MAY_CHANGE for path in _changes(key, old, new)]
+    # Results that are taken from baselines lie elsewhere, so the bundle's own would be passed by.
+    changed += ["baselines"] * (bool(old.get("borrowed")) != bool(new.get("borrowed")))
     return changed + [
         f"models.{Path(name).stem}"
         for name in records.keys() & earlier.keys()

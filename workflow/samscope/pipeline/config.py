@@ -17,9 +17,21 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 from samscope.core.errors import InputError
 from samscope.core.paths import PROJECT
 from samscope.datasets.registry import READERS
+from samscope.methods.registry import METHODS
+from samscope.papers.prompting.inputs import AVERAGES, HUMAN
 
+# For each kind of data set that is made from others, the keys that name them.
+MADE_FROM = {
+    "synthetic_trees": ("masks", "textures"),
+    "branching_shapes": ("textures",),
+    "lattices": ("textures",),
+    "magnified_crops": ("objects",),
+    "styled_objects": ("objects", "textures"),
+}
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NO_ROLES = ("models", "only_on", "texture_network", "stage_fitting", "held_out")
+# The two kinds of entry in `models`, each with its other keys.
+_MODEL_KEYS = {"weights": ("revision", "pipeline", "variant"), "class": ("options", "conda")}
 _OF_TYPE = ("type", "enum", "anyOf", "pattern")
 
 
@@ -37,9 +49,15 @@ def check_config(raw: Mapping[str, Any]) -> dict[str, Any]:
             if config["datasets"][name]["kind"] != kind:
                 yield ValidationError(f"{name!r} isn't of kind {kind}")
 
+    def check_network(_: Any, __: Any, name: Any, ___: Any) -> Iterator[ValidationError]:
+        with suppress(KeyError, TypeError):
+            if "class" in config["models"][name]:
+                yield ValidationError(f"{name!r} is a class, and this needs a network's `weights`")
+
+    checks = {"x-names": check_reference, "x-kind": check_kind, "x-network": check_network}
     validator = validators.extend(
         Draft202012Validator,
-        {"properties": _properties_with_defaults, "x-names": check_reference, "x-kind": check_kind},
+        {"properties": _properties_with_defaults, **checks},
         # YAML reads 5.0 as a float, which JSON Schema would let pass as an integer.
         type_checker=Draft202012Validator.TYPE_CHECKER.redefine(
             "integer", lambda _, value: type(value) is int
@@ -49,6 +67,7 @@ def check_config(raw: Mapping[str, Any]) -> dict[str, Any]:
     while sum(_respell(config, error) for error in errors):
         errors = list(validator(full_schema()).iter_errors(config))
     problems = sorted({line for error in errors for line in _describe(error)})
+    problems = problems or list(_own_code_problems(config))
     if not problems and (limits := config.get("limits")):
         problems = [
             f"limits.only_on.{name}: the first of the models is scored on every data set"
@@ -60,9 +79,48 @@ def check_config(raw: Mapping[str, Any]) -> dict[str, Any]:
             for role, cast in limits.items()
             if role not in _NO_ROLES and name in ([cast] if isinstance(cast, str) else cast)
         ]
+    if not problems and (section := config.get("leaderboard")):
+        section.setdefault("models", list(config.get("limits", {}).get("models", [])))
+        if not section["models"]:
+            problems = ["leaderboard: it needs `limits.models`, the models to score"]
     if problems:
         raise InputError("\n  ".join(["The config is invalid:", *problems]))
-    return config
+    return config | {"seed": config.get("seeds", [config["seed"]])[0]}
+
+
+def _own_code_problems(config: Mapping[str, Any]) -> Iterator[str]:
+    """Check the entries of `models` and the users' strategies, more clearly than a schema can."""
+    addresses = {}
+    for name, entry in config["models"].items():
+        kinds = [key for key in _MODEL_KEYS if key in entry]
+        if len(kinds) != 1:
+            yield f"models.{name}: it needs either `weights` or `class`"
+            continue
+        for key in entry.keys() - {*kinds, *_MODEL_KEYS[kinds[0]]}:
+            yield f"models.{name}.{key}: it doesn't go with `{kinds[0]}`"
+        if re.search(r"\.py(:\w+)?$", source := entry.get("weights", "")):
+            example = source if ":" in source else f"{source}:MyModel"
+            yield f'models.{name}.weights: {source} is code. Write `class: "{example}"` instead'
+        if "class" in entry:
+            addresses[f"models.{name}.class"] = entry["class"]
+    for name, address in config.get("prompting", {}).get("strategies", {}).items():
+        addresses[f"prompting.strategies.{name}"] = address
+        if name in (*METHODS, *AVERAGES, HUMAN):
+            yield f"prompting.strategies.{name}: the tables use this name already"
+    for key, address in addresses.items():
+        if not re.fullmatch(r"(.+\.py|\w+(\.\w+)*):\w+", address):
+            yield f'{key}: {address!r} must be like "mine.py:name", or like "my.module:name"'
+
+
+def parents_of(dataset: Mapping[str, Any], *keys: str) -> list[str]:
+    """List the data sets that one with these settings is made from: those under `keys`, or all."""
+    values = [dataset[key] for key in keys or MADE_FROM.get(dataset["kind"], ())]
+    return [name for value in values for name in ([value] if isinstance(value, str) else value)]
+
+
+def seed_folders(config: Mapping[str, Any]) -> dict[int, str]:
+    """Return what each seed's results have before their names. The first seed's have nothing."""
+    return {config["seed"]: ""} | {x: f"seeds/{x}/" for x in config.get("seeds", [])[1:]}
 
 
 def _respell(config: dict[str, Any], error: Any) -> bool:

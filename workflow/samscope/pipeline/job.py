@@ -96,7 +96,8 @@ def _call_step(options: argparse.Namespace) -> None:
     """
     module, name = options.step.split(":")
     step, settings = getattr(importlib.import_module(module), name), options.settings
-    if options.device:
+    parameters = inspect.signature(step).parameters
+    if options.device and "device" in parameters:  # A user's own class picks its device itself.
         from samscope.models.devices import resolve_device, resolve_precision
 
         resolve = cache(partial(resolve_device, options.device))
@@ -112,7 +113,6 @@ def _call_step(options: argparse.Namespace) -> None:
     inputs, outputs = _by_name(options.input), _by_name(options.output)
     for folder in filter(Path.is_dir, chain(*outputs.values())):
         shutil.rmtree(folder)  # Snakemake has done this, unless the command was pasted.
-    parameters = inspect.signature(step).parameters
     single = [name for name, each in parameters.items() if each.annotation is Path]
     files = {name: x[0] if name in single else x for name, x in (inputs | outputs).items()}
     facts = step(**files, **settings) or {}

@@ -16,23 +16,18 @@ import yaml
 from samscope.core.errors import InputError
 from samscope.core.hashing import fingerprint
 from samscope.core.paths import DOWNLOAD_STAMP, PROJECT
+from samscope.core.user_code import code_state
 from samscope.datasets.formats.class_names import class_list
-from samscope.pipeline.bundle import open_bundle
-from samscope.pipeline.config import check_config
+from samscope.papers.limits.inputs import baselines_on, computed_on
+from samscope.pipeline.baselines import TAKEN, Baselines, listed_models
+from samscope.pipeline.bundle import open_bundles
+from samscope.pipeline.config import MADE_FROM, check_config, parents_of, seed_folders
 
 _DEMO_KINDS = ("demo_masks", "demo_scenes", "demo_textures")
-# For each kind that is made from other data sets, the keys that name them.
-_MADE_FROM = {
-    "synthetic_trees": ("masks", "textures"),
-    "branching_shapes": ("textures",),
-    "lattices": ("textures",),
-    "magnified_crops": ("objects",),
-    "styled_objects": ("objects", "textures"),
-}
 # Keys of a data set that don't change its images or masks.
 _LATER_KEYS = ("box_points", "precision", "shards", "path", "source")
-_LOCAL_KEYS = """results_dir data_dir cache_dir bundle keep_in drop device gpus_per_job
-    gpu_partition container parallel_encoders"""
+_LOCAL_KEYS = """results_dir data_dir cache_dir bundle baselines keep_in drop device
+    gpus_per_job gpu_partition container parallel_encoders"""
 _PATH_KEYS = ("images", "masks", "annotations")
 _AS_DOWNLOADED = "as downloaded"
 
@@ -123,17 +118,35 @@ def _find_source(dataset: str, settings: Mapping[str, Any], data_dir: str) -> So
 
 
 class Plan:
-    """A checked config. A method that takes `wildcards` is an input or a param of some rule."""
+    """A checked config. A method that takes `wildcards` is an input or a param of some rule.
 
-    def __init__(self, raw_config: Mapping[str, Any]) -> None:
-        merged, self.bundled = open_bundle(raw_config)
+    A plan with a `repeat` is that of a later seed, within the run that has this config.
+    """
+
+    def __init__(
+        self, raw_config: Mapping[str, Any], repeat: int | None = None, uses_conda: bool = False
+    ) -> None:
+        merged, self.bundles = open_bundles(raw_config, _LOCAL_KEYS.split())
+        self.bundled = [name for files in self.bundles.values() for name in files]
         self.config = _with_branching(check_config(merged))
-        self.results = Path(self.config["results_dir"]).expanduser()
+        self.root = Path(self.config["results_dir"]).expanduser()
+        self._seeds, self.uses_conda = seed_folders(self.config), uses_conda
+        self.config["seed"] = self.config["seed"] if repeat is None else repeat
+        self.results = self.root / self._seeds[self.config["seed"]]
+        self.baselines = None
+        if not self.bundles:  # A bundle holds what its run took from the baselines.
+            self.baselines = Baselines(name) if (name := self.config.get("baselines")) else None
+            self.config["borrowed"] = self.baselines.lend_to(self.config) if self.baselines else {}
+        # Only the user's own config can name code. What a bundle's config names is never loaded.
+        models = self.config["models"]
+        self.classes = {x: models[x] for x in raw_config.get("models", ()) if "class" in models[x]}
+        self.networks = [name for name in models if "weights" in models[name]]
+        self.strategies: dict[str, str] = raw_config.get("prompting", {}).get("strategies", {})
         # Costly results, by content. No rule declares them, so Snakemake never deletes them.
-        self.cache = Path(self.config.get("cache_dir", self.results / "cache")).expanduser()
+        self.cache = Path(self.config.get("cache_dir", self.root / "cache")).expanduser()
         self.datasets: dict[str, dict[str, Any]] = self.config["datasets"]
         self.demo_datasets = self.of_kind(*_DEMO_KINDS)
-        generated = self.of_kind(*_DEMO_KINDS, *_MADE_FROM)
+        generated = self.of_kind(*_DEMO_KINDS, *MADE_FROM, "benchmark_suite")
         self.raw_datasets = [name for name in self.datasets if name not in generated]
         self.sources = {source.name: source for source in map(self.source, self.raw_datasets)}
         written = {"results_dir": self.results, "cache_dir": self.cache}
@@ -158,9 +171,7 @@ class Plan:
 
     def parents(self, dataset: str, *keys: str) -> list[str]:
         """List the data sets that this one is made from: those under `keys`, or all of them."""
-        settings = self.datasets[dataset]
-        values = [settings[key] for key in keys or _MADE_FROM.get(settings["kind"], ())]
-        return [name for value in values for name in as_list(value)]
+        return parents_of(self.datasets[dataset], *keys)
 
     def with_ancestors(self, datasets: Iterable[str], below: tuple[str, ...] = ()) -> list[str]:
         """List the data sets, and all that they are made from."""
@@ -198,6 +209,39 @@ class Plan:
             for shard in range(self.shard_count(dataset))
         )
         return list(dict.fromkeys(files))
+
+    def table_files(self, table: str, patterns: Any, **selection: Any) -> list[str]:
+        """List the files of a tidy table: this run's shards, and what it takes from baselines."""
+        datasets, models = selection.pop("datasets"), selection.get("models")
+        taken = [
+            (model, dataset)
+            for dataset in datasets
+            for model in baselines_on(self.config, dataset, table)
+            if models is None or model in models
+        ]
+        if table == "controls":  # One file holds all of this run's models.
+            datasets = [name for name in datasets if computed_on(self.config, name)]
+        selection["unscored"] = [*selection.get("unscored", ()), *map("/".join, taken)]
+        names = (TAKEN.format(table=table, model=x, dataset=dataset) for x, dataset in taken)
+        own = self.shard_files(patterns, datasets, **selection)
+        return own + [str(self.results / name) for name in names]
+
+    @property
+    def later_seeds(self) -> list[int]:
+        return list(self._seeds)[1:]
+
+    def of_later_seeds(self, files: Sequence[str]) -> list[str]:
+        """List what each later seed has in the place of the first seed's files."""
+        folders = [self.root / self._seeds[seed] for seed in self.later_seeds]
+        return [str(x / Path(file).relative_to(self.root)) for x in folders for file in files]
+
+    def of_earlier_seed(self, name: str) -> list[Path]:
+        """Return an input: the same result of the seed before this one, if there is one.
+
+        A job that waits for it finds the images that both seeds have in the cache.
+        """
+        position = list(self._seeds).index(self.config["seed"])
+        return [self.root / folder / name for folder in list(self._seeds.values())[:position][-1:]]
 
     def shard(self, wildcards: Any) -> dict[str, Any]:
         """Return the fields of the job's `Shard`."""
@@ -255,6 +299,28 @@ class Plan:
         """Return a text that changes when local weights do."""
         path = Path(self.config["models"][wildcards.model]["weights"]).expanduser()
         return fingerprint(path) if path.exists() else "remote"
+
+    def class_entry(self, wildcards: Any) -> dict[str, Any]:
+        """Return the class and the options of the job's model."""
+        entry = self.classes[wildcards.model]
+        return {"class": entry["class"], "options": entry.get("options", {})}
+
+    def class_state(self, wildcards: Any) -> str:
+        """Return a text that changes when the files of the job's model do."""
+        return code_state(*self.class_entry(wildcards).values())
+
+    def class_env(self, wildcards: Any) -> str:
+        """Return the conda env of the job's model: a file, a folder or a name."""
+        name = self.classes[wildcards.model].get("conda", conda_env("models"))
+        path = Path(name).expanduser()
+        return str(path.absolute()) if path.exists() else str(name)
+
+    @property
+    def needed_networks(self) -> list[str]:
+        """List the config's networks, but for those that only the baselines bring to the tables."""
+        tables = self.config["borrowed"].values()
+        borrowed = {name for table in tables for names in table.values() for name in names}
+        return [x for x in self.networks if x not in borrowed - listed_models(self.config)]
 
     @property
     def object_counts(self) -> Path | None:

@@ -1,6 +1,6 @@
 """What a run lacks, downloads and costs, which is worked out before any job starts."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from samscope.core.errors import InputError
 from samscope.core.paths import IMAGE_SUFFIXES, walk_files
+from samscope.core.user_code import address_problem
 from samscope.datasets.registry import READERS
 from samscope.methods.registry import STRATEGIES
 from samscope.models.registry import ENCODER_WORK
@@ -23,7 +24,7 @@ _ENCODE = {"fp32": 7.4, "bf16": 2.5}
 _STYLE, _DECODE, _TRAIN = 420, 0.05, 0.23
 _FEATURE_MIB = {"fp32": 4, "bf16": 2}
 # Guesses, since no file is opened.
-_OBJECTS_PER_IMAGE, _IMAGES_IF_UNKNOWN = 3, 400
+_OBJECTS_PER_IMAGE, _IMAGES_IF_UNKNOWN, _SUITE_IMAGES = 3, 400, 10
 
 
 def missing_data(plan: Plan, jobs: Sequence[Job]) -> list[str]:
@@ -44,7 +45,22 @@ def missing_data(plan: Plan, jobs: Sequence[Job]) -> list[str]:
             f"prompting.object_counts: {plan.object_counts} is not a file.\n"
             "    Get it from https://github.com/olivesgatech/PointPrompt"
         )
-    return list(dict.fromkeys(filter(None, problems)))
+    return list(dict.fromkeys(filter(None, [*problems, *_missing_code(plan, jobs)])))
+
+
+def _missing_code(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
+    """List the users' classes, strategies and conda envs that the jobs need but can't have."""
+    used = {wildcards.get("model") for rule, wildcards in jobs if "class" in rule}
+    classes = {name: entry for name, entry in plan.classes.items() if name in used}
+    addresses = {f"models.{name}.class": entry["class"] for name, entry in classes.items()}
+    if any(rule == "check_strategies" for rule, _ in jobs):
+        addresses |= {f"prompting.strategies.{name}": x for name, x in plan.strategies.items()}
+    yield from (f"{key}: {why}" for key, x in addresses.items() if (why := address_problem(x)))
+    for name, env in ((name, x["conda"]) for name, x in classes.items() if "conda" in x):
+        if env.endswith((".yaml", ".yml")) and not Path(env).expanduser().is_file():
+            yield f"models.{name}.conda: {env} doesn't exist."
+        elif not plan.uses_conda:
+            yield f"models.{name}.conda: Snakemake uses the env only if you add `--sdm conda`."
 
 
 def missing_weights(plan: Plan, jobs: Sequence[Job]) -> list[str]:
@@ -194,6 +210,8 @@ def _count_images(plan: Plan, name: str) -> float:
         return settings["draws"] * len(settings["widths"]) * len(settings["gaps"]) * 6 / 9
     if settings["kind"] == "magnified_crops":
         return 2 * settings["count"] * len(settings["objects"])
+    if settings["kind"] == "benchmark_suite":
+        return _SUITE_IMAGES
     if "draws" in settings:
         return 4 * settings["draws"]
     if "intensities" in settings:  # Each object has three composites.

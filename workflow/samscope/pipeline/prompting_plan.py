@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from samscope.methods.registry import STRATEGIES
+from samscope.core.user_code import code_state
+from samscope.methods.registry import FEEDBACK
 from samscope.papers.prompting.inputs import (
     HUMAN,
     budget_splits,
@@ -33,9 +34,13 @@ class PromptingPlan:
         """Return a param that holds one key of the `prompting` section."""
         return lambda wildcards: self.config[key]
 
-    def model_file(self, pattern: Any, key: str) -> Callable[[Any], str]:
-        """Return an input: the file of the model that the section names under `key`."""
-        return lambda wildcards: str(pattern).format(model=self.config[key])
+    def model_file(self, pattern: Any, key: str) -> list[str]:
+        """Return an input: the file of the model that the section names under `key`, if any."""
+        return [str(pattern).format(model=self.config[key])] if key in self.config else []
+
+    def code_state(self, wildcards: Any) -> list[str]:
+        """Return texts that change when the files of the user's strategies do."""
+        return list(map(code_state, self._plan.strategies.values()))
 
     def shard_file(self, pattern: Any, experiment: str) -> Callable[[Any], str]:
         """Return an input: the file of an experiment's model, for the job's own shard."""
@@ -51,7 +56,7 @@ class PromptingPlan:
                 dataset
                 for dataset, clicks in self.references.items()
                 if dataset == wildcards.get("dataset")
-                or wildcards.get("source") in (clicks, *STRATEGIES)
+                or wildcards.get("source") in {clicks, *set(self.sources) - {HUMAN, FEEDBACK}}
             ]
             return self._plan.shard_files(patterns, datasets, [self.config["model"]])
 

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from samscope.core.errors import InputError
-from samscope.papers.artifacts import Gallery, Needs, Selection, published_file
+from samscope.papers.artifacts import Chart, Gallery, Needs, Selection, Table, published_file
+from samscope.papers.leaderboard.inputs import Entries
 from samscope.papers.registry import ARTIFACTS
 from samscope.pipeline.plan import Plan
 
@@ -50,9 +52,10 @@ class Targets:
         return self._held(self._files(self.reads[target], self._needs(target).inputs(self._config)))
 
     def rule_inputs(self, target: str) -> dict[str, list[str]]:
-        """Return an artifact's tidy tables, and the paper's own values if it has any."""
+        """Return an artifact's tidy tables at each seed, and the paper's values if it has any."""
         published = published_file(target)
-        return self.inputs(target) | ({"published": [str(published)]} if published else {})
+        inputs = self.inputs(target) | self._later_seeds(target)
+        return inputs | ({"published": [str(published)]} if published else {})
 
     def claim_inputs(self, target: str) -> dict[str, list[str]]:
         """Return an artifact's tidy tables, with those of its claims' controls."""
@@ -83,7 +86,8 @@ class Targets:
     def tidy_files(self, targets: Iterable[str]) -> list[str]:
         """List the files that these artifacts, and their claims, are made from."""
         inputs = (
-            self.claim_inputs(each) if ARTIFACTS[each].claims else self.inputs(each)
+            (self.claim_inputs(each) if ARTIFACTS[each].claims else self.inputs(each))
+            | self._later_seeds(each)
             for each in targets
         )
         return list(dict.fromkeys(file for named in inputs for file in chain(*named.values())))
@@ -99,11 +103,19 @@ class Targets:
         targets = [
             each
             for each in self._tables_and_plots()
-            if all(map(os.path.exists, chain(*self.inputs(each).values())))
+            if all(map(os.path.exists, chain(*self.rule_inputs(each).values())))
         ]
         if not targets:
             raise InputError(f"keep finds no finished table's inputs in {self._plan.results}.")
         return self._made_from(targets)
+
+    def _later_seeds(self, target: str) -> dict[str, list[str]]:
+        """Return the later seeds' files of a table. A figure shows the first seed alone."""
+        artifact = ARTIFACTS[target]
+        if not isinstance(artifact, Table | Chart) or isinstance(artifact.needs, Entries):
+            return {}
+        files = self._plan.of_later_seeds(list(chain(*self.inputs(target).values())))
+        return self._held({"later_seeds": files}) if files else {}
 
     def _tables_and_plots(self) -> list[str]:
         return [each for each in self.available if not isinstance(ARTIFACTS[each], Gallery)]
@@ -123,11 +135,15 @@ class Targets:
         artifact = ARTIFACTS[target]
         if missing := artifact.needs.missing(self._config):
             return f"needs {' and '.join(missing)} in the config"
-        if not self._bundled:
-            return ""
-        if isinstance(artifact, Gallery):
+        if isinstance(artifact, Gallery) and self._bundled:
             return "shows images, and a bundle holds none"
+        if not (self._bundled or (isinstance(artifact, Gallery) and self._plan.baselines)):
+            return ""
         wanted = self._files(self.reads[target], artifact.needs.inputs(self._config))
+        if not self._bundled:
+            taken = self._plan.results / "baselines"
+            is_borrowed = any(Path(x).is_relative_to(taken) for x in chain(*wanted.values()))
+            return "needs a model of your own first in limits.models" * is_borrowed
         absent = [
             name for name, files in wanted.items() if files and self._bundled.isdisjoint(files)
         ]
@@ -143,7 +159,7 @@ class Targets:
         self, outputs: Mapping[str, Any], selections: Mapping[str, Selection]
     ) -> dict[str, list[str]]:
         return {
-            name: self._plan.shard_files(outputs[name], **selection)
+            name: self._plan.table_files(name, outputs[name], **selection)
             for name, selection in selections.items()
             if selection["datasets"] and selection.get("models") != []
         }

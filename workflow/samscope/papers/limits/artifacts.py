@@ -11,7 +11,7 @@ from samscope.measures.registry import (
     TREE_LIKE_CPR,
 )
 from samscope.papers.artifacts import Artifact, Chart, Gallery, Plot, Table
-from samscope.papers.limits.inputs import FineTuned, Gaps, Rescored, Roles, Stages
+from samscope.papers.limits.inputs import BesideBaselines, FineTuned, Gaps, Rescored, Roles, Stages
 from samscope.render.labels import Layout, Panel
 
 
@@ -243,6 +243,25 @@ LIMITS: dict[str, Artifact] = {
                 Panel("Mean F-score of the contours, within 3 px.", ["contour_f"]),
                 Panel(f"The share with an IoU under {FAILURE_IOU}.", ["failure_share"]),
             ],
+        ),
+    ),
+    "baselines": Table(
+        "Your models' mean IoU, and its paired difference from each baseline's.",
+        BesideBaselines("synthetic detailed instances low_contrast"),
+        Layout(
+            "New models beside the baselines, on the same objects and prompts.",
+            ["dataset"],
+            ["model"],
+            [
+                Panel(
+                    "Paired difference in mean IoU.",
+                    ["miou_difference"],
+                    rows=["model", "dataset"],
+                    columns=["baseline"],
+                ),
+                Panel("Mean IoU.", ["miou"]),
+            ],
+            decimals=3,
         ),
     ),
     "held_out": Table(

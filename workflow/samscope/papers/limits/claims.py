@@ -73,8 +73,9 @@ def mean_correlations(
     )
     is_real = kind == "real"
     for setting, texts in stated.items():
-        rows, note = _testable(outcomes.dropna(subset=setting.column), setting)
-        is_flat = all(barely_varies(part, setting) for _, part in rows.groupby("dataset"))
+        chosen = results.chosen(setting)
+        rows, note = _testable(outcomes.dropna(subset=chosen.column), chosen)
+        is_flat = all(barely_varies(part, chosen) for _, part in rows.groupby("dataset"))
         labels = stand_ins_of(outcomes["stand_ins"], _cells(rows), _cells(paper))
         theirs = paper[paper["metric"] == setting.metric.removesuffix("_cv")]
         bounds = NEGATIVE if setting == CPR else POSITIVE
@@ -86,7 +87,7 @@ def mean_correlations(
             **({"spearman_rho_ungrouped": (Ranker(spearman, False), "")} if is_real else {}),
         }
         for statistic, (rank, text) in rankers.items():
-            mean = _mean_over_datasets(rows, setting.column, rank)
+            mean = _mean_over_datasets(rows, chosen.column, rank)
             estimate, control = _beside_controls(
                 mean, rows, rivals, bounds, bootstrap, rank.grouped
             )
@@ -384,7 +385,8 @@ def _testable(rows: pd.DataFrame, setting: Setting) -> tuple[pd.DataFrame, str]:
     kept = rows[~rows["dataset"].isin(left_out)]
     if kept.empty or not left_out:
         return rows, ""
-    return kept, f"the mean for {_TITLES[setting]} leaves out {', '.join(left_out.values())}"
+    title = _TITLES.get(setting, label(setting.metric))
+    return kept, f"the mean for {title} leaves out {', '.join(left_out.values())}"
 
 
 def _cells(rows: pd.DataFrame) -> set[object]:

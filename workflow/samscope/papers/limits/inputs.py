@@ -23,11 +23,22 @@ LABELLED = ("5", "10", "20")
 
 
 def models_on(config: Config, dataset: str) -> list[str]:
-    """List the models that are scored on a data set."""
+    """List the models that the config asks to have scored on a data set."""
     if dataset in (held_out := config["limits"].get("held_out", {})).get("datasets", []):
         return list(held_out["models"])
     only_on = config["limits"].get("only_on", {})
     return [name for name in config["limits"]["models"] if dataset in only_on.get(name, [dataset])]
+
+
+def baselines_on(config: Config, dataset: str, table: str) -> list[str]:
+    """List the models whose rows of a table come from the bundle under `baselines`."""
+    return list(config["borrowed"].get(table, {}).get(dataset, []))
+
+
+def computed_on(config: Config, dataset: str) -> list[str]:
+    """List the models whose masks this run sets beside the controls on a data set."""
+    borrowed = baselines_on(config, dataset, "controls")
+    return [name for name in models_on(config, dataset) if name not in borrowed]
 
 
 @dataclass(frozen=True)
@@ -61,8 +72,7 @@ class Roles:
     def inputs(self, config: Config) -> dict[str, Selection]:
         datasets = self.datasets(config)
         scored = self._scored(config)
-        synthetic = [*self._cast(config).get("synthetic", []), *self._also_synthetic(config)]
-        voted = synthetic if self.votes else []
+        voted = self._voted(config)
         return {
             **{name: {"datasets": datasets} for name in ("shapes", *self.also.split())},
             "scores": {
@@ -85,6 +95,7 @@ class Roles:
         ]
         styled = config["datasets"][roles["styled"][0]] if "styled" in roles else {}
         extra = {
+            "tree_likeness": config["tree_likeness"],
             "extra_alpha": styled.get("extra_alpha"),
             "also_synthetic": self._also_synthetic(config),
             "retinas": [
@@ -111,6 +122,10 @@ class Roles:
         checks = self._cast(config).get("sensitivity", [])
         return [name for name in checks if config["datasets"][name]["kind"] == "synthetic_trees"]
 
+    def _voted(self, config: Config) -> list[str]:
+        synthetic = [*self._cast(config).get("synthetic", []), *self._also_synthetic(config)]
+        return synthetic if self.votes else []
+
     def _scored(self, config: Config) -> Selection:
         return {"models": self._models(config), "unscored": self._unscored(config)}
 
@@ -126,7 +141,44 @@ class Roles:
         return [f"{model}/{x}" for model, x in pairs if model not in self._models_on(config, x)]
 
     def _models_on(self, config: Config, dataset: str) -> list[str]:
-        return models_on(config, dataset)
+        table = "votes" if dataset in self._voted(config) else "scores"
+        return [*models_on(config, dataset), *baselines_on(config, dataset, table)]
+
+
+@dataclass(frozen=True)
+class BesideBaselines(Roles):
+    """The scores of this run's models and of the baselines, on the data sets that have both."""
+
+    def missing(self, config: Config) -> list[str]:
+        return super().missing(config) or ["`baselines` and a model of your own"] * (
+            not self.datasets(config)
+        )
+
+    def datasets(self, config: Config) -> list[str]:
+        return [
+            name
+            for name in super().datasets(config)
+            if (theirs := self._baselines(config, name)) and {*models_on(config, name)} - {*theirs}
+        ]
+
+    def inputs(self, config: Config) -> dict[str, Selection]:
+        return {
+            name: {**each, "datasets": [x for x in each["datasets"] if x in self.datasets(config)]}
+            for name, each in super().inputs(config).items()
+        }
+
+    def settings(self, config: Config) -> dict[str, Any]:
+        settings, datasets = super().settings(config), self.datasets(config)
+        roles = {
+            role: [x for x in cast if x in datasets] for role, cast in settings["roles"].items()
+        }
+        baselines = {name: self._baselines(config, name) for name in datasets}
+        return settings | {"roles": roles, "baselines": baselines}
+
+    def _baselines(self, config: Config, dataset: str) -> list[str]:
+        return baselines_on(
+            config, dataset, "votes" if dataset in self._voted(config) else "scores"
+        )
 
 
 @dataclass(frozen=True)
@@ -147,10 +199,19 @@ class Rescored(Roles):
             "textures": {"datasets": faint},
         }
 
+    def _models_on(self, config: Config, dataset: str) -> list[str]:
+        return [*models_on(config, dataset), *baselines_on(config, dataset, "controls")]
+
 
 @dataclass(frozen=True)
 class FineTuned(Roles):
     """The fine-tuning scores of each data set under `limits.remedies`."""
+
+    def missing(self, config: Config) -> list[str]:
+        if missing := super().missing(config):
+            return missing
+        first = config["models"][config["limits"]["models"][0]]
+        return ["a SAM, and not a class, first in limits.models"] * ("class" in first)
 
     def inputs(self, config: Config) -> dict[str, Selection]:
         return {"finetuning": {"datasets": self.datasets(config), "labelled": LABELLED}}
@@ -164,7 +225,7 @@ class Stages(Roles):
         return {"stages": {"datasets": self.datasets(config), **self._scored(config)}}
 
     def _models_on(self, config: Config, dataset: str) -> list[str]:
-        return list(config["limits"]["stages"][dataset])
+        return [*config["limits"]["stages"][dataset], *baselines_on(config, dataset, "stages")]
 
 
 @dataclass(frozen=True)
@@ -172,7 +233,14 @@ class Gaps(Roles):
     """The filled gaps of the lattices, and of any magnified crops."""
 
     def missing(self, config: Config) -> list[str]:
-        return Roles("lattices").missing(config)
+        return Roles("lattices").missing(config) or ["a SAM in limits.models"] * (
+            not self._models(config)
+        )
 
     def inputs(self, config: Config) -> dict[str, Selection]:
         return {"gaps": {"datasets": self.datasets(config), **self._scored(config)}}
+
+    def _models_on(self, config: Config, dataset: str) -> list[str]:
+        # The gaps are set beside what a SAM's own grid allows, which a user's class doesn't show.
+        sams = [x for x in models_on(config, dataset) if "class" not in config["models"][x]]
+        return [*sams, *baselines_on(config, dataset, "gaps")]

@@ -1,9 +1,10 @@
 """The tidy tables that one artifact of the Limits paper is made from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -11,6 +12,7 @@ from samscope.core.errors import InputError
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import read_shards
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord, read_object_set
+from samscope.measures.registry import CPR, DOGD, Setting, chosen_settings
 from samscope.methods.controls import CONTROLS
 from samscope.methods.scores import select
 
@@ -25,6 +27,7 @@ class Results:
     names the data sets that are of another kind than the paper's in their role. `unscored` has
     "model/dataset" for each model that is kept off a data set. `also_synthetic` names the synthetic
     sets among the sensitivity checks. `retinas` names the sources of shapes that are retinas.
+    `baselines` has each data set's models that came from a bundle.
     """
 
     roles: Mapping[str, Sequence[str]]
@@ -33,6 +36,8 @@ class Results:
     unscored: Sequence[str] = ()
     also_synthetic: Sequence[str] = ()
     retinas: Sequence[str] = ()
+    baselines: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    tree_likeness: Mapping[str, Any] = field(default_factory=dict)
     extra_alpha: float | None = None
     shapes: Sequence[Path] = ()
     textures: Sequence[Path] = ()
@@ -67,6 +72,11 @@ class Results:
         """List each data set with each model that was scored on it."""
         return [(name, model) for name in self.datasets for model in self.models_on(name)]
 
+    def chosen(self, setting: Setting) -> Setting:
+        """Return the config's own setting in the place of the paper's main CPR or DoGD."""
+        cpr, dogd = chosen_settings(self.tree_likeness)
+        return {CPR: cpr, DOGD: dogd}.get(setting, setting)
+
     def is_synthetic(self, dataset: str) -> bool:
         return dataset in (*self.roles.get("synthetic", ()), *self.also_synthetic)
 
@@ -78,6 +88,13 @@ class Results:
             raise InputError(f"datasets.{name} has no usable object. skipped/{name}.csv says why.")
         unlabelled = objects["dataset"].isin(self.miscast) & (objects["stand_ins"] == "")
         objects["stand_ins"] = objects["stand_ins"].mask(unlabelled, objects["dataset"])
+        cpr, dogd = chosen_settings(self.tree_likeness)
+        if {x.column for x in (cpr, dogd) if x not in (CPR, DOGD)} - set(objects):
+            raise InputError("tree_likeness: the bundle wasn't measured at this radius or window.")
+        labels = [f"CPR's radius of {cpr.R}"] * (cpr != CPR)
+        labels += [f"DoGD's windows of {dogd.a} and {dogd.b}"] * (dogd != DOGD)
+        if labels:
+            objects["stand_ins"] = [merge_stand_ins([x, *labels]) for x in objects["stand_ins"]]
         if self.textures:
             objects = join_objects(objects, read_shards(self.textures, OBJECT_KEY))
         return objects
@@ -100,7 +117,9 @@ class Results:
     @cached_property
     def rescored(self) -> pd.DataFrame:
         """Join each object to each model's scores, and to each control's in a model's place."""
-        return join_objects(self.objects, read_shards(self.controls, _SCORE_KEY))
+        # Each baseline's file repeats the controls.
+        rows = read_shards(self.controls, _SCORE_KEY).drop_duplicates(_SCORE_KEY)
+        return join_objects(self.objects, rows)
 
     def with_controls(self, outcomes: pd.DataFrame) -> pd.DataFrame:
         """Add a column for each control's IoU, unless these results lack some."""

@@ -32,7 +32,7 @@ from samscope.papers.prompting.analysis.ious import (
     unmixed,
 )
 from samscope.papers.prompting.analysis.regressions import FEATURE_SETS, Regression
-from samscope.papers.prompting.inputs import AVERAGES, GUESSED_COUNTS, HUMAN
+from samscope.papers.prompting.inputs import AVERAGES, GUESSED_COUNTS, HUMAN, averages_of
 from samscope.papers.prompting.trials import Results
 from samscope.render.labels import label
 from samscope.stats.estimates import Bootstrap, Estimate, restricted_to
@@ -77,7 +77,8 @@ def mean_changes(
     statistic = "pct_change_vs_clicks" if name == "table1" else "pct_change_vs_table1"
     ious = IouTable(results, "oracle" if name == "table1" else "first")
     variant = MATCHED if results.all_trials["matched"].any() else ""
-    for strategy in dict.fromkeys([*AVERAGES, *stated]):
+    ran = [*averages_of(results.strategies), *results.strategies]
+    for strategy in (name for name in dict.fromkeys([*AVERAGES, *stated]) if name in ran):
         members, fair = AVERAGES.get(strategy, [strategy]), None
         if name == "table1":
             control = _oracles_mask(ious, members, bootstrap)
@@ -109,7 +110,7 @@ def finetuning_claims(
     """Yield the claims of Table IV."""
     yield from mean_changes(results, ours, bootstrap, "table4")
     ious = IouTable(results)
-    for average in AVERAGES:
+    for average in averages_of(results.strategies):
         wins = _kmedoids_wins(ious, ours, bootstrap, average)
         yield replace(wins, not_tested=_without_people(results))
 

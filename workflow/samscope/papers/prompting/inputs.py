@@ -1,6 +1,7 @@
 """The Prompting paper's sources of prompts, and what each of its artifacts is made from."""
 
 import csv
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -51,9 +52,19 @@ def published_rows(config: Config) -> dict[str, str]:
     return {name: row for name, row in rows.items() if row in known}
 
 
+def averages_of(strategies: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """Return the averages that these strategies allow. With no saliency, that is only one."""
+    present = set(strategies)
+    return {name: members for name, members in AVERAGES.items() if present >= set(members)}
+
+
 def prompt_sources(config: Config) -> list[str]:
     """Return every source of prompts that the config has: its clicks, and the strategies."""
-    return [*sorted(set(references(config).values())), *STRATEGIES] if "prompting" in config else []
+    if (section := config.get("prompting")) is None:
+        return []
+    has_network = "saliency_network" in section
+    papers = [name for name, each in STRATEGIES.items() if has_network or not each.needs_saliency]
+    return [*sorted(set(references(config).values())), *papers, *section.get("strategies", {})]
 
 
 def budget_splits(config: Config) -> list[tuple[int, int]]:

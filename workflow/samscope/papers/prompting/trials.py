@@ -163,9 +163,9 @@ class Results:
 
     @cached_property
     def strategies(self) -> list[str]:
-        """Return the paper's six strategies, and then any others that were run."""
-        others = set(self.all_trials["inclusion"]) - {HUMAN, FEEDBACK, *PAPER_STRATEGIES}
-        return [*PAPER_STRATEGIES, *sorted(others)]
+        """Return the strategies that were run, with the paper's first."""
+        ran = set(self.all_trials["inclusion"]) - {HUMAN, FEEDBACK}
+        return [*(x for x in PAPER_STRATEGIES if x in ran), *sorted(ran - set(PAPER_STRATEGIES))]
 
     @cached_property
     def records(self) -> dict[str, ImageRecord]:

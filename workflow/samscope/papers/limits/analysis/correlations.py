@@ -73,9 +73,15 @@ METRICS = {
 }
 
 
+def _settings(results: Results, metrics: str) -> Sequence[Setting]:
+    """Return a sweep as it is, or the main settings as the config has them."""
+    settings = METRICS[metrics]
+    return list(map(results.chosen, settings)) if metrics == "tree_likeness" else settings
+
+
 def correlations(results: Results, bootstrap: Bootstrap, metrics: str) -> Iterator[Cell]:
     """Yield the cells of Tables 1 to 10. Only real objects are averaged in fives."""
-    cells = list(product(METRICS[metrics], _by_model(results)))
+    cells = list(product(_settings(results, metrics), _by_model(results)))
     for setting, (dataset, model) in track(cells, "correlations"):
         rows = results.outcomes_of(dataset, model)
         grouped = not results.is_synthetic(dataset)
@@ -97,6 +103,7 @@ def barely_varies(objects: pd.DataFrame, setting: Setting) -> bool:
 
 def sensitivity(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     """Yield Table 1's ρ for parts of the synthetic set, and for sets that no claim rests on."""
+    cpr, dogd = _settings(results, "tree_likeness")
     for dataset, model in results.pairs:
         whole = results.outcomes_of(dataset, model)
         parts = {"all": whole}
@@ -106,13 +113,13 @@ def sensitivity(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
                 parts |= {"specks": whole[is_speck], "without_specks": whole[~is_speck]}
         for name, rows in parts.items():
             estimates = {
-                "rho_with_cpr": _rho_with_note(rows, CPR, bootstrap),
-                "rho_with_dogd": _rho_with_note(rows, DOGD, bootstrap),
+                "rho_with_cpr": _rho_with_note(rows, cpr, bootstrap),
+                "rho_with_dogd": _rho_with_note(rows, dogd, bootstrap),
                 "miou": bootstrap.mean(rows["iou"], rows),
-                "cpr_span": Estimate(span(rows[CPR.column]), n=len(rows)),
+                "cpr_span": Estimate(span(rows[cpr.column]), n=len(rows)),
             }
             if not results.is_synthetic(dataset):
-                for setting in CPR, DOGD:
+                for setting in cpr, dogd:
                     in_fives = correlate_with_iou(rows, setting.column, True, bootstrap)
                     estimates[f"rho_with_{setting.metric}_in_fives"] = in_fives["spearman_rho"]
             elif rows["category"].ne("").all():
@@ -150,7 +157,8 @@ def separability_checked(results: Results, bootstrap: Bootstrap) -> Iterator[Cel
 
 def metric_agreement(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     """Yield the cells of Table 11: CPR against DoGD on each data set, and on average."""
-    objects = results.distinct_objects.dropna(subset=[CPR.column, DOGD.column])
+    cpr, dogd = _settings(results, "tree_likeness")
+    objects = results.distinct_objects.dropna(subset=[cpr.column, dogd.column])
     columns = {name: [name] for name in results.datasets}
     if len(instances := list(results.roles.get("instances", ()))) > 1:
         is_ishape = all(name.startswith("ishape_") for name in instances)
@@ -163,16 +171,16 @@ def metric_agreement(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     ]
     for name, members in (parts | {"average": large or list(columns.values())}).items():
         rows = objects[objects["dataset"].isin([each for part in members for each in part])]
-        estimates = _mean_agreement(rows, members, bootstrap)
-        keys = asdict(Setting("cpr_vs_dogd", R=CPR.R, a=DOGD.a, b=DOGD.b))
+        estimates = _mean_agreement(rows, members, cpr, dogd, bootstrap)
+        keys = asdict(Setting("cpr_vs_dogd", R=cpr.R, a=dogd.a, b=dogd.b))
         for statistic, estimate in zip(_AGREEMENTS, estimates, strict=True):
             yield cell(estimate, rows, dataset=name, **keys, statistic=statistic)
 
 
 def _mean_agreement(
-    objects: pd.DataFrame, parts: list[list[str]], bootstrap: Bootstrap
+    objects: pd.DataFrame, parts: list[list[str]], cpr: Setting, dogd: Setting, bootstrap: Bootstrap
 ) -> list[Estimate]:
-    x, y = objects[CPR.column].to_numpy(), objects[DOGD.column].to_numpy()
+    x, y = objects[cpr.column].to_numpy(), objects[dogd.column].to_numpy()
     memberships = [objects["dataset"].isin(part).to_numpy() for part in parts]
 
     def statistics(rows: Rows) -> list[float]:
@@ -214,8 +222,9 @@ def _grouped_p_value(outcomes: pd.DataFrame, column: str) -> float:
 
 def beside_controls(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     """Yield each correlation for each model and each control, with their differences."""
+    cpr, dogd = _settings(results, "tree_likeness")
     shapes = replace(results, textures=())
-    work = [(shapes, *each) for each in product(_columns(results, _TREE_ROLES), (CPR, DOGD))]
+    work = [(shapes, *each) for each in product(_columns(results, _TREE_ROLES), (cpr, dogd))]
     if results.textures:
         scores = SEPARABILITY, SEPARABILITY_CV
         work += [(results, *each) for each in product(_columns(results, _TEXTURE_ROLES), scores)]
@@ -283,7 +292,7 @@ def _with_differences(
 def iou_against(results: Results, _: Bootstrap, metrics: str) -> pd.DataFrame:
     """List the points that the tables correlate: synthetic objects, or real ones in fives."""
     parts = []
-    for model, setting, role in product(results.models, METRICS[metrics], results.roles):
+    for model, setting, role in product(results.models, _settings(results, metrics), results.roles):
         for series, rows in _series(results, role, results.outcomes.query("model == @model")):
             if rows.empty:  # The model is kept off this data set.
                 continue
@@ -298,11 +307,12 @@ def iou_against(results: Results, _: Bootstrap, metrics: str) -> pd.DataFrame:
 
 def dogd_against_cpr(results: Results, _: Bootstrap) -> pd.DataFrame:
     """List each object's CPR and DoGD as the points of a plot."""
-    objects = results.distinct_objects.dropna(subset=[CPR.column, DOGD.column])
+    cpr, dogd = _settings(results, "tree_likeness")
+    objects = results.distinct_objects.dropna(subset=[cpr.column, dogd.column])
     parts = []
     for role in results.roles:
         for series, rows in _series(results, role, objects):
-            axes = {setting.metric: rows[setting.column].to_numpy() for setting in (CPR, DOGD)}
+            axes = {setting.metric: rows[setting.column].to_numpy() for setting in (cpr, dogd)}
             parts.append(_points(_ROLE_TITLES[role], series, axes, rows))
     return _joined(parts)
 

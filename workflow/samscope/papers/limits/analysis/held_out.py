@@ -23,8 +23,9 @@ def beyond_size(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     boxes = scores.query("model == 'filled_box'").set_index(OBJECT_KEY)["iou"]
     scores = scores.join(boxes.rename("filled_box"), on=OBJECT_KEY)
     for model, setting in product(results.models, (CPR, DOGD, SEPARABILITY, SEPARABILITY_CV)):
-        rows = scores[scores["model"] == model].dropna(subset=setting.column)
-        estimates = _correlations(rows, setting.column, bootstrap)
+        column = results.chosen(setting).column
+        rows = scores[scores["model"] == model].dropna(subset=column)
+        estimates = _correlations(rows, column, bootstrap)
         if setting == CPR:
             estimates["tree_like_share"] = bootstrap.mean(rows[CPR.column] >= TREE_LIKE_CPR, rows)
         keys = {"dataset": "all_real", "model": model, "metric": setting.metric}

@@ -1,4 +1,4 @@
-"""Tables of mean IoU: for each kind of real object, and after fine-tuning."""
+"""Tables of mean IoU: for each kind of real object, beside the baselines, and after fine-tuning."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -70,6 +70,22 @@ def _scores(rows: pd.DataFrame, of_first_model: pd.DataFrame) -> dict[str, pd.Se
         "failure_share": rows["iou"] < FAILURE_IOU,
         "miou_change": rows["iou"] - of_first_model["iou"].to_numpy(),
     }
+
+
+def beside_baselines(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
+    """Yield each model's mean IoU, and each new model's paired difference from each baseline."""
+    for dataset, model in results.pairs:
+        rows, baselines = results.outcomes_of(dataset, model), results.baselines[dataset]
+        keys = {"dataset": dataset, "model": model}
+        yield cell(bootstrap.mean(rows["iou"], rows), rows, **keys, baseline="", statistic="miou")
+        for baseline in baselines if model not in baselines else ():
+            theirs = results.outcomes_of(dataset, baseline)
+            pairs = rows.merge(
+                theirs[[*OBJECT_KEY, "iou"]], on=OBJECT_KEY, suffixes=("", "_theirs")
+            )
+            estimate = bootstrap.mean(pairs["iou"] - pairs["iou_theirs"], pairs)
+            both = pd.concat([rows, theirs])
+            yield cell(estimate, both, **keys, baseline=baseline, statistic="miou_difference")
 
 
 def after_tuning(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:

@@ -12,7 +12,7 @@ from samscope.datasets.object_set import OBJECT_KEY
 from samscope.methods.registry import FEEDBACK
 from samscope.methods.scores import select
 from samscope.papers.prompting.analysis.ious import mean_of_datasets
-from samscope.papers.prompting.inputs import AVERAGES, MASKS, PAPER_STRATEGIES
+from samscope.papers.prompting.inputs import AVERAGES, MASKS, PAPER_STRATEGIES, averages_of
 from samscope.papers.prompting.trials import Results, read_trials
 from samscope.render.figures import COLOURS, MARKERS, Drawing, new_figure
 from samscope.render.labels import label
@@ -69,10 +69,11 @@ def _by_object(rows: pd.DataFrame) -> pd.DataFrame:
     measures = ["iou", "best_iou", "exclusion_points", "placed"]
     wide = rows.pivot(index=[*OBJECT_KEY, "group"], columns=["prompt", "points"], values=measures)
     wide = wide.sort_index(axis=1)
-    sources = [FEEDBACK, *PAPER_STRATEGIES]
+    sources = [name for name in (FEEDBACK, *PAPER_STRATEGIES) if name in set(rows["prompt"])]
     sources += sorted(set(rows["prompt"]) - set(sources))
     ious = {name: wide["iou"][name] for name in sources}
-    ious |= {key: sum(ious[name] for name in names) / len(names) for key, names in AVERAGES.items()}
+    for key, names in averages_of(sources).items():
+        ious[key] = sum(ious[name] for name in names) / len(names)
     best_step = wide["best_iou"][FEEDBACK]
     columns = {("miou", name): values for name, values in ious.items()}
     columns["miou_best_step", FEEDBACK] = best_step

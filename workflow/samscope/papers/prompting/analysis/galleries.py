@@ -33,7 +33,8 @@ def draw_sources(results: Results) -> Drawing:
     rows = _of_median_object(results.all_trials, clicks).drop_duplicates("inclusion")
     by_source = {row["inclusion"]: row for row in rows.to_dict("records")}
     tiles = [_ground_truth_tile(by_source[clicks], records)]
-    tiles += [_prompt_tile(by_source[source], records) for source in (clicks, *PAPER_STRATEGIES)]
+    sources = [name for name in (clicks, *PAPER_STRATEGIES) if name in by_source]
+    tiles += [_prompt_tile(by_source[source], records) for source in sources]
     note = (
         f"An object of {label(rows['dataset'].iloc[0])} with median IoU. {_POINT_KEY} {ERROR_KEY}"
     )

@@ -96,7 +96,8 @@ class IouTable:
             [statistic for statistic in part if _strategy(statistic.condition) != "saliency"]
             for part in changes.values()
         ]
-        parts = [*singles, *changes.values(), *without_saliency]
+        whole = [part for part in changes.values() if len(part) == len(PAPER_STRATEGIES)]
+        parts = [*singles, *whole, *without_saliency]
         yield from self._averages("average", list(self._references), parts, bootstrap)
 
     def estimate(

@@ -16,7 +16,7 @@ from samscope.methods.registry import FEEDBACK, SEEDED
 from samscope.methods.scores import select
 from samscope.papers.prompting.analysis.comparisons import published_table
 from samscope.papers.prompting.analysis.ious import mean_of_datasets
-from samscope.papers.prompting.inputs import AVERAGES, HUMAN, PAPER_STRATEGIES
+from samscope.papers.prompting.inputs import AVERAGES, HUMAN, PAPER_STRATEGIES, averages_of
 from samscope.papers.prompting.trials import Results, read_trials, unmixed_trials
 from samscope.render.figures import Drawing, new_figure, series_styles
 from samscope.render.labels import label
@@ -30,7 +30,6 @@ _Z_95 = 1.96
 _FIVE = list(AVERAGES["without_saliency"])
 # No quirk and no stand-in touches these, so their cells measure how hard our images are.
 _PLAIN = [name for name in PAPER_STRATEGIES if name not in SEEDED]
-_GROUPS = {**AVERAGES, **{name: (name,) for name in PAPER_STRATEGIES}}
 
 
 def agreement(results: Results, bootstrap: Bootstrap) -> pd.DataFrame:
@@ -56,7 +55,7 @@ def agreement(results: Results, bootstrap: Bootstrap) -> pd.DataFrame:
                 margin = Estimate(margins.at[dataset, name], n=estimate.n)
                 cells.append(cell(margin, used, **about, statistic="margin"))
         for (name, statistic), estimate in _summary(ious, means, margins, bootstrap).items():
-            used = rows[rows["strategy"].isin(_GROUPS[name])]
+            used = rows[rows["strategy"].isin(_groups(ious)[name])]
             about = {"dataset": "average", **keys, "strategy": name}
             cells.append(cell(estimate, used, **about, statistic=statistic))
     return to_table(cells)
@@ -72,7 +71,7 @@ def _by_counts(results: Results, table1: pd.DataFrame) -> dict[str, pd.DataFrame
         is_better = (one_point - start).groupby("dataset").transform("mean") > 0
         ways["better_of_two"] = start.mask(is_better, one_point)
         ways["searched_on_others"] = _by_object(searched, "held_out_miou")
-    return {name: ious[list(PAPER_STRATEGIES)] for name, ious in ways.items()}
+    return {name: ious[[x for x in PAPER_STRATEGIES if x in ious]] for name, ious in ways.items()}
 
 
 def _summary(
@@ -84,9 +83,11 @@ def _summary(
     the other figures get no interval, and their `n` counts cells.
     """
     ours = ious.groupby("dataset").mean().loc[published.index]
-    offsets = mean_of_datasets(_by_group(ious - _per_object(published, ious)), bootstrap)
+    offsets = mean_of_datasets(
+        _by_group(ious - _per_object(published, ious)[ious.columns]), bootstrap
+    )
     summary = {}
-    for name, members in _GROUPS.items():
+    for name, members in _groups(ious).items():
         mine, theirs, margin = (
             each[list(members)].to_numpy().ravel() for each in (ours, published, margins)
         )
@@ -108,7 +109,9 @@ def draw_agreement(table: pd.DataFrame) -> Drawing:
     panels = figure.subplots(2, 3, sharex=True, sharey=True)
     order = [*_PLAIN, *(name for name in _FIVE if name not in _PLAIN), "saliency"]
     for axes, name in zip(panels.flat, order, strict=True):
-        cells = searched[searched["strategy"] == name]
+        if (cells := searched[searched["strategy"] == name]).empty:
+            axes.set_visible(False)
+            continue
         ours, margins = (cells[cells["statistic"] == each] for each in ("miou", "margin"))
         axes.axline((0, 0), slope=1, color="0.6", linewidth=0.8, zorder=0)
         styles = series_styles(searched["dataset"])
@@ -211,7 +214,7 @@ def split_gain(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     of_training = _mean_of_few(_by_group(after - before), bootstrap)
     untrained = mean_of_datasets(_by_group(single), bootstrap)
     table1, table4 = (_by_group(_published(results, each)).mean() for each in ("table1", "table4"))
-    for name, members in _GROUPS.items():
+    for name, members in _groups(single).items():
         mask, gain = of_mask[name], table4[name] - table1[name]
         share = Estimate(mask.value / gain, mask.ci_low / gain, mask.ci_high / gain, mask.n)
         total = Estimate(mask.value + of_training[name].value, n=mask.n)
@@ -273,4 +276,10 @@ def _per_object(published: pd.DataFrame, ious: pd.DataFrame) -> pd.DataFrame:
 
 def _by_group(ious: pd.DataFrame) -> pd.DataFrame:
     """Average the columns of each group of strategies."""
-    return pd.DataFrame({name: ious[list(each)].mean(axis=1) for name, each in _GROUPS.items()})
+    return pd.DataFrame({name: ious[list(x)].mean(axis=1) for name, x in _groups(ious).items()})
+
+
+def _groups(ious: pd.DataFrame) -> dict[str, tuple[str, ...]]:
+    """Return the averages and the single strategies of the paper that a table has columns for."""
+    ran = [name for name in PAPER_STRATEGIES if name in ious]
+    return averages_of(ran) | {name: (name,) for name in ran}

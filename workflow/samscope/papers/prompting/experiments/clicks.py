@@ -29,10 +29,13 @@ from samscope.methods.evaluation import (
     evaluate,
     replay,
 )
-from samscope.methods.registry import CLICKS, FEEDBACK, METHODS, STRATEGIES, Method
+from samscope.methods.registry import CLICKS, FEEDBACK, METHODS, Method
 from samscope.methods.scores import Row, select
-from samscope.models.saliency import SaliencyNetwork
-from samscope.models.weights import Weights
+from samscope.papers.prompting.experiments.strategies import (
+    load_saliency,
+    load_strategies,
+    strategies_of,
+)
 from samscope.papers.prompting.inputs import GOALS, HUMAN, MASKS, SCORED_AFTER
 from samscope.papers.prompting.trials import (
     first_iou,
@@ -124,20 +127,23 @@ def score_crowd_clicks(
     object_set: Path,
     embedded: Path,
     weights: Path,
-    saliency: Path,
+    saliency: list[Path],
     source: Path,
     out: Path,
     *,
+    strategies: dict[str, str],
     seed: int,
     device: str,
 ) -> None:
     """Score the clicks of crowd workers who saw no mask, beside the strategies' points."""
+    own = load_strategies(strategies)
     model = CachedSam.load(weights, [embedded], device)
-    network = SaliencyNetwork(Weights.from_record(saliency), model.decoder.device)
+    network = load_saliency(saliency, model.decoder.device)
     clicks = read_clicks(Path(read_json(source)["folder"]))
     method = Method(HUMAN, partial(crowd_and_strategies, clicks), stand_in="people who saw no mask")
     records = track(read_object_set(object_set), "people's clicks")
-    rows = evaluate(records, method, model, Options(Counts(1, 0), seed, saliency=network))
+    options = Options(Counts(1, 0), seed, saliency=network, own_strategies=own)
+    rows = evaluate(records, method, model, options)
     write_table(out, rows.drop(columns=PROMPT_COLUMNS))
 
 
@@ -152,7 +158,8 @@ def crowd_and_strategies(
     for annotator, points in by_worker.items():
         theirs = Method(HUMAN, partial(_given, Prompt(points, np.ones(len(points), int))))
         counted = replace(options, counts=Counts(len(points), 0))
-        attempts = combine_methods([(method, counted) for method in (theirs, *STRATEGIES.values())])
+        methods = theirs, *strategies_of(options).values()
+        attempts = combine_methods([(method, counted) for method in methods])
         for row in attempts.run(target, counted):
             placed = np.column_stack([row["xs"], row["ys"]]).astype(int)
             yield row | where(placed) | {"annotator": annotator, "clicks_apart": apart}

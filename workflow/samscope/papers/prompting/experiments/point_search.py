@@ -29,8 +29,11 @@ from samscope.methods.evaluation import (
 from samscope.methods.point_strategies import find_corners
 from samscope.methods.registry import METHODS, SEEDED, STRATEGIES, Method
 from samscope.methods.scores import Row, select
-from samscope.models.saliency import SaliencyNetwork
-from samscope.models.weights import Weights
+from samscope.papers.prompting.experiments.strategies import (
+    load_saliency,
+    load_strategies,
+    strategies_of,
+)
 from samscope.papers.prompting.inputs import PAPER_STRATEGIES
 from samscope.papers.prompting.trials import first_iou, read_objects, with_point_counts
 
@@ -46,11 +49,12 @@ def search_points(
     object_sets: list[Path],
     embedded: list[Path],
     weights: Path,
-    saliency: Path,
+    saliency: list[Path],
     clicks: Path,
     out: Path,
     search: Path,
     *,
+    strategies: dict[str, str],
     sampling: dict[str, Any],
     start: list[int],
     candidates: dict[str, list[int]],
@@ -60,9 +64,12 @@ def search_points(
     device: str,
 ) -> None:
     """Find each strategy's best counts for each mask, and score the swaps with the clicks."""
+    own = load_strategies(strategies)
     model = CachedSam.load(weights, embedded, device)
-    network = SaliencyNetwork(Weights.from_record(saliency), model.decoder.device)
-    options = Options(Counts(*start), sampling["seed"], Quirks(**quirks), network)
+    network = load_saliency(saliency, model.decoder.device)
+    options = Options(
+        Counts(*start), sampling["seed"], Quirks(**quirks), network, own_strategies=own
+    )
     records = read_objects(object_sets, **sampling, seismic_twice=options.quirks.seismic_twice)
     reported = read_table(clicks).query(
         "reported and inclusion == @reference and chosen_for == 'first'"
@@ -82,8 +89,8 @@ def search_points(
         trials.append(evaluate(track(records, "strategies with clicks"), swaps, model, options))
     write_table(out, with_point_counts(pd.concat(trials, ignore_index=True)).assign(reported=True))
 
-    held_out = {name: counts_search.held_out_ious(name) for name in STRATEGIES}
-    counts_search.score([(name, _ONE_OF_EACH) for name in STRATEGIES])
+    held_out = {name: counts_search.held_out_ious(name) for name in best["first"]}
+    counts_search.score([(name, _ONE_OF_EACH) for name in best["first"]])
     scores = counts_search.scores
     outcomes = [
         _outcome(records, scores[name, options.counts], scores[name, counts]).assign(
@@ -111,7 +118,9 @@ class CountSearch:
     def best_counts(self, selection: str) -> dict[str, Counts]:
         """Find the counts at which each strategy has its highest mean IoU under one mask."""
         score = partial(self._mean_ious, selection)
-        return search_counts(score, list(STRATEGIES), self.options.counts, **self.candidates)
+        return search_counts(
+            score, list(strategies_of(self.options)), self.options.counts, **self.candidates
+        )
 
     def score(self, attempts: Sequence[Attempt]) -> None:
         """Add those of the attempts to `scores` that it lacks."""
@@ -143,7 +152,10 @@ def score_attempts(
 ) -> dict[Attempt, pd.DataFrame]:
     """Score each strategy at its counts on every object, in one pass over the images."""
     method = combine_methods(
-        [(STRATEGIES[name], replace(options, counts=counts)) for name, counts in attempts]
+        [
+            (strategies_of(options)[name], replace(options, counts=counts))
+            for name, counts in attempts
+        ]
     )
     tracked = track(records, f"{len(attempts)} ways to place points")
     rows = evaluate(tracked, method, model, options, keep)
@@ -200,7 +212,7 @@ def swap_with_clicks(best: Mapping[str, Counts], clicks: pd.DataFrame) -> Method
 
     def run(target: Target, options: Options) -> Iterator[Row]:
         for theirs, name in product(clicks_of.get(target.key, clicks[:0]).itertuples(), best):
-            strategy, clicked = STRATEGIES[name], Prompt.from_row(theirs)
+            strategy, clicked = strategies_of(options)[name], Prompt.from_row(theirs)
             as_many = replace(
                 options,
                 counts=Counts(len(clicked.inclusion), len(clicked.exclusion)),
@@ -248,17 +260,19 @@ def score_budgets(
     object_sets: list[Path],
     embedded: list[Path],
     weights: Path,
-    saliency: Path,
+    saliency: list[Path],
     out: Path,
     *,
     sampling: dict[str, Any],
+    strategies: dict[str, str],
     splits: list[list[int]],
     device: str,
 ) -> None:
     """Score each strategy at each split of each budget, with no quirk, as one adds a point."""
+    own = load_strategies(strategies)
     model = CachedSam.load(weights, embedded, device)
-    network = SaliencyNetwork(Weights.from_record(saliency), model.decoder.device)
-    options = Options(Counts(0, 0), sampling["seed"], saliency=network)
+    network = load_saliency(saliency, model.decoder.device)
+    options = Options(Counts(0, 0), sampling["seed"], saliency=network, own_strategies=own)
     rows = score_splits(read_objects(object_sets, **sampling), model, options, splits)
     write_table(out, rows.drop(columns=PROMPT_COLUMNS))
 
@@ -270,7 +284,7 @@ def score_splits(
     splits: Sequence[Sequence[int]],
 ) -> pd.DataFrame:
     """Return rows whose `points` is the budget, and `split` the part of it meant for exclusion."""
-    attempts = list(product(STRATEGIES, starmap(Counts, splits)))
+    attempts = list(product(strategies_of(options), starmap(Counts, splits)))
     parts = [
         rows.assign(points=counts.total, split=counts.exclusion)
         for (_, counts), rows in score_attempts(records, model, options, attempts).items()
@@ -305,7 +319,7 @@ def measure_quirks(
     object_sets: list[Path],
     embedded: list[Path],
     weights: Path,
-    saliency: Path,
+    saliency: list[Path],
     out: Path,
     *,
     sampling: dict[str, Any],
@@ -314,13 +328,14 @@ def measure_quirks(
 ) -> None:
     """Score the strategies with each quirk of the authors' code, with all and with none."""
     model = CachedSam.load(weights, embedded, device)
-    network = SaliencyNetwork(Weights.from_record(saliency), model.decoder.device)
+    network = load_saliency(saliency, model.decoder.device)
     options = Options(Counts(*start), sampling["seed"], saliency=network)
     once, twice = (read_objects(object_sets, **sampling, seismic_twice=on) for on in (False, True))
     is_seismic = [each.digest for each in once] != [each.digest for each in twice]
     conditions = [
         (strategy, *each)
         for strategy in PAPER_STRATEGIES
+        if strategy in strategies_of(options)
         for each in _conditions(strategy, is_seismic).items()
     ]
     parts = []

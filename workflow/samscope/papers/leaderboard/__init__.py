@@ -1,0 +1,1 @@
+"""Our own comparison of models, on a fixed suite of generated images."""
