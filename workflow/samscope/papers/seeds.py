@@ -8,9 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from samscope.core.stand_ins import merge_stand_ins
-from samscope.stats.estimates import VALUE_COLUMNS
-
-SPREAD = "seed_sd"
+from samscope.stats.estimates import SEED_SPREAD, VALUE_COLUMNS
 
 
 def inputs_by_seed(
@@ -27,7 +25,7 @@ def inputs_by_seed(
     ]
 
 
-def mean_over_seeds(first: pd.DataFrame, later: Sequence[pd.DataFrame]) -> pd.DataFrame:
+def mean_over_seeds(first: pd.DataFrame, *later: pd.DataFrame) -> pd.DataFrame:
     """Average the value of each of the first seed's cells, and both ends of its interval.
 
     The interval still says how much the choice of objects matters. `seed_sd` says so of the seed.
@@ -46,5 +44,5 @@ def mean_over_seeds(first: pd.DataFrame, later: Sequence[pd.DataFrame]) -> pd.Da
         **means.assign(n=means["n"].round().astype(int)),
         stand_ins=cells["stand_ins"].agg(lambda labels: merge_stand_ins(labels.dropna())),
         note=notes,
-        **{SPREAD: cells["value"].std()},
+        **{SEED_SPREAD: cells["value"].std()},
     )

@@ -1,6 +1,6 @@
 """The steps that build any table, plot or gallery, and the scorecard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from samscope.papers.artifacts import Chart, Table
 from samscope.papers.claims import write_scorecard
 from samscope.papers.prompting.inputs import HUMAN
 from samscope.papers.registry import ARTIFACTS
+from samscope.papers.seeds import inputs_by_seed, mean_over_seeds
 from samscope.render.labels import Layout, using_names
 from samscope.render.tables import write_result_table
 from samscope.stats.estimates import Bootstrap, read_cells, to_table, unmatched_cells
@@ -38,15 +39,16 @@ def build_table(
     artifact = ARTIFACTS[target]
     assert isinstance(artifact, Table)
     with using_names(names or {}):
-        cells, layout = _compute(target, query, **arguments), artifact.layout
+        by_seed, layout = _compute(target, query, **arguments), artifact.layout
         if not published:
-            write_result_table(to_table(cells), layout, out)
+            write_result_table(mean_over_seeds(*map(to_table, by_seed)), layout, out)
             return
-        cells = ({"table": target.rpartition("table")[2], **cell} for cell in cells)
+        number = {"table": target.rpartition("table")[2]}
         # On a data set that stands for the paper's, the simulated clicker has the people's place.
         words = {x: {x: theirs, FEEDBACK: HUMAN} for x, theirs in (stands_for or {}).items()}
         paper = published[0], artifact.unmatched, words
-        table = to_table(cells, *paper)
+        tables = (to_table((number | cell for cell in cells), *paper) for cells in by_seed)
+        table = mean_over_seeds(*tables)
         write_result_table(table, _with_clicker(layout, table), out, unmatched_cells(table, *paper))
 
 
@@ -75,7 +77,7 @@ def draw_plot(
 ) -> None:
     """Write the table that `query` returns, and the plot that `draw` makes of it."""
     with using_names(names):
-        plot, table = ARTIFACTS[target], _compute(target, query, **arguments)
+        plot, table = ARTIFACTS[target], mean_over_seeds(*_compute(target, query, **arguments))
         if isinstance(plot, Chart):
             write_result_table(table, plot.layout, numbers)
         else:
@@ -93,10 +95,18 @@ def draw_gallery(
 
 
 def _compute(
-    target: str, query: str, options: dict, scope: dict, bootstrap: dict, **inputs: list[Path]
-) -> Any:
-    results = ARTIFACTS[target].needs.results(**scope, **inputs)
-    return Lazy(query)(results, Bootstrap(**bootstrap), **options)
+    target: str,
+    query: str,
+    options: dict,
+    scope: dict,
+    bootstrap: dict,
+    later_seeds: Sequence[Path] = (),
+    **inputs: list[Path],
+) -> Iterator[Any]:
+    """Yield what a query gives for each seed's results."""
+    for files in (inputs, *inputs_by_seed(inputs, later_seeds)):
+        results = ARTIFACTS[target].needs.results(**scope, **files)
+        yield Lazy(query)(results, Bootstrap(**bootstrap), **options)
 
 
 def score_claims(

@@ -94,6 +94,11 @@ _TERMS = {
         "masks that are made from the ground truth with no model. They show how much of an "
         "effect is due to the score itself.",
     ),
+    "Rank": (
+        "range of ranks",
+        "two models are tied unless the 95% interval of their paired difference excludes zero. A "
+        "model's range covers its own place and those of the models that it is tied with.",
+    ),
     "Probe": ("probe", "a small classifier that reads a mask from a network's features."),
 }
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from samscope.render.labels import Layout, Panel, label, listed, number, stand_ins_note
+from samscope.stats.estimates import SEED_SPREAD
 
 Key: TypeAlias = tuple[str, ...]
 _Record: TypeAlias = dict[Any, Any]
@@ -24,6 +25,8 @@ _FORMATS = {
     "rank": ".0f",
     "clusion": ".0f",
     "samples": ".0f",
+    "pairs": ".0f",
+    "seconds": ".1f",
     "pct_change": "z.1f",
 }
 
@@ -106,11 +109,24 @@ def lay_out(table: pd.DataFrame, layout: Layout, unmatched: pd.DataFrame | None)
         paper = pd.concat([paper, table[is_average].dropna(subset="published")])
         table = table.assign(published=table["published"].mask(is_average))
     panels = layout.panels or [Panel("", list(table["statistic"].unique()))]
-    return [
-        _grid(cells, _of_panel(paper, panel), shared, layout, _keyed(panel, layout))
-        for panel in panels
-        if (cells := _of_panel(table, panel))["statistic"].isin(panel.statistics).any()
-    ]
+    grids = []
+    for panel in (_keyed(each, layout) for each in panels):
+        if (cells := _of_panel(table, panel))["statistic"].isin(panel.statistics).any():
+            is_crowded = SEED_SPREAD in cells and bool(panel.attached)
+            own = cells.drop(columns=SEED_SPREAD) if is_crowded else cells
+            grids.append(_grid(own, _of_panel(paper, panel), shared, layout, panel))
+            grids += [_seed_spreads(cells, layout, panel)] if is_crowded else []
+    return grids
+
+
+def _seed_spreads(cells: pd.DataFrame, layout: Layout, panel: Panel) -> Grid:
+    """Lay out the spread over seeds by itself, for a panel whose cells have no room for it."""
+    title = f"{panel.title} The standard deviation of each number over the seeds.".strip()
+    name = f"{panel.name or panel.statistics[0]}_{SEED_SPREAD}"
+    panel = replace(panel, title=title, attached=(), best="", name=name)
+    blank = dict.fromkeys(("ci_low", "ci_high", "published"), math.nan)
+    spreads = _of_panel(cells, panel).assign(value=lambda it: it[SEED_SPREAD], **blank)
+    return _grid(spreads.drop(columns=SEED_SPREAD), spreads[:0], set(), layout, panel)
 
 
 def _keyed(panel: Panel, layout: Layout) -> Panel:
@@ -231,6 +247,10 @@ def _number(record: _Record, attached: _Record | None, column: str, decimals: in
     if column == "published" or math.isnan(record["value"]):
         return shown
     low, high = record["ci_low"], record["ci_high"]
+    if record["statistic"] == "rank" and not math.isnan(low):  # Ties share a range of ranks.
+        return Number("–".join(dict.fromkeys(number(each, style) for each in (low, high))))
+    if pd.notna(spread := record.get(SEED_SPREAD, math.nan)):
+        shown = replace(shown, attached=f" ± {number(spread, style)}")
     return replace(
         shown,
         interval="" if math.isnan(low) else f"[{number(low, style)}, {number(high, style)}]",
@@ -257,6 +277,8 @@ def _style(statistic: str, decimals: int) -> str:
 
 
 def _notes(cells: pd.DataFrame, panel: Panel, block: Block) -> Iterator[str]:
+    if SEED_SPREAD in cells:
+        yield "Each number is the mean over the seeds, ± its standard deviation."
     if panel.best:
         yield f"The best of each {panel.best} is in bold."
     if any(entry.ours and entry.ours.text == NOT_RUN for entry in block.entries):
@@ -276,4 +298,5 @@ def _notes(cells: pd.DataFrame, panel: Panel, block: Block) -> Iterator[str]:
         fewest, most = sizes.min(), sizes.max()
         yield f"n = {most}." if fewest == most else f"n = {fewest} to {most}."
     for note, affected in cells[cells["note"] != ""].groupby("note"):
-        yield f"{listed(affected['dataset'].unique())}: {note}."
+        names = f"{listed(affected['dataset'].unique())}: " * ("dataset" not in panel.where)
+        yield f"{names}{note}."

@@ -22,6 +22,8 @@ _TOO_FEW_GROUPS = f"no interval from fewer than {MIN_N} independent groups"
 Rows: TypeAlias = NDArray[np.intp]
 
 VALUE_COLUMNS = ["value", "ci_low", "ci_high", "n", "published", "stand_ins", "note"]
+# One column more, in a run with several seeds.
+SEED_SPREAD = "seed_sd"
 
 Cell: TypeAlias = dict[str, Any]
 
@@ -194,7 +196,7 @@ def _in_papers_words(
 
 def read_cells(csv: Path) -> pd.DataFrame:
     """Read a result table. Only an empty number is NaN, so a data set named NA stays text."""
-    numbers = {name: [""] for name in ("value", "ci_low", "ci_high", "published")}
+    numbers = {name: [""] for name in ("value", "ci_low", "ci_high", "published", SEED_SPREAD)}
     texts = dict.fromkeys(("dataset", "stated"), str)
     return pd.read_csv(csv, keep_default_na=False, na_values=numbers, dtype=texts)
 

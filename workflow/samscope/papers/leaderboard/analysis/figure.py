@@ -29,10 +29,10 @@ def draw_scores(table: pd.DataFrame) -> Drawing:
         axes.plot(ours["value"], rows, "o", ms=3.5, color=COLOURS[0], label="A user's mask")
         axes.set(title=label(kind), xlim=(0, 1.03))
         axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
-        axes.grid(color="0.92", linewidth=0.6)
+        axes.grid()
     panels[0].set_yticks(rows, map(label, models))
     panels[0].set_ylim(len(models) - 0.5, -0.5)
-    figure.supxlabel("Mean IoU", size=8)
+    figure.supxlabel("Mean IoU")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     note = (
         f"Generated objects, each prompted with its box and with {CLICK_COUNT} simulated clicks. "

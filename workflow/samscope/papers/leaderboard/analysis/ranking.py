@@ -45,7 +45,7 @@ def _cells(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     times = read_shards(results.times, ["model"]).set_index("model")
     for model in (name for name in models if name in times.index):
         seconds, hardware, precision = times.loc[model, ["seconds", "hardware", "precision"]]
-        note = f"timed on {hardware}" + (f", in {precision}" if precision else "")
+        note = f"Timed on {hardware}" + (f", in {precision}" if precision else "")
         yield cell_of(Estimate(seconds, n=1, note=note), model, AVERAGE, "seconds")
     # A new model is compared with every other. With no new model, every pair is compared.
     new = [name for name in models if name not in results.baselines] or models
