@@ -1,0 +1,90 @@
+"""The leaderboard: its frozen suite, its ranks, its committed results, and entering it."""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from samscope.core.errors import InputError
+from samscope.core.table_files import write_table
+from samscope.datasets.object_set import OBJECT_KEY
+from samscope.methods.scores import OUTPUTS
+from samscope.papers.leaderboard import suite
+from samscope.papers.leaderboard.analysis.ranking import rank_models
+from samscope.papers.leaderboard.analysis.real_images import compare_with_real
+from samscope.papers.leaderboard.artifacts import LEADERBOARD
+from samscope.papers.leaderboard.results import Results
+from samscope.render.tables import write_result_table
+from samscope.stats.estimates import Bootstrap, to_table
+
+
+def test_version_1_is_frozen():
+    """Each image is checked against its digest when it is drawn, so this pins them all."""
+    assert hashlib.sha256(suite.DIGESTS[1].encode()).hexdigest()[:16] == "374ca4b40bf4d001"
+    for number in (0, 9):
+        pixels, masks = suite.draw_image(1, number)
+        assert suite.digest_image(pixels, masks) == suite.DIGESTS[1].split()[number]
+        assert len(masks) == 15 and np.sum(list(masks.values()), axis=0).max() == 1
+
+
+def test_an_edited_suite_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(suite, "_MARGIN", 11)
+    with pytest.raises(InputError, match="came out differently from version 1"):
+        suite.draw_suite(tmp_path / "0", shard={"dataset": "suite"}, dataset={"version": 1})
+
+
+def results_with(folder, datasets, baselines=()):
+    """Ten images of very different difficulty, on which each model gains its own amount."""
+    rows = []
+    for dataset, gains in datasets.items():
+        for image, kind in ((x, kind) for x in range(10) for kind in suite.KINDS):
+            base = 300 + 40 * image
+            for model, gain in gains.items():
+                for prompt, selection, taken in (("box", "confident", 2), ("clicks", "single", 0)):
+                    keys = dict(zip(OBJECT_KEY, (dataset, str(image), kind), strict=True))
+                    row = keys | {"group": str(image), "category": kind, "model": model}
+                    row |= {"prompt": prompt, "selection": selection, "filled_box_iou": 0.2}
+                    # Each model's noise cancels over the images. Output 3 is the oracle's.
+                    noise = (-1) ** image * (gain % 7)
+                    for output in OUTPUTS:
+                        found = {taken: base + gain + noise, 3: 900}.get(output, 1)
+                        values = found, 0, 1000 - found, float(output == 2)
+                        names = (f"{x}_{output}" for x in ("tp", "fp", "fn", "predicted_iou"))
+                        row |= dict(zip(names, values, strict=True))
+                    rows.append(row | {"stand_ins": ""})
+    models = list(datasets["suite"])
+    write_table(folder / "entries", pd.DataFrame(rows))
+    times = {"model": models, "seconds": 2.0, "hardware": "an abacus", "precision": "bf16"}
+    write_table(folder / "times", pd.DataFrame(times))
+    real = dict.fromkeys(list(datasets)[1:], "small")
+    return Results("suite", models, baselines, real, [folder / "entries"], [folder / "times"])
+
+
+def test_the_score_is_of_a_users_mask_and_ties_are_marked(tmp_path):
+    gains = {"worst": 0, "second": 49, "close": 48, "best": 98}
+    results = results_with(tmp_path, {"suite": gains}, baselines=["worst", "second", "best"])
+    table = rank_models(results, Bootstrap(200))
+    overall = table.query("dataset == 'average'").set_index(["statistic", "model"]).sort_index()
+    expected = {name: 0.48 + gain / 1000 for name, gain in gains.items()} | {"filled_box": 0.2}
+    assert overall.loc["miou", "value"].to_dict() == pytest.approx(expected)
+    assert overall.loc["miou_oracle", "value"].tolist() == pytest.approx([0.9] * 4)
+    ranks = overall.loc["rank", ["value", "ci_low", "ci_high"]].T.to_dict("list")
+    assert ranks == {"best": [1, 1, 1], "second": [2, 2, 3], "close": [3, 2, 3], "worst": [4, 4, 4]}
+    paired = overall.loc["miou_difference"]
+    assert set(paired.index) == {"close"} and sorted(paired["baseline"]) == sorted(
+        results.baselines
+    )
+    write_result_table(table, LEADERBOARD["leaderboard"].layout, tmp_path / "board.csv")
+    text = (tmp_path / "board.md").read_text()
+    assert "| best | 1 |" in text and "| second | 2–3 |" in text and "| close | 2–3 |" in text
+
+
+def test_the_check_on_real_images_can_agree_or_disagree(tmp_path):
+    gains = dict(zip("abcde", (0, 21, 42, 63, 84), strict=True))
+    opposite = {name: 84 - gain for name, gain in gains.items()}
+    results = results_with(tmp_path, {"suite": gains, "alike": gains, "unlike": opposite})
+    table = to_table(compare_with_real(results, Bootstrap(50))).query("statistic != 'miou'")
+    found = table.groupby("dataset")["value"].agg(list)
+    assert found["alike"] == pytest.approx([1, 10, 10])
+    assert found["unlike"] == pytest.approx([-1, 10, 0])
