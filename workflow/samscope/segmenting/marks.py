@@ -152,9 +152,18 @@ def _from_format_1(stored: dict[str, Any]) -> Marks:
     return replace(marks, file=stored["replaces"], painted={}) if "replaces" in stored else marks
 
 
-def paint(shape: Shape, masks: Mapping[int, str]) -> NDArray[Any]:
-    """Draw each mask in its object's number. Where masks overlap, the smaller lies on top."""
-    labels = np.zeros(shape, np.min_scalar_type(max(masks, default=0)))
+def paint(
+    shape: Shape, masks: Mapping[int, str], spare: NDArray[Any] | None = None
+) -> NDArray[Any]:
+    """Draw each mask in its object's number. Where masks overlap, the smaller lies on top.
+
+    A `spare` image is overwritten if it can hold the numbers, which saves the memory for another.
+    """
+    dtype = np.min_scalar_type(max(masks, default=0))
+    if spare is not None and spare.dtype == dtype:
+        (labels := spare).fill(0)
+    else:
+        labels = np.zeros(shape, dtype)
     for number, mask in sorted(masks.items(), key=lambda pair: -rle_area(pair[1], shape)):
         if box := rle_box(mask, shape):
             part = box_slices(box)

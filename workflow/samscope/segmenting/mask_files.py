@@ -25,6 +25,7 @@ from samscope.core.file_io import atomic
 from samscope.core.hashing import digest_file
 from samscope.core.masks import (
     Shape,
+    Slices,
     box_slices,
     decode_rle_part,
     enclosing_box,
@@ -239,42 +240,51 @@ def _with_edit(marks: Marks, path: Path, new: Sequence[MarkedObject]) -> Marks:
     if len(marks.objects) == 1 and (is_white := labels == _WHITE).any():
         number = marks.objects[0].number  # White stands for an image's only object.
         labels = np.where(is_white, np.array(number, np.min_scalar_type(number)), labels)
-    if np.array_equal(labels, painted := paint(marks.shape, marks.masks)):
+    if not (rows := _differing_rows(labels, before := paint(marks.shape, marks.masks))):
         return replace(marks, painted=None)
-    before = painted if marks.painted is None else paint(marks.shape, marks.painted)
-    values = np.unique(labels[labels != before])
-    for value in np.setdiff1d(values, [0, *(each.number for each in (*marks.objects, *new))]):
+    if marks.painted is not None:
+        rows = _differing_rows(labels, before := paint(marks.shape, marks.painted))
+    band = slice(top := min(rows, default=0), max(rows, default=0) + 1)
+    added = labels[band] * (labels[band] != before[band])
+    values = np.unique(added[added != 0])
+    for value in np.setdiff1d(values, [each.number for each in (*marks.objects, *new)]):
         raise MaskFileError(
             f"{path} has the value {value}, but its image has no object {value}. Paint with a "
             "hard brush in an object's number, and give a new object a box first"
         )
-    shown, in_file = masks_in(labels), marks.masks_in_file
-    objects = []
-    for each in (*marks.objects, *(each for each in new if each.number in shown)):
-        masks = shown.get(each.number), in_file.get(each.number)
-        edited = _edited(each, labels, before, [mask for mask in masks if mask], marks.nodata)
+    gains = {
+        number: (part[1].start, top + part[0].start, part[1].stop - 1, top + part[0].stop - 1)
+        for number, part in enumerate(ndimage.find_objects(added), start=1)
+        if part
+    }
+    in_file, objects = marks.masks_in_file, []
+    for each in (*marks.objects, *(each for each in new if each.number in gains)):
+        masks = {each.mask, in_file.get(each.number, each.mask)}
+        boxes = [box for mask in masks if (box := rle_box(mask, marks.shape))]
+        boxes += [gains[each.number]] if each.number in gains else []
+        edited = each
+        if boxes and (labels[part := box_slices(enclosing_box(boxes))] != before[part]).any():
+            edited = _edited(each, labels, before, part, marks.nodata)
         is_in_doubt = edited is not each and marks.file == FOREIGN_FILE
         objects.append(replace(edited, is_in_doubt=True) if is_in_doubt else edited)
     marks = replace(marks, objects=objects)
-    is_in_step = np.array_equal(labels, paint(marks.shape, marks.masks))
-    return replace(marks, painted=None if is_in_step else shown)
+    is_in_step = not _differing_rows(labels, paint(marks.shape, marks.masks, spare=before))
+    return replace(marks, painted=None if is_in_step else masks_in(labels))
+
+
+def _differing_rows(first: NDArray[Any], second: NDArray[Any]) -> list[int]:
+    """List the rows in which two images differ, without making a third array of their size."""
+    return [y for y, row in enumerate(first) if (row != second[y]).any()]
 
 
 def _edited(
-    marked: MarkedObject,
-    labels: NDArray[Any],
-    before: NDArray[Any],
-    masks: Sequence[str],
-    nodata: str,
+    marked: MarkedObject, labels: NDArray[Any], before: NDArray[Any], part: Slices, nodata: str
 ) -> MarkedObject:
     """Return an object as the user's `labels` have it, given the file `before` their edit.
 
-    `masks` are its pixels in either file, outside which nothing of it has changed.
+    `part` holds its mask, and its pixels in both files.
     """
     shape, number = (labels.shape[0], labels.shape[1]), marked.number
-    if not (boxes := [box for x in (marked.mask, *masks) if (box := rle_box(x, shape))]):
-        return marked
-    part = box_slices(enclosing_box(boxes))
     now, was = labels[part] == number, before[part] == number
     old = decode_rle_part(marked.mask, shape, part) & (marked.status != REJECTED)
     is_covered = old & ~was & (labels[part] > 0)  # Another object still lies on these.
