@@ -42,6 +42,12 @@ def test_further_strategies_still_fit_one_band():
     assert latex.count(r"\toprule") == 1 and latex.count(r"& .74 $\uparrow$112\%") == 9
 
 
+def test_a_published_value_that_every_row_shares_is_printed_once():
+    cells = [{"dataset": x, "statistic": "miou", "value": 0.5, "published": 0.75} for x in "abc"]
+    text = to_markdown([grid_of(cells, ["statistic"])])
+    assert "| c | 0.50 |\n| Published | 0.75 |" in text and text.count("0.75") == 1
+
+
 def test_a_data_set_with_no_value_is_left_out_with_the_reason():
     cells = [
         {"dataset": "coco", "statistic": "kendall_tau", "value": 0.5},

@@ -148,6 +148,7 @@ def write_report(files: list[Path], out: Path, *, run: dict, names: dict[str, st
             claims=scorecard and _claims(scorecard.cells),
             source_name=_source_name,
             meanings=VERDICT_MEANINGS,
+            notes=_notes(items),
             terms_in=terms_in,
             provenance=merge_provenance(item.provenance for item in items.values()),
         )
@@ -197,6 +198,15 @@ def _claims(card: pd.DataFrame) -> pd.DataFrame:
     from_tables = card["published"].map(number).where(card["published"].notna(), "")
     theirs = stated.where(stated != "", from_tables)
     return card.assign(theirs=theirs, ours=ours, fair=judged.where(judged != ours, ""))
+
+
+def _notes(items: Mapping[str, Item]) -> dict[str, list[str]]:
+    """List the targets that each note of the provenance is about."""
+    notes: dict[str, list[str]] = {}
+    for target, item in items.items():
+        for note in item.provenance.get("notes", ()):
+            notes.setdefault(note, []).append(target)
+    return notes
 
 
 def _source_name(source: str) -> str:

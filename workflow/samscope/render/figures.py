@@ -30,7 +30,6 @@ COLUMN_WIDTH, PAGE_WIDTH, PAGE_HEIGHT = 3.25, 6.875, 6.5
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "os^Dv<>P"
 _MOST_PANELS_IN_A_ROW = 4
-_LONGEST_MARK = 55
 
 matplotlib.rcParams.update(
     {
@@ -83,7 +82,8 @@ def series_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
 def save_figure(drawing: Drawing, about: str, png: Path) -> None:
     """Write `png`, and beside it the PDF, the caption as `.txt`, and a LaTeX float."""
     figure, stand_ins = drawing.figure, set(drawing.stand_ins)
-    if mark := _stand_in_mark(stand_ins):
+    longest = 70 if figure.get_figwidth() > COLUMN_WIDTH else 55
+    if mark := _stand_in_mark(stand_ins, longest):
         figure.text(0.995, 0, mark, size=7, style="italic", ha="right", va="top")
     for path in (png, png.with_suffix(".pdf")):
         # Without a date, the same results give the same file.
@@ -96,14 +96,14 @@ def save_figure(drawing: Drawing, about: str, png: Path) -> None:
     write_text(png.with_suffix(".tex"), figure_float(png.stem, caption, share))
 
 
-def _stand_in_mark(labels: Iterable[str]) -> str:
+def _stand_in_mark(labels: Iterable[str], longest: int) -> str:
     """Return the few words that mark a figure's stand-ins even where its caption is left off."""
     names = stand_in_names(labels)
     if any(GENERATED in name for name in names):
         return "Generated data"
     short = dict.fromkeys(name.partition(" (")[0] for name in names)
     mark = f"Stand-ins: {'; '.join(short)}" if names else ""
-    return mark if len(mark) <= _LONGEST_MARK else "With stand-ins for the paper's data or settings"
+    return mark if len(mark) <= longest else "With stand-ins for the paper's data or settings"
 
 
 def scatter_grid(points: pd.DataFrame, metrics_across: bool = False) -> Figure:

@@ -152,7 +152,7 @@ def _grid(
     for record in paper.to_dict("records"):
         joins = record["dataset"] in shared and _position(record, panel) not in taken
         (records if joins else apart).append(record | {"is_run": False})
-    blocks = [_block("Ours" if apart else "", records, panel, layout.decimals)]
+    blocks = [_without_repeats(_block("Ours" if apart else "", records, panel, layout.decimals))]
     if apart:
         theirs = _block(_title_of(apart, cells, panel), apart, panel, layout.decimals)
         rows = [(key, [Entry(None, x.published) for x in row]) for key, row in theirs.rows]
@@ -162,6 +162,16 @@ def _grid(
     caption = f"{layout.caption} {panel.title}".strip()
     name = panel.name or panel.statistics[0]
     return Grid(name, caption, blocks, list(filter(None, notes)), panel.title)
+
+
+def _without_repeats(block: Block) -> Block:
+    """Give the published values one row of their own, if they are the same for all of many rows."""
+    published = [[entry.published for entry in row] for _, row in block.rows]
+    if len(published) < 3 or not all(published[0]) or any(x != published[0] for x in published):
+        return block
+    ours = [(key, [Entry(entry.ours) for entry in row]) for key, row in block.rows]
+    key = *[""] * (len(block.row_titles) - 1), "Published"
+    return replace(block, rows=[*ours, (key, [Entry(None, each) for each in published[0]])])
 
 
 def _without_empty_datasets(cells: pd.DataFrame, panel: Panel) -> tuple[pd.DataFrame, list[str]]:

@@ -298,13 +298,12 @@ LIMITS: dict[str, Artifact] = {
         "Whether SAM's grid, encoder, decoder or prompt loses the mask.",
         Stages("stages"),
         Layout(
-            "SAM's stages, each freed in turn, on held-out images.",
+            "Where SAM loses IoU between the photo and the mask, on held-out images.",
             ["model", "condition"],
             ["dataset"],
             [
                 Panel(
-                    "The IoU that each stage loses. A better way to read the embedding would move "
-                    "loss from the encoder to the decoder.",
+                    "A stage's loss is the IoU that is gained by improving or bypassing it.",
                     ["loss"],
                     rows=["model", "stage"],
                 ),
@@ -312,6 +311,8 @@ LIMITS: dict[str, Artifact] = {
                 Panel("Mean precision.", ["precision"]),
                 Panel("Mean recall.", ["recall"]),
             ],
+            note="A better way to read the embedding would move loss from the encoder to the "
+            "decoder.",
         ),
     ),
     "density": Chart(
@@ -323,8 +324,9 @@ LIMITS: dict[str, Artifact] = {
             ["gap"],
             [
                 Panel(
-                    "The gap, in pixels, that is half filled at the middle width. Its exponent is "
-                    "0 if that gap is the same at every width, and 1 if it is in proportion.",
+                    "The onset is the gap, in pixels, that SAM half fills between lines of middle "
+                    "width. Its exponent is 0 if it is the same at every width, and 1 if it grows "
+                    "in proportion.",
                     ["onset_gap", "onset_exponent"],
                     rows=["model", "selection", "pattern", "contrast"],
                     columns=["statistic"],

@@ -209,19 +209,20 @@ PROMPTING: dict[str, Artifact] = {
         "Simulated clicks to a good mask, beside the counts in the literature.",
         ExtraDataset("refined", key="interactive"),
         Layout(
-            "Simulated clicks on the deepest error, each with the mask before it. An object that "
-            "20 don't settle counts as 20. The published values are those of Liu and others "
-            "(SegNext, CVPR 2024).",
+            "The mean number of simulated clicks that reach an IoU, and the IoU after five.",
             ["dataset", "model"],
             ["statistic"],
             decimals=3,
+            note="Each click comes with the mask before it. An object that needs over 20 clicks "
+            "counts as 20. The published values are those of Liu and others (SegNext, CVPR 2024).",
         ),
     ),
     "counts": Table(
         "The search for the numbers of points.",
         Inputs("trials searches"),
         Layout(
-            "The search for point counts, which is scored on the images that it is tuned on.",
+            "The numbers of points from which the search started, and the best that it found. The "
+            "search is scored on the images that it is tuned on.",
             ["dataset", "strategy"],
             ["statistic"],
             decimals=3,
@@ -231,7 +232,7 @@ PROMPTING: dict[str, Artifact] = {
         "How much each quirk of the authors' code moves mean IoU.",
         Inputs("quirks"),
         Layout(
-            "The quirks of the authors' code, at the starting counts.",
+            "Each quirk of the authors' code switched on, at the starting numbers of points.",
             ["dataset", "strategy"],
             ["quirk"],
             [_MEANS, Panel("Change in mean IoU when the quirk is on.", ["miou_change"])],

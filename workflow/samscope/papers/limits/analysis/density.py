@@ -17,6 +17,7 @@ from samscope.stats.estimates import Bootstrap, Cell, Rows, cell, to_table
 
 _KEYS = ["dataset", "model", "selection", "pattern", "contrast", "width", "gap", "zoom"]
 _STATISTICS = {"miou": "iou", "filled_share": "filled_share"}
+_NO_ONSET = "no onset where the filled share doesn't fall through a half"
 _SELECTIONS = ("oracle", "confident", "grid")
 
 
@@ -49,7 +50,8 @@ def _lattice_cells(rows: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[Cell]:
 
             estimates = bootstrap.estimate(onset, part)
             for name, estimate in zip(("onset_gap", "onset_exponent"), estimates, strict=True):
-                yield cell(estimate, part, **about, statistic=name)
+                note = _NO_ONSET if np.isnan(estimate.value) else estimate.note
+                yield cell(estimate, part, **about, statistic=name) | {"note": note}
 
 
 def fit_onset(width: np.ndarray, gap: np.ndarray, filled: np.ndarray) -> tuple[float, float]:
