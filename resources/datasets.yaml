@@ -1,6 +1,6 @@
 # Every data set that a shipped config or the docs name. The key is its folder in `data_dir`,
-# and `holds` is what that folder contains. An entry has `archives` to download, or the reason
-# why it is `manual`. The addresses and checksums are those that the makers or other projects
+# and `holds` is what that folder contains. An entry has `archives` of `mb` megabytes to download,
+# or the reason why it is `manual`. The addresses and checksums are those that the makers or other projects
 # publish; we haven't downloaded the archives ourselves. Check the licence before you share
 # anything made from a data set.
 
@@ -50,6 +50,7 @@ ishape:
   licence: CC0.
   page: https://ishape.github.io
   holds: ishape_dataset
+  mb: 4500
   archives:
     - url: https://ylshare.oss-cn-shanghai.aliyuncs.com/ishape_dataset.tar
       checksum: md5:2b3bd15e6ec762bbc03dddc5e4bc24df
@@ -68,6 +69,7 @@ voc2012:
   licence: Flickr's terms apply to the images. The annotations have no clear licence.
   page: http://host.robots.ox.ac.uk/pascal/VOC/voc2012/
   holds: VOCdevkit/VOC2012
+  mb: 2000
   archives:
     - url: https://thor.robots.ox.ac.uk/pascal/VOC/voc2012/VOCtrainval_11-May-2012.tar
       checksum: sha256:e14f763270cf193d0b5f74b169f44157a4b0c6efa708f4dd0ff78ee691763bcb
@@ -78,6 +80,7 @@ coco:
   licence: CC BY 4.0 for the annotations. Each image has its own Flickr licence.
   page: https://cocodataset.org
   holds: annotations
+  mb: 1070
   archives:
     - url: http://images.cocodataset.org/zips/val2017.zip
       checksum: sha256:4f7e2ccb2866ec5041993c9cf2a952bbed69647b115d0f74da7ce8f4bef82f05
@@ -90,6 +93,7 @@ kvasir_seg:
   licence: Research and education only, with citation.
   page: https://datasets.simula.no/kvasir-seg/
   holds: Kvasir-SEG
+  mb: 46
   archives:
     - url: https://datasets.simula.no/downloads/kvasir-seg.zip
       checksum: sha256:03b30e21d584e04facf49397a2576738fd626815771afbbf788f74a7153478f7

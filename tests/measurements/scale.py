@@ -18,10 +18,12 @@ import pandas as pd
 
 from samscope.core.paths import PACKAGE
 from samscope.core.table_files import write_table
+from samscope.datasets.registry import READERS
 from samscope.methods.registry import STRATEGIES
 from samscope.methods.scores import OUTPUT_COLUMNS
 from samscope.papers.artifacts import published_file
 from samscope.papers.prompting.analysis.regressions import FEATURES
+from samscope.pipeline.config import check_config
 from samscope.pipeline.plan import manifest
 from support.pointprompt import SUBSETS, key
 from support.workflow import shipped_config, snakemake_process
@@ -46,8 +48,14 @@ def measure_planning(folder):
             path = folder / source / manifest()[source]["holds"] / f"{number // 2000}/{number}.png"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
+    config = shipped_config("paper.yaml") | {"data_dir": "."}
+    for settings in check_config(config)["datasets"].values():
+        if (reader := READERS.get(settings["kind"])) and reader.source:
+            (folder / reader.source / reader.holds.format(**settings)).mkdir(
+                parents=True, exist_ok=True
+            )
     start = time.perf_counter()
-    plan = snakemake_process(folder, shipped_config("paper.yaml") | {"data_dir": "."}, "--dry-run")
+    plan = snakemake_process(folder, config, "--dry-run")
     jobs = re.search(r"^total +(\d+)", plan, re.MULTILINE)[1]
     print(f"{jobs} jobs over {sum(FILES.values()):,} files, in {time.perf_counter() - start:.1f} s")
 

@@ -1,12 +1,14 @@
 """What is said about a config before any job starts."""
 
 import re
+import shlex
 
 import pytest
 
+from samscope.pipeline.estimate import PlannedJob
 from samscope.pipeline.plan import Plan, manifest
 from samscope.pipeline.preflight import report_dry_run
-from support.workflow import run_in_process, shipped_config, snakemake_process
+from support.workflow import run_in_process, shipped_config, snakemake, snakemake_process
 
 GOOD = """results_dir: out
 models:
@@ -39,19 +41,44 @@ def test_a_dry_run_names_all_that_is_missing_and_the_cost(tmp_path):
         "vit_h, from facebook",
     ):
         assert text in output
-    disk, hours = (
-        int(text.replace(",", ""))
-        for text in re.search(r"([\d,]+) GiB .* ([\d,]+) hours", output).groups()
-    )
-    # Features alone are 4 MiB for each of some 42,000 encodings, and styling alone 1,090 hours.
-    assert 165 < disk < 330 and 1090 < hours < 2200
-    assert output.splitlines()[-1].startswith("samscope: Expect roughly")
+    rows = re.findall(r"(?m)^ +([\d,.]+) +([\d.]+) +([\d,.]+) +([\d.]+)  (.+)", output)
+    cost = {row[-1]: [float(x.replace(",", "")) for x in row[:-1]] for row in rows}
+    hours, gpu_hours, disk, download = cost["in all"]
+    # Some 42,000 embeddings take 2 or 4 MB each, and styling alone takes 370 hours in bf16.
+    assert 88 < disk < 220 and 370 < hours < 1500 and 1 < gpu_hours < 50 and 9 < download < 11
+    [synthetic] = (figures for names, figures in cost.items() if "limits_table1," in names)
+    assert synthetic[0] < hours / 20 and synthetic[3] == 2.9  # The two SAMs.
+
+
+def ishape_plan(tmp_path, images):
+    folder = tmp_path / "resources/data/ishape/ishape_dataset/wire/val/image"
+    folder.mkdir(parents=True)
+    for number in range(images):
+        (folder / f"{number}.jpg").touch()
+    config = shipped_config("paper.yaml")
+    config["limits"] = {key: config["limits"][key] for key in ("models", "instances")}
+    return config
+
+
+def test_missing_subsets_stop_the_run_and_the_advice_builds_from_the_rest(tmp_path):
+    config = ishape_plan(tmp_path, images=35)
+    refusal = snakemake(tmp_path, config, "limits_table7", succeeds=False)
+    assert refusal.count("val/image, but doesn't") == 5
+    assert not (tmp_path / "results/paper/logs").exists()
+    advice = shlex.split(re.search("add: (.*)", refusal)[1])
+    plan = snakemake(tmp_path, config, "limits_table7", "-n", *advice)
+    assert "these data sets: ishape_wire." in plan
+    # 35 images, where the paper has 500, take 28 s or less each for the two models.
+    assert 0.1 < float(re.search(r"([\d.]+) .* in all", plan)[1]) < 0.35
 
 
 @pytest.mark.parametrize("name", ["dis", "dis_train"])
 def test_missing_data_is_named_as_the_data_set_that_the_jobs_use(tmp_path, capsys, name):
     plan = Plan(shipped_config("paper.yaml") | {"data_dir": str(tmp_path)})
-    jobs = [("fetch_source", {"folder": "dis5k"}), ("import_dataset", {"dataset": name})]
+    jobs = [
+        PlannedJob("fetch_source", {"folder": "dis5k"}),
+        PlannedJob("import_dataset", {"dataset": name}),
+    ]
     assert not report_dry_run(plan, jobs)
     summary = capsys.readouterr().out
     assert f"these data sets: {name}." in summary and f"datasets.{name} needs DIS5K" in summary

@@ -14,6 +14,7 @@ from samscope.papers.registry import ARTIFACTS
 from samscope.pipeline.baselines import TABLES, TAKEN
 from samscope.pipeline.commands import Commands, python_command
 from samscope.pipeline.config import check_yaml, with_places
+from samscope.pipeline.estimate import PlannedJob
 from samscope.pipeline.job import RUN_LOCK, stopped_on_bad_input
 from samscope.pipeline.plan import Plan, conda_env, one_of
 from samscope.pipeline.preflight import report_dry_run, require_data
@@ -44,8 +45,16 @@ def exit_on_input_error(function, *arguments):
 
 
 def planned_jobs():
-    jobs = workflow.dag.needrun_jobs(exclude_finished=False)
-    return [(re.sub(r"^seed\d+_", "", job.rule.name), dict(job.wildcards.items())) for job in jobs]
+    dag, targets = workflow.dag, {
+        job: [] for job in workflow.dag.needrun_jobs(exclude_finished=False)
+    }
+    for artifact in (job for job in targets if job.rule.name in ARTIFACTS):
+        for job in dag.bfs(dag.dependencies, artifact, stop=lambda job: job not in targets):
+            targets[job].append(artifact.rule.name)
+    return [
+        PlannedJob(re.sub(r"^seed\d+_", "", job.rule.name), dict(job.wildcards.items()), names)
+        for job, names in targets.items()
+    ]
 
 
 def execute_and_summarise(*arguments, execute=workflow.execute, **options):

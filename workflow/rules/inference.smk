@@ -14,7 +14,7 @@ rule embed_images:
         conda_env("models")
     threads: THREADS
     resources:
-        **PLAN.asks(mem_mb=8000, minutes=240, gpu=True),
+        **PLAN.asks(mem_mb=12000, minutes=240, gpu=True),
     params:
         **step(
             "inference.steps:embed_images",

@@ -103,7 +103,6 @@ def compare_decoding(options: Options) -> Iterator[Comparison]:
         baseline,
         ours,
         f"oracle IoU differs by {gap:.0e} (mean)",
-        {"decode": ours},
     )
 
 
@@ -137,7 +136,6 @@ def compare_finetuning(options: Options) -> Iterator[Comparison]:
         baseline / len(few),
         ours / len(many),
         f"first loss differs by {gap:.0e}",
-        {"finetune": ours / len(many)},
     )
 
 

@@ -41,19 +41,18 @@ def compare_encoders(options: Options) -> Iterator[Comparison]:
     def run_ours() -> None:
         latest["embedding"] = _encode_all(encoder, images)
 
-    def compare(manner: str, rates: list[str]) -> Comparison:
+    def compare(manner: str) -> Comparison:
         baseline, ours = (seconds / count for seconds in best_times(run_stock, run_ours))
         stage = f"encode an image, {options.weights.name}, {options.precision}{manner}"
         agreement = f"relative error {_error(latest['embedding'], stock.features[0])}"
         if options.device.type == "cuda":
             agreement += f", with {_attention_kernels(run_ours)}"
-        measured = dict.fromkeys(rates, ours)
-        return Comparison(stage, "SamPredictor.set_image", baseline, ours, agreement, measured)
+        return Comparison(stage, "SamPredictor.set_image", baseline, ours, agreement)
 
-    yield compare("", [f"encode {options.weights.name}"])
+    yield compare("")
     if options.device.type == "cuda":
         encoder.compile()
-        yield compare(", compiled", [])
+        yield compare(", compiled")
 
 
 def compare_peers(options: Options) -> Iterator[Comparison]:

@@ -55,7 +55,6 @@ def compare_style_transfer(options: Options) -> Iterator[Comparison]:
         times[0],
         times[1],
         f"final losses differ by {gap:.1%} (median)",
-        {"style": times[1] / 8 * (512 / side) ** 2 * 320 / evaluations},
     )
 
 

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -25,21 +25,8 @@ from samscope.core.errors import InputError
 from samscope.models.devices import resolve_device, resolve_precision
 from samscope.models.openvino_encoder import CACHE_VARIABLE, cpu_name
 from samscope.models.predictor import find_sam_weights
-from samscope.models.registry import ENCODER_WORK
 from samscope.models.weights import Weights, find_weights
 
-_STYLED = 484 * 3 * 8
-# Synthetic, branching, DIS, iShape, Plittersdorf and styled images, which both models encode.
-_LIMITS_IMAGES = 160 * 7 + 160 + 470 + 6 * 500 + 187 + _STYLED
-# ViT-H also takes DIS's training split, and PointPrompt with its seismic images twice.
-_IMAGES = {"vit_h": _LIMITS_IMAGES + 3000 + 6000 + 400, "vit_b": _LIMITS_IMAGES}
-# Guesses: 20 objects in an iShape image, and 30 pairs of counts in a strategy's search.
-_LIMITS_PROMPTS = sum(_IMAGES.values()) + 2 * 6 * 500 * 20
-_LOGGED_PROMPTS, _SEARCHED_PROMPTS = 198_590, 6000 * 6 * 30
-# All 50 epochs over the training images, for six strategies and four annotators.
-_TRAINING_STEPS = 50 * 4050 * (6 + 4)
-_FEATURE_MIB = {"bf16": 2, "fp32": 4}
-_STYLED_MIB = 1.5  # At most: 512 x 512 x 3 bytes, in the cache and in its object set.
 _CPU_STAGES = ("tree_likeness", "prompting", "startup")
 
 
@@ -67,24 +54,20 @@ def run_benchmarks(
         options = Options(name, find, hardware, resolve_precision(precision, hardware))
         kind = "random" if random_weights else "real"
         print(f"{_machine(hardware)}, torch {torch.__version__}, SAM with {kind} weights\n")
-        rates = _print_table(stages or [each for each in STAGES if each not in left_out], options)
-    print("", *project_paper(rates, options.precision), sep="\n")
+        _print_table(stages or [each for each in STAGES if each not in left_out], options)
 
 
-def _print_table(stages: Sequence[str], options: Options) -> dict[str, float]:
+def _print_table(stages: Sequence[str], options: Options) -> None:
     print("| stage | baseline | baseline's time | our time | speed-up | agreement |")
     print("|---|---|---:|---:|---:|---|")
-    rates: dict[str, float] = {}
     for stage in stages:
         for result in STAGES[stage](options):
-            rates |= result.rates
             print(
                 f"| {result.stage} | {result.baseline} | {result.baseline_seconds:.3g} s "
                 f"| {result.seconds:.3g} s | {result.baseline_seconds / result.seconds:.2f}x "
                 f"| {result.agreement} |",
                 flush=True,
             )
-    return rates
 
 
 def _machine(device: torch.device) -> str:
@@ -107,34 +90,6 @@ def _random_sam(name: str, folder: Path) -> Weights:
             state[key].normal_(std=0.02)  # They start at zero, which would check nothing.
         torch.save(state, path)
     return find_weights(name, str(path))
-
-
-def project_paper(rates: Mapping[str, float], precision: str) -> Iterator[str]:
-    """Project the cost of `paper.yaml` as lines of Markdown, from whichever rates were measured."""
-    work = {}
-    for measured in (name for name in ENCODER_WORK if f"encode {name}" in rates):
-        for model, count in _IMAGES.items():
-            scaled = "" if model == measured else f", scaled from {measured}"
-            rate = rates[f"encode {measured}"] * ENCODER_WORK[model] / ENCODER_WORK[measured]
-            work[f"encode with {model}{scaled}"] = count, rate
-    counts = {
-        "style": ("style transfer, scaled to 512 px and 320 evaluations", _STYLED),
-        "decode": ("decode, about", _LIMITS_PROMPTS + _LOGGED_PROMPTS + _SEARCHED_PROMPTS),
-        "finetune": ("fine-tuning steps, at most", _TRAINING_STEPS),
-    }
-    work |= {name: (count, rates[key]) for key, (name, count) in counts.items() if key in rates}
-    if not work:
-        return
-    yield "A projection for paper.yaml from these rates, not a measurement:\n"
-    yield "| work | count | hours on one such device |"
-    yield "|---|---:|---:|"
-    for name, (count, rate) in work.items():
-        yield f"| {name} | {count:,} | {count * rate / 3600:,.1f} |"
-    disk = sum(_IMAGES.values()) * _FEATURE_MIB[precision] + _STYLED * _STYLED_MIB
-    yield (
-        f"\nResults would take about {disk / 1024:.0f} GiB, beside the data sets and weights. "
-        "The hours leave out inpainting, reading, measuring and placing points."
-    )
 
 
 def compare_startup(options: Options) -> Iterator[Comparison]:

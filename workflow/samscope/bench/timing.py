@@ -1,8 +1,8 @@
 """Timing two ways to do one thing."""
 
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -30,7 +30,6 @@ class Comparison:
     """One row of the table: our time beside a baseline's.
 
     `agreement` says how far the two results differ, since speed alone proves nothing.
-    `rates` are the seconds for one piece of the paper's work, from which its total is projected.
     """
 
     stage: str
@@ -38,7 +37,6 @@ class Comparison:
     baseline_seconds: float
     seconds: float
     agreement: str
-    rates: Mapping[str, float] = field(default_factory=dict)
 
 
 def best_times(*calls: Callable[[], Any], rounds: int = 3) -> list[float]:

@@ -64,6 +64,7 @@ class Reader:
     `read(root, settings)` yields an `Entry` for each image, and a `Skipped` for any other file.
     `shared` names the config keys that it takes from the schema's `$defs.reading`, and `keys` has
     the JSON Schema of any others. `source` is its usual entry in resources/datasets.yaml.
+    `holds` is the folder of its images or masks, with any of its keys in braces.
     `paper_sizes` counts the paper's images in each split: any other number is a stand-in.
     """
 
@@ -72,6 +73,7 @@ class Reader:
     keys: Mapping[str, Any] = field(default_factory=dict)
     required: Sequence[str] = ()
     source: str | None = None
+    holds: str = ""
     paper_sizes: Mapping[str | None, int] = field(default_factory=dict)
 
 
@@ -97,12 +99,14 @@ READERS = {
         Lazy("samscope.datasets.public_datasets:read_retina"),
         "threshold",
         source="retina_blood_vessel",
+        holds="Data/train/mask",
         paper_sizes={None: 80},
     ),
     "deepglobe": Reader(
         Lazy("samscope.datasets.public_datasets:read_deepglobe"),
         "threshold",
         source="deepglobe_roads",
+        holds="train",
         paper_sizes={None: 80},
     ),
     "massachusetts": Reader(
@@ -120,6 +124,7 @@ READERS = {
         "threshold",
         keys={"split": _choice("DIS-TR DIS-VD DIS-TE1 DIS-TE2 DIS-TE3 DIS-TE4", "DIS-VD")},
         source="dis5k",
+        holds="DIS5K/{split}/im",
         paper_sizes={"DIS-TR": 3000, "DIS-VD": 470},
     ),
     "ishape": Reader(
@@ -130,27 +135,33 @@ READERS = {
         },
         required=["subset"],
         source="ishape",
+        holds="ishape_dataset/{subset}/{split}/image",
         paper_sizes={"val": 500},
     ),
     "plittersdorf": Reader(
         Lazy("samscope.datasets.public_datasets:read_plittersdorf"),
         source="plittersdorf",
+        holds="plittersdorf_instance_segmentation_coco/images",
         paper_sizes={None: 187},
     ),
     "voc": Reader(
         Lazy("samscope.datasets.public_datasets:read_voc"),
         keys={"split": _choice("train val trainval", "val")},
         source="voc2012",
+        holds="VOCdevkit/VOC2012/SegmentationObject",
         paper_sizes={"val": 1449},
     ),
     "crackforest": Reader(
-        Lazy("samscope.datasets.public_datasets:read_crackforest"), required=["path"]
+        Lazy("samscope.datasets.public_datasets:read_crackforest"), required=["path"], holds="image"
     ),
-    "davis345": Reader(Lazy("samscope.datasets.public_datasets:read_davis"), required=["path"]),
+    "davis345": Reader(
+        Lazy("samscope.datasets.public_datasets:read_davis"), required=["path"], holds="img"
+    ),
     "whats_the_point": Reader(
         Lazy("samscope.datasets.public_datasets:read_whats_the_point"),
         keys={"split_components": {"const": False}},
         required=["path"],
+        holds="VOC2012/SegmentationClass",
     ),
     "pointprompt": Reader(
         Lazy("samscope.datasets.pointprompt:read_pointprompt"),
@@ -158,6 +169,7 @@ READERS = {
         keys={"subset": _choice(_POINTPROMPT_SETS), "split_components": {"const": False}},
         required=["subset"],
         source="pointprompt",
+        holds="Image datasets/{subset}",
         paper_sizes={None: 400},
     ),
 }

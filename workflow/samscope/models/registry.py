@@ -75,3 +75,11 @@ ENCODER_WORK = {
     **{"hq_vit_b": 500, "hq_vit_l": 1500, "hq_vit_h": 2990},
     **{"sam2_tiny": 140, "sam2_small": 170, "sam2_base_plus": 300, "sam2_large": 850},
 }
+
+# The sizes of the hub's files, for a dry run's estimate.
+DOWNLOAD_MB = {
+    **{HUB_NAMES["vit_b"]: 375, HUB_NAMES["vit_l"]: 1250, HUB_NAMES["vit_h"]: 2565},
+    **{HUB_NAMES["sam2_tiny"]: 156, HUB_NAMES["sam2_small"]: 184},
+    **{HUB_NAMES["sam2_base_plus"]: 324, HUB_NAMES["sam2_large"]: 898},
+    **{"microsoft/resnet-18": 47, "facebook/dinov2-small": 89},
+}

@@ -1,43 +1,29 @@
-"""What a run lacks, downloads and costs, which is worked out before any job starts."""
+"""What a run lacks and downloads, which is worked out before any job starts."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, partial
-from itertools import chain
+import json
+import re
+import shlex
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 from samscope.core.errors import InputError
-from samscope.core.paths import IMAGE_SUFFIXES, walk_files
 from samscope.core.user_code import address_problem
 from samscope.datasets.registry import READERS
-from samscope.methods.registry import STRATEGIES
-from samscope.models.registry import ENCODER_WORK
+from samscope.pipeline.estimate import PlannedJob, describe_cost
 from samscope.pipeline.plan import Plan, Source, named_paths
-
-# A rule's name and its wildcards.
-Job: TypeAlias = tuple[str, Mapping[str, str]]
 
 _WEIGHT_SUFFIXES = (".pth", ".pt", ".pt2", ".safetensors", ".ckpt")
 
-# Seconds on two CPU cores. Style is for one image of 512 px and 320 evaluations.
-_ENCODE = {"fp32": 7.4, "bf16": 2.5}
-_STYLE, _DECODE, _TRAIN = 420, 0.05, 0.23
-_FEATURE_MIB = {"fp32": 4, "bf16": 2}
-# Guesses, since no file is opened.
-_OBJECTS_PER_IMAGE, _IMAGES_IF_UNKNOWN, _SUITE_IMAGES = 3, 400, 10
 
-
-def missing_data(plan: Plan, jobs: Sequence[Job]) -> list[str]:
+def missing_data(plan: Plan, jobs: Sequence[PlannedJob]) -> list[str]:
     """List the data that the jobs need but can't download, with directions."""
     problems = [source.problem for source in _sources(plan, jobs)]
     for name in _values(jobs, "import_dataset", "dataset"):
-        if (folder := plan.source(name).folder).is_dir() and not plan.source(name).problem:
-            absent = [
-                path for path in named_paths(plan.datasets[name]) if not (folder / path).exists()
-            ]
-            problems += [
-                f"datasets.{name}: {folder} should hold {path}, but doesn't." for path in absent
-            ]
+        folder = plan.source(name).folder
+        problems += [
+            f"datasets.{name}: {folder} should hold {path}, but doesn't."
+            for path in _absent_paths(plan, name)
+        ]
     described = _values(jobs, "compute_prompt_features", "dataset")
     logged = set(described) & set(plan.of_kind("pointprompt"))
     if logged and plan.object_counts and not plan.object_counts.is_file():
@@ -48,12 +34,51 @@ def missing_data(plan: Plan, jobs: Sequence[Job]) -> list[str]:
     return list(dict.fromkeys(filter(None, [*problems, *_missing_code(plan, jobs)])))
 
 
-def _missing_code(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
+def _absent_paths(plan: Plan, name: str) -> list[str]:
+    """List what a data set needs from its raw folder and doesn't find, if that folder is there."""
+    settings, source = plan.datasets[name], plan.source(name)
+    if source.problem or not source.folder.is_dir():
+        return []
+    absent = [path for path in named_paths(settings) if not (source.folder / path).exists()]
+    own = READERS[settings["kind"]].holds.format(**settings)
+    return absent + [own] * (not _holds(source.folder, Path(own).parts))
+
+
+def _holds(folder: Path, parts: Sequence[str]) -> bool:
+    """Look for a path, however its parts are capitalised and spaced, as PointPrompt's vary."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.casefold())
+
+    children = (child for child in folder.glob("*") if plain(child.name) == plain(parts[0]))
+    return not parts or any(_holds(child, parts[1:]) for child in children)
+
+
+def _advice(plan: Plan, jobs: Sequence[PlannedJob]) -> str:
+    """Give the setting that leaves the missing data sets out, if lists name them all."""
+    needed = _values(jobs, "import_dataset", "dataset")
+    lacking = {name for name in needed if plan.source(name).problem or _absent_paths(plan, name)}
+    changes = {name: _without(plan, name, lacking) for name in ("limits", "prompting")}
+    listed = (plan.config[name][key] for name, keys in changes.items() for key in keys)
+    if not lacking or lacking == set(needed) or lacking.difference(*listed):
+        return ""
+    words = [shlex.quote(f"{name}={json.dumps(keys)}") for name, keys in changes.items() if keys]
+    return f"\nTo go on with the data sets at hand, add: --config {' '.join(words)}"
+
+
+def _without(plan: Plan, section: str, lacking: Collection[str]) -> dict[str, list[str]]:
+    """Return each of a section's lists that names a lacking data set, without those."""
+    lists = {key: x for key, x in plan.config.get(section, {}).items() if isinstance(x, list)}
+    kept = {key: [name for name in names if name not in lacking] for key, names in lists.items()}
+    return {key: names for key, names in kept.items() if names != lists[key]}
+
+
+def _missing_code(plan: Plan, jobs: Sequence[PlannedJob]) -> Iterator[str]:
     """List the users' classes, strategies and conda envs that the jobs need but can't have."""
-    used = {wildcards.get("model") for rule, wildcards in jobs if "class" in rule}
+    used = {job.wildcards.get("model") for job in jobs if "class" in job.rule}
     classes = {name: entry for name, entry in plan.classes.items() if name in used}
     addresses = {f"models.{name}.class": entry["class"] for name, entry in classes.items()}
-    if any(rule == "check_strategies" for rule, _ in jobs):
+    if any(job.rule == "check_strategies" for job in jobs):
         addresses |= {f"prompting.strategies.{name}": x for name, x in plan.strategies.items()}
     yield from (f"{key}: {why}" for key, x in addresses.items() if (why := address_problem(x)))
     for name, env in ((name, x["conda"]) for name, x in classes.items() if "conda" in x):
@@ -63,7 +88,7 @@ def _missing_code(plan: Plan, jobs: Sequence[Job]) -> Iterator[str]:
             yield f"models.{name}.conda: Snakemake uses the env only if you add `--sdm conda`."
 
 
-def missing_weights(plan: Plan, jobs: Sequence[Job]) -> list[str]:
+def missing_weights(plan: Plan, jobs: Sequence[PlannedJob]) -> list[str]:
     """List the local weights that the jobs need but that don't exist."""
     return [
         f"models.{name}.weights: {source} doesn't exist. Put the weights there, or give a hub name."
@@ -72,7 +97,7 @@ def missing_weights(plan: Plan, jobs: Sequence[Job]) -> list[str]:
     ]
 
 
-def downloads(plan: Plan, jobs: Sequence[Job]) -> list[str]:
+def downloads(plan: Plan, jobs: Sequence[PlannedJob]) -> list[str]:
     """List the data sets and weights that the jobs will download."""
     sources = _sources(plan, jobs)
     lines = [
@@ -86,19 +111,20 @@ def downloads(plan: Plan, jobs: Sequence[Job]) -> list[str]:
     ]
 
 
-def require_data(plan: Plan, jobs: Sequence[Job]) -> None:
+def require_data(plan: Plan, jobs: Sequence[PlannedJob]) -> None:
     """Refuse to start without the data. Missing weights alone are left to the first job."""
     if problems := missing_data(plan, jobs):
-        raise InputError(_listed("These are missing:", problems + missing_weights(plan, jobs)))
+        missing = _listed("These are missing:", problems + missing_weights(plan, jobs))
+        raise InputError(missing + _advice(plan, jobs))
 
 
-def report_dry_run(plan: Plan, jobs: Sequence[Job]) -> bool:
+def report_dry_run(plan: Plan, jobs: Sequence[PlannedJob]) -> bool:
     """Print the plan's data, downloads and cost, and return whether it can run."""
     problems = missing_data(plan, jobs) + missing_weights(plan, jobs)
     used = _datasets(plan, jobs)
     sections = [
         f"The jobs use these data sets: {', '.join(used)}." if used else "",
-        _listed("These are missing:", problems),
+        _listed("These are missing:", problems) + _advice(plan, jobs),
         _listed("The run, or the target `fetch`, downloads:", downloads(plan, jobs)),
         describe_cost(plan, jobs),
     ]
@@ -107,12 +133,12 @@ def report_dry_run(plan: Plan, jobs: Sequence[Job]) -> bool:
     return not problems
 
 
-def _datasets(plan: Plan, jobs: Sequence[Job]) -> list[str]:
-    used = {wildcards.get("dataset") for _, wildcards in jobs}
+def _datasets(plan: Plan, jobs: Sequence[PlannedJob]) -> list[str]:
+    used = {job.wildcards.get("dataset") for job in jobs}
     return [name for name in plan.datasets if name in used]
 
 
-def _sources(plan: Plan, jobs: Sequence[Job]) -> list[Source]:
+def _sources(plan: Plan, jobs: Sequence[PlannedJob]) -> list[Source]:
     """List the raw folders that the jobs fetch, each as a data set of these jobs reads it."""
     readers = [name for name in _datasets(plan, jobs) if name in plan.raw_datasets]
     sources = plan.sources | {each.name: each for each in map(plan.source, reversed(readers))}
@@ -123,7 +149,7 @@ def _listed(title: str, items: Sequence[str]) -> str:
     return "\n  - ".join([title, *items]) if items else ""
 
 
-def _absent_weights(plan: Plan, jobs: Sequence[Job]) -> dict[str, str]:
+def _absent_weights(plan: Plan, jobs: Sequence[PlannedJob]) -> dict[str, str]:
     sources = {
         name: plan.config["models"][name]["weights"]
         for name in _values(jobs, "fetch_weights", "model")
@@ -141,90 +167,5 @@ def _is_path(source: str) -> bool:
     )
 
 
-def _values(jobs: Sequence[Job], rule: str, wildcard: str) -> list[str]:
-    return sorted({wildcards[wildcard] for name, wildcards in jobs if name == rule})
-
-
-def describe_cost(plan: Plan, jobs: Sequence[Job]) -> str:
-    """Estimate the jobs' disk space and time, in a sentence."""
-    images = cache(partial(_count_images, plan))
-    costs = [_cost(plan, rule, wildcards, images) for rule, wildcards in jobs]
-    hours, gib = sum(each[0] for each in costs) / 3600, sum(each[1] for each in costs) / 1024
-    if not hours:
-        return ""
-    time, disk = (
-        f"{value:,.0f}" if value >= 10 else f"{max(value, 0.1):.1f}" for value in (hours, gib)
-    )
-    return (
-        f"Expect roughly {disk} GiB of disk beside data and weights, and {time} hours on two CPU "
-        "cores. What is cached already, bf16 or a GPU makes that less: `samscope bench` "
-        "times this machine."
-    )
-
-
-def _cost(
-    plan: Plan, rule: str, wildcards: Mapping[str, str], images: Callable[[str], float]
-) -> tuple[float, float]:
-    """Estimate one job's seconds and MiB."""
-    name, prompting = wildcards.get("dataset", ""), plan.config.get("prompting", {})
-    chosen = plan.datasets.get(name, {}).get("precision", plan.config["precision"])
-    precision = chosen.replace("auto", "fp32")
-
-    def objects(dataset: str) -> float:
-        if dataset in plan.of_kind("pointprompt", "styled_objects", "synthetic_trees"):
-            return images(dataset)
-        return images(dataset) * prompting.get("objects_per_image", _OBJECTS_PER_IMAGE)
-
-    def encoding() -> float:
-        vit_b = ENCODER_WORK["vit_b"]
-        return _ENCODE[precision] * ENCODER_WORK.get(wildcards["model"], vit_b) / vit_b
-
-    match rule:
-        case "embed_images":
-            count = images(name) / plan.shard_count(name)
-            return count * encoding(), count * _FEATURE_MIB[precision]
-        case "evaluate_stages":
-            count, steps = (plan.config["limits"]["stage_fitting"][x] for x in ("images", "steps"))
-            return 5 * count * encoding() + 2 * steps * _TRAIN, 6 * count * _FEATURE_MIB[precision]
-        case "transfer_style":
-            count, settings = images(name) / plan.shard_count(name), plan.datasets[name]
-            area = (settings["side"] / 512) ** 2
-            return count * area * _STYLE * settings["evaluations"] / 320, count * area * 1.5
-        case "score_boxes":
-            return objects(name) / plan.shard_count(name) * _DECODE, 0
-        case "search_points":
-            tries = 2 * sum(map(len, prompting["point_counts"].values())) + 3
-            return objects(name) * len(STRATEGIES) * tries * _DECODE, 0
-        case "finetune_prompt_encoder":
-            trained_on = 0.75 * sum(map(objects, prompting["datasets"]))
-            return trained_on * prompting["finetuning"]["max_epochs"] * _TRAIN, 0
-    return 0, 0
-
-
-def _count_images(plan: Plan, name: str) -> float:
-    settings = plan.datasets[name]
-    if settings["kind"] == "synthetic_trees":
-        masks = sum(_count_images(plan, each) for each in settings["masks"])
-        return settings["texture_pairs"] * masks
-    if settings["kind"] == "lattices":  # Six patterns and contrasts, with nine to an image.
-        return settings["draws"] * len(settings["widths"]) * len(settings["gaps"]) * 6 / 9
-    if settings["kind"] == "magnified_crops":
-        return 2 * settings["count"] * len(settings["objects"])
-    if settings["kind"] == "benchmark_suite":
-        return _SUITE_IMAGES
-    if "draws" in settings:
-        return 4 * settings["draws"]
-    if "intensities" in settings:  # Each object has three composites.
-        return 3 * settings["count"] * (settings["intensities"] + ("extra_alpha" in settings))
-    if "count" in settings:
-        return settings["count"]
-    source = plan.source(name)
-    count = READERS[settings["kind"]].paper_sizes.get(settings.get("split"), _IMAGES_IF_UNKNOWN)
-    if not source.listing and source.folder.is_dir() and settings["kind"] != "pointprompt":
-        folders = [split.get("images", ".") for split in settings.get("splits", [settings])]
-        files = chain.from_iterable(walk_files(source.folder / folder) for folder in folders)
-        count = sum(path.suffix.lower() in IMAGE_SUFFIXES for path in files)
-        # Masks that lie among the photos are about half of the files.
-        if "splits" not in settings and settings.get("images") == settings.get("masks"):
-            count //= 2
-    return min(count, settings.get("limit", count))
+def _values(jobs: Sequence[PlannedJob], rule: str, wildcard: str) -> list[str]:
+    return sorted({job.wildcards[wildcard] for job in jobs if job.rule == rule})
