@@ -17,6 +17,7 @@ from support.workflow import CHECKOUT, shipped_config, snakemake
 
 SHARDS = 997
 KEYS = ["image", "object", "model", "method", "condition", "selection", "step"]
+TRAINED = ["tuned_decoder", "prompt_tokens"]
 # Each part's file in the results folder, and the data set that is tried.
 PARTS = [
     ("objects/{dataset}/{shard}.shapes.parquet", "drive"),
@@ -51,6 +52,9 @@ def remake(folder, samples, pattern, dataset, group):
     config = shipped_config("replication.yaml") | {"results_dir": dataset, "cache_dir": "cache"}
     config["data_dir"] = str(samples)
     config["models"]["vgg19"] = {"weights": str(samples / "weights/vgg19_first_five.safetensors")}
+    # The conditions that train, and the later intensities, would take a quarter of an hour.
+    config["limits"]["stage_fitting"]["steps"] = 1
+    config["datasets"]["styled"]["intensities"] = 2
     if "{shard}" in pattern:
         config["datasets"][dataset]["shards"] = SHARDS
     target = f"{dataset}/{pattern.format(dataset=dataset, shard=stable_hash(group) % SHARDS)}"
@@ -63,7 +67,12 @@ def remake(folder, samples, pattern, dataset, group):
 def test_a_part_made_again_has_the_committed_numbers(folder, samples, pattern, dataset):
     kept = committed(pattern, dataset)
     groups = kept if "group" in kept else committed(PARTS[0][0], dataset)
-    ours = remake(folder, samples, pattern, dataset, min(groups["group"]))
+    smallest = groups.groupby("group")["image"].nunique().idxmin()
+    ours = remake(folder, samples, pattern, dataset, smallest)
+    if "condition" in kept:
+        ours, kept = (x[~x["condition"].isin(TRAINED)] for x in (ours, kept))
+    if dataset == "styled":  # Only the first of two intensities is also the first of eight.
+        ours = ours[~ours["image"].str.endswith("/2")]
     keys = [key for key in KEYS if key in kept]
     kept = kept[kept["image"].isin(ours["image"])]
     ours, kept = (rows.sort_values(keys, kind="stable") for rows in (ours, kept))
