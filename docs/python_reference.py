@@ -41,26 +41,23 @@ def _signature(name: str, function: Callable[..., Any]) -> str:
 
 
 def _markdown(name: str, function: Callable[..., Any]) -> str:
-    blocks = [f"### {name}", f"```python\n{_signature(name, function)}\n```"]
-    for heading, text in sections(function).items():
-        if heading in ("Parameters", "Returns"):
-            text = "\n".join(
-                f"- `{field}` ({kind}): {about}" if field else f"- {kind}: {about}"
-                for field, kind, about in fields(text)
-            )
-        text = re.sub(r"^>>>.*(\n.+)*", r"```pycon\n\g<0>\n```", text, flags=re.MULTILINE)
-        text = re.sub(r"^\.\. \[\d\] ", "- ", text, flags=re.MULTILINE)
-        blocks += [f"**{heading}**", text] if heading else [text]
-    return "\n\n".join(blocks)
+    """Write a function's summary, parameters and result. The rest is left to `help()`."""
+    parts = sections(function)
+    lines = [
+        f"- `{field}` ({re.sub(', (optional|default .*)$', '', kind)}): {about}"
+        for field, kind, about in fields(parts["Parameters"])
+    ]
+    results = [f"Returns {kind}: {about}" for _, kind, about in fields(parts["Returns"])]
+    heading = f"### {name}", f"```python\n{_signature(name, function)}\n```"
+    return "\n\n".join([*heading, parts[""].partition("\n\n")[0], "\n".join(lines), *results])
 
 
 def with_reference(page: str) -> str:
     """Return the page with all that follows its reference's heading written anew."""
     note = "`python docs/python_reference.py` writes this section from the docstrings."
-    links = ", ".join(f"[`{name}`](#{name.replace('.', '').lower()})" for name in PUBLIC)
     entries = [_markdown(name, function) for name, function in PUBLIC.items()]
     return "\n".join(
-        [page.partition(_HEADING)[0] + _HEADING, "\n\n".join([note, links, *entries]), ""]
+        [page.partition(_HEADING)[0] + _HEADING, "\n\n".join([note, *entries]), ""]
     )
 
 

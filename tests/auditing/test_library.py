@@ -10,16 +10,20 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from scipy import stats
 
 import samscope
-from samscope.core.masks import bounding_box, box_slices, encode_rle
+from samscope.core.masks import bounding_box, box_slices, encode_rle, fit_longest_side, resize_mask
 from samscope.datasets.object_set import ImageRecord
 from samscope.methods.evaluation import Counts, Options, evaluate
 from samscope.methods.registry import Method
 from samscope.methods.scores import select
-from samscope.models.registry import HUB_NAMES
+from samscope.models.encoder import Features
+from samscope.models.registry import HUB_NAMES, TEXTURE_NETWORK
 from support.commands import few_steps, write_lines
 from support.layouts import block, corner, grey, noise, save
+from support.workflow import shipped_config
 
 MASKS = {"a.png": corner(6), "b.png": corner(14)}
 
@@ -103,7 +107,7 @@ def test_the_library_gives_an_audits_tables(folder, data, small_sam_path):
         ({"prompts": [lambda *_: [3, 4]]}, r"points of shape \(2,\)"),
         ({"prompts": [lambda *_: [], lambda *_: []]}, "two named '<lambda>'"),
         ({"points": (0, 2)}, "1 to 50 inside"),
-        ({"cache_dir": "cache"}, "cache_dir needs `model` to be a name"),
+        ({"seed": 0.5}, "must be a whole number"),
         ({"model": 3}, "have `embed` and `predict`"),
     ],
 )
@@ -139,6 +143,93 @@ def test_evaluate_writes_nothing_without_cache_dir(data, tmp_path, small_sam_pat
     assert not list(tmp_path.iterdir())
 
 
+class Dimmed:
+    """Its features are of every kind that the cache stores, and it gives a lone mask."""
+
+    def __init__(self, weight=1.0):
+        self.weight, self.embedded = weight, 0
+
+    def embed(self, image):
+        self.embedded += 1
+        red = torch.from_numpy(image[..., 0] * self.weight).bfloat16()
+        return Features({"red": red}, image.shape[:2], partial(np.asarray, image)), None
+
+    def predict(self, features, points=None, labels=None, box=None):
+        assert features[0].pixels().shape[:2] == features[0].image_shape
+        return (features[0].maps["red"] > 127).numpy()
+
+
+class Stateful(Brightness):
+    """Like SamPredictor, it answers for the latest image."""
+
+    def embed(self, image):
+        self.latest = super().embed(image)
+        return self.latest
+
+    def predict(self, features, **prompt):
+        return self.latest
+
+
+def test_cache_dir_keeps_a_classs_embeddings_until_its_weights_change(data, tmp_path):
+    score = partial(samscope.evaluate, data, cache_dir=tmp_path)
+    first, again, retrained = Dimmed(), Dimmed(), Dimmed(0.5)
+    assert score(first)["iou"].tolist() == score(again)["iou"].tolist() == [1, 1]
+    assert score(retrained)["iou"].tolist() == [0, 0]
+    assert [each.embedded for each in (first, again, retrained)] == [2, 1, 2]
+
+
+def test_a_model_that_remembers_its_latest_image_is_not_cached(data, tmp_path, capfd):
+    for _ in range(2):
+        assert samscope.evaluate(data, Stateful(), cache_dir=tmp_path)["iou"].tolist() == [1, 1]
+        assert "depends on the latest call of `embed`" in capfd.readouterr().err
+
+
+def test_an_audit_takes_a_class_and_never_reuses_its_answer(tmp_path):
+    data = samscope.read_dataset(*write_lines(tmp_path, range(6)))
+    audit = partial(samscope.audit, data, tmp_path / "out", prompts=["box"])
+    before, after = audit(model=Dimmed()), audit(model=[Dimmed(0.1)])
+    assert before["recommended"]["model"] == "Dimmed"
+    assert after["recommended"]["iou"] == 0 < before["recommended"]["iou"]
+    assert "load_model" not in json.dumps(after) and "" not in after["answer"]
+    with pytest.raises(ValueError, match="two named 'Dimmed'"):
+        audit(model=[Dimmed(), Dimmed()])
+
+
+def test_the_seed_moves_the_random_points_and_is_in_the_caches_key(data, tmp_path, small_sam_path):
+    score = partial(samscope.evaluate, data, small_sam_path, ["random"], cache_dir=tmp_path)
+    default, zero, one = (
+        score(**x)["predicted_iou"].tolist() for x in ({}, {"seed": 0}, {"seed": 1})
+    )
+    assert default == zero != one
+
+
+def test_measure_takes_settings_and_needs_no_network(data, monkeypatch):
+    monkeypatch.delattr("samscope.auditing.evaluation.load_stem")
+    objects = samscope.measure(data, radius=40, windows=(31, 5), texture_network=None)
+    mask = resize_mask(MASKS["a.png"], fit_longest_side(MASKS["a.png"].shape, 1024))
+    assert "separability" not in objects and objects["cpr"][0] == samscope.cpr(mask, 40)
+    assert objects["dogd"][0] == pytest.approx(samscope.dogd(mask, 31, 5))
+
+
+def test_the_library_and_the_workflow_name_one_texture_network():
+    network = shipped_config("config.yaml")["models"]["resnet18"]["weights"]
+    assert TEXTURE_NETWORK[1] == network == samscope.measure.__kwdefaults__["texture_network"]
+    assert samscope.separability.__kwdefaults__["weights"] == network
+
+
+def test_correlate_averages_in_fives_as_the_paper_does():
+    rng = np.random.default_rng(0)
+    cpr = np.sort(rng.uniform(size=60))
+    iou = rng.normal(1 - cpr, 0.3)
+    table = pd.DataFrame({"image": np.arange(60), "object": "1", "cpr": cpr, "iou": iou})
+    found = samscope.correlate(table.sample(frac=1, random_state=0)).set_index("statistic")
+    fives = [each.reshape(12, 5).mean(axis=1) for each in (cpr, iou)]
+    expected = [f(*x)[0] for x in (fives, (cpr, iou)) for f in (stats.kendalltau, stats.spearmanr)]
+    assert found["value"].tolist() == pytest.approx(expected) and (found["high"] < 0).all()
+    with pytest.raises(ValueError, match="an object twice"):
+        samscope.correlate(pd.concat([table, table]))
+
+
 def paired_scores(images=30, objects=1):
     """Objects differ much, `better` gains a little on each, and `noisy` gains nothing."""
     rng = np.random.default_rng(0)
@@ -170,11 +261,23 @@ def test_compare_pairs_objects_and_resamples_images():
     assert samscope.compare(paired_scores(images=4), "base")["low"].isna().all()
 
 
+def test_compare_takes_two_models():
+    old = paired_scores().assign(model="old")
+    scores = pd.concat([old, old.assign(model="new", iou=old["iou"] + 0.1)])
+
+    def gain(baseline):
+        table = samscope.compare(scores, baseline).set_index(["model", "prompt"])
+        return table.loc[("new", "better"), "difference"]
+
+    assert gain("old") == pytest.approx(0.1) and 0.01 < gain("base") < 0.03
+    assert gain(("old", "base")) == pytest.approx(0.1 + gain("base"))
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
         (lambda scores: scores.query("prompt != 'base'"), "has only better, noisy"),
-        (lambda scores: pd.concat([scores, scores]), "one model's rows"),
+        (lambda scores: pd.concat([scores, scores]), "an object twice"),
         (lambda scores: scores[:-1], "'noisy' wasn't scored on every object"),
         (lambda scores: scores.drop(columns="iou"), "no column 'iou'"),
     ],
@@ -188,7 +291,7 @@ def test_the_commands_functions_explain_a_mistake(data, folder, tmp_path):
     calls = {
         "must come from samscope.read_dataset": partial(samscope.audit, list(data)),
         "use samscope.evaluate": partial(samscope.audit, data, prompts=[first_pixels]),
-        "a name or a list of names": partial(samscope.audit, data, model=Brightness()),
+        "a name or a list of names": partial(samscope.audit, data, model=3),
         "1 to 50 inside": partial(samscope.audit, data, points=5),
         "must be box or none": partial(samscope.tune, data, prompt="points"),
         "must be one of confident": partial(samscope.segment, folder / "images", mask="oracle"),
@@ -200,7 +303,8 @@ def test_the_commands_functions_explain_a_mistake(data, folder, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["read_dataset", "measure", "evaluate", "compare", "audit", "tune", "segment"]
+    "name",
+    ["read_dataset", "measure", "evaluate", "compare", "correlate", "audit", "tune", "segment"],
 )
 def test_the_example_runs(name, tmp_path, small_sam_path, monkeypatch):
     write_lines(tmp_path, range(6))

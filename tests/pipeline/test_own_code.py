@@ -6,7 +6,10 @@ import sys
 import zipfile
 
 import pytest
+import torch
+from safetensors.torch import save_file
 
+import samscope
 from samscope.core.errors import InputError
 from samscope.core.user_code import code_state, source_files
 from samscope.pipeline.plan import Plan
@@ -226,3 +229,13 @@ def test_a_class_runs_in_its_own_conda_env(tmp_path):
     envs = ["--sdm", "conda", "--conda-prefix", CHECKOUT / ".snakemake/conda"]
     snakemake_process(tmp_path, config, "limits_table2", *envs)
     assert set(read_csv(tmp_path / "out", "limits_table2")["model"]) == {"mine"}
+
+
+def test_an_unknown_family_of_weights_is_refused(tmp_path, small_sam_path):
+    (tmp_path / "later").mkdir()
+    save_file(torch.load(small_sam_path), tmp_path / "later/model.safetensors")
+    (tmp_path / "later/config.json").write_text('{"model_type": "sam3"}')
+    with pytest.raises(InputError, match="is a model of type 'sam3'"):
+        samscope.load_model(tmp_path / "later")
+    config = small_config("later", count=1)
+    assert "of type 'sam3'" in snakemake(tmp_path, config, "limits_table2", succeeds=False)

@@ -1,8 +1,8 @@
 """Where the Segment Anything Model fails, and how to prompt it.
 
 `read_dataset` reads your images and masks. `audit`, `tune` and `segment` do what the commands of
-those names do. `measure`, `evaluate` and `compare` return tables, and the other functions work on
-one image or mask.
+those names do. `measure`, `evaluate`, `compare` and `correlate` return tables, and the other
+functions work on one image or mask.
 """
 
 from importlib import import_module
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from samscope.auditing.audit import audit
-    from samscope.auditing.evaluation import compare, evaluate, measure
+    from samscope.auditing.evaluation import compare, correlate, evaluate, measure
     from samscope.datasets.user_data import read_dataset
     from samscope.finetuning.tune import tune
     from samscope.measures.separability import separability
@@ -24,6 +24,7 @@ __all__ = [
     "audit",
     "cldice",
     "compare",
+    "correlate",
     "cpr",
     "dogd",
     "evaluate",
@@ -41,6 +42,7 @@ _MODULES = {
     "audit": "samscope.auditing.audit",
     "cldice": "samscope.methods.boundary_metrics",
     "compare": "samscope.auditing.evaluation",
+    "correlate": "samscope.auditing.evaluation",
     "cpr": "samscope.measures.tree_likeness",
     "dogd": "samscope.measures.tree_likeness",
     "evaluate": "samscope.auditing.evaluation",

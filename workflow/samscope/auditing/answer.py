@@ -203,6 +203,8 @@ def _trend(kind: str, strength: str) -> str:
 
 def _predicted_iou(found: Findings) -> str:
     rows, auroc = found.outcomes, found.predicted_iou_auroc
+    if rows["predicted_iou"].isna().any():  # A user's own model need not predict one.
+        return ""
     overrated = int(
         ((rows["iou"] < POOR_IOU) & (rows["predicted_iou"] >= _HIGH_PREDICTED_IOU)).sum()
     )

@@ -30,7 +30,7 @@ def audit(
     data: "Dataset | DataFiles",
     out: str | Path,
     *,
-    model: str | Path | Sequence[str | Path] = "vit_b",
+    model: Any = "vit_b",
     prompts: Sequence[str] = DEFAULT_PROMPTS,
     points: Sequence[int] = (5, 2),
     tile: str | int = "auto",
@@ -49,8 +49,8 @@ def audit(
     out : str or Path
         The folder for report.html, answer.json, objects.csv, scores.csv and skipped.csv. A file
         of your own under one of these names is never replaced.
-    model : str, Path or list
-        One or more models, each named as for `load_model`.
+    model : str, Path, object or list
+        One or more models, each as for `evaluate`.
     prompts : list of str
         Any of "box", "box_points", "feedback", "clicks" and the six point strategies. The default
         is all but "clicks" and "saliency".
@@ -96,10 +96,12 @@ def _run(request: AuditRequest, workspace: Workspace, state: str) -> None:
     from samscope.auditing.report import write_report
     from samscope.datasets.reading import DatasetSummary
     from samscope.datasets.user_data import list_user_data, skipped_table
+    from samscope.inference.custom_model import CustomModel
 
     files, out = request.files, request.out
     listing = list_user_data(files.images, files.masks, files.reading)
-    models = [find_model(name) for name in request.models]
+    own = {name: CustomModel(each, name) for name, each in request.own.items()}
+    models = [find_model(name) for name in request.models if name not in own]
     listing = listing.for_models({each.name: each.photo_rules for each in models})
     workspace.check()
     refusal = f"Another audit is still working in {out}. Wait for it, or name another --out."
@@ -108,8 +110,11 @@ def _run(request: AuditRequest, workspace: Workspace, state: str) -> None:
         print(read.summary(), end="\n\n", file=sys.stderr)
         records = sorted(read.records, key=lambda record: record.image)
         objects = measure_objects(records, workspace.results("objects"))
+        by_name: dict[str, Any] = {each.name: each for each in models} | own
         scores = [
-            row for weights in models for row in score_model(workspace, weights, records, request)
+            row
+            for name in request.models
+            for row in score_model(workspace, by_name[name], records, request)
         ]
         ran_on = {"device": workspace.device.type, "precision": workspace.precision}
         skipped = skipped_table(read.skipped)

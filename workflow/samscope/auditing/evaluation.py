@@ -3,14 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import cache, partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from samscope.auditing.request import AuditRequest, checked_points
+from samscope.auditing.request import AuditRequest, checked_points, name_of
 from samscope.core.cache import Cache
 from samscope.core.code_hash import code_hash
 from samscope.core.errors import InputError
@@ -22,8 +23,9 @@ from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
 from samscope.datasets.user_data import USER_DATASET, Item, to_records
 from samscope.inference.custom_model import CustomModel
 from samscope.measures.objects import area_at_1024, measure_shapes, measure_textures
-from samscope.measures.registry import MEASURES
+from samscope.measures.registry import MEASURES, chosen_settings
 from samscope.measures.separability import load_stem
+from samscope.measures.tree_likeness import require_sizes
 from samscope.methods import evaluation
 from samscope.methods.boundary_metrics import boundary_iou, cldice, tolerant_f
 from samscope.methods.evaluation import Counts, Options, Segmenter
@@ -40,6 +42,7 @@ from samscope.methods.scores import (
 from samscope.methods.simulated_clicks import MOST_CLICKS
 from samscope.models.registry import TEXTURE_NETWORK
 from samscope.models.weights import Weights
+from samscope.stats.correlation import RANK_STATISTICS, UNGROUPED_STATISTICS, correlate_with_iou
 from samscope.stats.estimates import Bootstrap
 from samscope.workspace import Workspace, checked_tile, find_model
 
@@ -47,6 +50,7 @@ SEED = 0
 CLICK_GOALS = {"clicks_85": 0.85, "clicks_90": 0.9}
 _MEASURE_SETTINGS = {"longest_side": 1024, "dogd_region": "frame", "recipe": "code", "sweep": False}
 _REPORTED = {name: column for each in MEASURES.values() for name, column in each.reported.items()}
+_OF_TEXTURE = [name for each in MEASURES.values() if each.of_texture for name in each.reported]
 
 # The columns of objects.csv and scores.csv.
 OBJECT_COLUMNS = ["image", "object", "area", *_REPORTED, "stand_ins", "category"]
@@ -65,13 +69,24 @@ REPORT_COLUMNS = [
 ]
 
 
-def measure(data: Iterable[Item]) -> pd.DataFrame:
+def measure(
+    data: Iterable[Item],
+    *,
+    radius: int = 5,
+    windows: tuple[int, int] = (127, 3),
+    texture_network: str | Path | None = "microsoft/resnet-18",
+) -> pd.DataFrame:
     """Measure what makes each object hard for SAM: its size, its shape and its contrast.
 
     Parameters
     ----------
     data : Dataset or list of items
         The labelled images, from `read_dataset`.
+    radius, windows : int, pair of int
+        The settings of `cpr`, and `a` and `b` of `dogd`.
+    texture_network : str, Path or None
+        The `weights` of `separability`. With None, that measure is left out and nothing is
+        downloaded.
 
     Returns
     -------
@@ -86,11 +101,17 @@ def measure(data: Iterable[Item]) -> pd.DataFrame:
     Examples
     --------
     >>> import samscope
-    >>> objects = samscope.measure(samscope.read_dataset("images", "masks"))
-    >>> list(objects)[:6]
-    ['image', 'object', 'area', 'cpr', 'dogd', 'separability']
+    >>> data = samscope.read_dataset("images", "masks")
+    >>> list(samscope.measure(data, texture_network=None))[:5]
+    ['image', 'object', 'area', 'cpr', 'dogd']
     """
-    return measure_objects(to_records(data), None)[OBJECT_COLUMNS]
+    if not (isinstance(windows, Sequence) and len(windows) == 2):
+        raise InputError(f"windows is {windows!r}, but must be two sizes, such as (127, 3).")
+    require_sizes(radius=radius, **{f"windows[{index}]": x for index, x in enumerate(windows)})
+    network = str(texture_network) if texture_network else None
+    sizes = {"radius": int(radius), "windows": list(map(int, windows))}
+    objects = measure_objects(to_records(data), None, network, **sizes)
+    return objects[[name for name in OBJECT_COLUMNS if network or name not in _OF_TEXTURE]]
 
 
 def evaluate(
@@ -101,6 +122,7 @@ def evaluate(
     *,
     cache_dir: str | Path | None = None,
     tile: str | int = "auto",
+    seed: int = 0,
 ) -> pd.DataFrame:
     """Score a model on each object under each prompt.
 
@@ -119,10 +141,12 @@ def evaluate(
         The numbers of inclusion and exclusion points.
     cache_dir : str or Path, optional
         A folder that keeps each image's embedding and the named prompts' scores for later calls.
-        An audit's folder serves too. It needs `model` to be a name or a path.
+        An audit's folder serves too. Of your own `model`, only the embeddings are kept.
     tile : {"auto", "off"} or int
         How a large image is cut up, as for `segment`. An object that you bring as `model` always
         gets the whole image.
+    seed : int
+        The seed of the random points.
 
     Returns
     -------
@@ -147,37 +171,34 @@ def evaluate(
             raise InputError(f"prompts has two named {name!r}, whose rows couldn't be told apart.")
     counts, tile = Counts(*checked_points(points)), checked_tile(tile)
     workspace = Workspace(Path(cache_dir or ".").expanduser())
-    if isinstance(model, str | Path):
-        model = find_model(model)
-        scorer = Scorer(workspace, model, counts, cache_dir is not None, tile)
-    elif cache_dir is None:
-        name = getattr(model, "name", type(model).__name__)
-        scorer = Scorer(workspace, CustomModel(model, name), counts, False, tile)
-    else:
-        raise InputError(
-            "cache_dir needs `model` to be a name or a path, since a cache must know the weights."
-        )
+    if not isinstance(seed, Integral):
+        raise InputError(f"seed is {seed!r}, but must be a whole number.")
+    model = find_model(model) if isinstance(model, str | Path) else model
+    adapted = model if isinstance(model, Weights) else CustomModel(model, name_of(model))
+    scorer = Scorer(workspace, adapted, counts, cache_dir is not None, tile, int(seed))
     records = track(to_records(data, getattr(model, "photo_rules", None)), "evaluate")
     rows = [row for record in records for method in methods for row in scorer.rows(record, method)]
     return scores_table(rows)[SCORE_COLUMNS]
 
 
-def compare(scores: pd.DataFrame, baseline: str) -> pd.DataFrame:
-    """Compare each prompt's mean IoU with that of a baseline, on the same objects.
+def compare(scores: pd.DataFrame, baseline: str | tuple[str, str]) -> pd.DataFrame:
+    """Compare the mean IoU of each model and prompt with a baseline's, on the same objects.
 
     Parameters
     ----------
     scores : DataFrame
-        The scores of one model, from `evaluate` or from an audit's scores.csv.
-    baseline : str
-        The prompt that the others are compared with.
+        An audit's scores.csv, or one or more tables from `evaluate`, joined by `pandas.concat`.
+    baseline : str or pair of str
+        A prompt, a model or `(model, prompt)`. A prompt is compared with the others of the same
+        model, and a model with the others under the same prompt.
 
     Returns
     -------
     DataFrame
-        A row for each `prompt`, with its mean `iou` and its paired `difference` from the baseline.
-        `low` and `high` bound that difference's 95% interval, which resamples whole images. They
-        are NaN with fewer than 5 images, and don't allow for the number of prompts.
+        A row for each `prompt`, and each `model` if there are several, with its mean `iou` and its
+        paired `difference` from the baseline. `low` and `high` bound that difference's 95%
+        interval, which resamples whole images. They are NaN with fewer than 5 images, and don't
+        allow for the number of rows.
 
     Examples
     --------
@@ -188,41 +209,101 @@ def compare(scores: pd.DataFrame, baseline: str) -> pd.DataFrame:
     >>> list(table), table["prompt"].tolist()
     (['prompt', 'iou', 'difference', 'low', 'high'], ['box', 'kmedoids'])
     """
-    key = ["image", "object"]
+    key, setting = ["image", "object"], ["model", "prompt"]
     if missing := [name for name in (*key, "prompt", "iou") if name not in scores]:
         raise InputError(f"scores has no column {missing[0]!r}. Pass what `evaluate` returned.")
-    if baseline not in (prompts := scores["prompt"].unique().tolist()):
-        raise InputError(f"baseline is {baseline!r}, but scores has only {', '.join(prompts)}.")
-    if scores.duplicated([*key, "prompt"]).any():
-        raise InputError("scores has an object twice under one prompt. Pass one model's rows.")
-    ious = scores.pivot(index=key, columns="prompt", values="iou")
-    if gaps := ious.columns[ious.isna().any()].tolist():
-        raise InputError(f"{gaps[0]!r} wasn't scored on every object, so it can't be paired.")
+    scores = scores.assign(model=scores.get("model", ""))
+    models, prompts = (scores[name].unique().tolist() for name in setting)
+    if not (isinstance(baseline, tuple) or baseline in (*prompts, *models)):
+        names = ", ".join(filter(None, [*prompts, *models]))
+        raise InputError(f"baseline is {baseline!r}, but scores has only {names}.")
+    if scores.duplicated([*key, *setting]).any():
+        raise InputError(
+            "scores has an object twice under one model and prompt. Give each model its own `name`."
+        )
+    ious = scores.pivot(index=key, columns=setting, values="iou")
     objects = pd.DataFrame({"dataset": USER_DATASET, "group": ious.index.get_level_values("image")})
     bootstrap, rows = Bootstrap(seed=SEED, student=True), []
-    for prompt in prompts:
-        differences = ious[prompt] - ious[baseline]
+    for own in scores[setting].drop_duplicates().itertuples(index=False, name=None):
+        by_name = (own[0], baseline) if baseline in prompts else (baseline, own[1])
+        base = baseline if isinstance(baseline, tuple) else by_name
+        for model, prompt in (x for x in (own, base) if x not in ious or ious[x].isna().any()):
+            of_model = f" of {model}" * (len(models) > 1)
+            raise InputError(
+                f"{prompt!r}{of_model} wasn't scored on every object, so it can't be paired."
+            )
+        differences = ious[own] - ious[base]
         interval = bootstrap.mean(differences, objects)
-        means = ious[prompt].mean(), differences.mean()
-        rows.append([prompt, *means, interval.ci_low, interval.ci_high])
-    return pd.DataFrame(rows, columns=["prompt", "iou", "difference", "low", "high"])
+        means = ious[own].mean(), differences.mean()
+        rows.append([*own, *means, interval.ci_low, interval.ci_high])
+    table = pd.DataFrame(rows, columns=[*setting, "iou", "difference", "low", "high"])
+    return table if len(models) > 1 else table.drop(columns="model")
 
 
-def measure_objects(records: Iterable[ImageRecord], results: Cache | None) -> pd.DataFrame:
+def correlate(table: pd.DataFrame, measure: str = "cpr", score: str = "iou") -> pd.DataFrame:
+    """Compute the Limits paper's rank correlations of a measure with IoU.
+
+    Parameters
+    ----------
+    table : DataFrame
+        One model's scores under one prompt from `evaluate`, merged with the table of `measure`.
+    measure, score : str
+        The two columns to correlate. The paper's score is `iou_oracle`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each `statistic`, with its `value`, its 95% interval from `low` to `high`, and
+        `n` objects. `kendall_tau` and `spearman_rho` are the paper's: objects are sorted by the
+        measure and averaged in groups of five, which takes 21 objects or more. The two
+        `_ungrouped` rows take the objects one by one.
+
+    Examples
+    --------
+    >>> import samscope
+    >>> data = samscope.read_dataset("images", "masks")
+    >>> objects = samscope.measure(data, texture_network=None)
+    >>> table = samscope.evaluate(data).merge(objects, on=["image", "object"])
+    >>> samscope.correlate(table, "cpr", "iou_oracle")["statistic"].tolist()[:2]
+    ['kendall_tau', 'spearman_rho']
+    """
+    if missing := [name for name in ("image", "object", measure, score) if name not in table]:
+        raise InputError(f"table has no column {missing[0]!r}. Merge the scores and the measures.")
+    if table.duplicated(["image", "object"]).any():
+        raise InputError("table has an object twice. Pass the rows of one model and one prompt.")
+    rows = table.dropna(subset=[measure, score]).sort_values(["image", "object"])
+    columns = {"group": rows["image"], "measure": rows[measure], "iou": rows[score]}
+    # Only a statistic that isn't returned needs the sizes.
+    outcomes = pd.DataFrame(columns).assign(dataset=USER_DATASET, area=1, height=1, width=1)
+    estimates = correlate_with_iou(outcomes, "measure", True, Bootstrap(seed=SEED))
+    return pd.DataFrame(
+        [(x, *astuple(estimates[x])) for x in (*RANK_STATISTICS, *UNGROUPED_STATISTICS)],
+        columns=["statistic", "value", "low", "high", "n", "note"],
+    )
+
+
+def measure_objects(
+    records: Iterable[ImageRecord],
+    results: Cache | None,
+    network: str | None = TEXTURE_NETWORK[1],
+    **sizes: Any,
+) -> pd.DataFrame:
     """Measure every object. `size` is its area at the size at which SAM sees the image."""
+    settings = _MEASURE_SETTINGS | sizes
+    reported = _REPORTED | {each.metric: each.column for each in chosen_settings(settings)}
 
     def measure_image(record: ImageRecord) -> list[Row]:
-        shapes = measure_shapes([record], _MEASURE_SETTINGS, SEED)
-        stem = load_stem(TEXTURE_NETWORK[1])
-        textures = measure_textures([record], stem, _MEASURE_SETTINGS, SEED)
         # A user's images stand in for nothing, so only the texture network's label is kept.
-        objects = shapes.drop(columns="stand_ins").merge(textures, on=OBJECT_KEY)
-        objects = objects.rename(columns={column: name for name, column in _REPORTED.items()})
+        objects = measure_shapes([record], settings, SEED).assign(stand_ins="")
+        if network:
+            textures = measure_textures([record], load_stem(network), settings, SEED)
+            objects = objects.drop(columns="stand_ins").merge(textures, on=OBJECT_KEY)
+        objects = objects.rename(columns={column: name for name, column in reported.items()})
         return objects.assign(size=area_at_1024(objects)).to_dict("records")
 
     rows = []
     for record in track(records, "measure"):
-        key = [code_hash(measure_objects), record.content, record.categories]
+        key = [code_hash(measure_objects), network, sizes, record.content, record.categories]
         make = partial(measure_image, record)
         rows += results.rows(key, make) if results else make()
     columns = ["dataset", "group", *OBJECT_COLUMNS, "size"]
@@ -230,11 +311,18 @@ def measure_objects(records: Iterable[ImageRecord], results: Cache | None) -> pd
 
 
 def score_model(
-    workspace: Workspace, weights: Weights, records: Sequence[ImageRecord], request: AuditRequest
+    workspace: Workspace,
+    weights: Weights | CustomModel,
+    records: Sequence[ImageRecord],
+    request: AuditRequest,
 ) -> Iterator[Row]:
     """Score a model under each prompt in turn, with a bar for each pass that has work to do."""
     scorer = Scorer(workspace, weights, Counts(*request.points), True, request.tile)
     methods = [METHODS[name] for name in request.prompts]
+    if isinstance(weights, CustomModel):
+        for record in track(records, f"prompts for {weights.name}"):
+            yield from (row for method in methods for row in scorer.rows(record, method))
+        return
     missing = [[each for each in records if not scorer.holds(each, method)] for method in methods]
     if any(missing):
         model = scorer.model()
@@ -268,9 +356,12 @@ class Scorer:
         counts: Counts,
         is_cached: bool,
         tile: str | int,
+        seed: int = SEED,
     ) -> None:
-        self._workspace, self._model, self._counts = workspace, model, counts
-        self._results = workspace.results("scores") if is_cached else None
+        self._workspace, self._model, self._counts, self._seed = workspace, model, counts, seed
+        # Nothing shows when the `predict` of a user's own model has changed.
+        is_known = isinstance(model, Weights)
+        self._results = workspace.results("scores") if is_cached and is_known else None
         self._tile, self.model = tile, cache(partial(_load, workspace, model, tile, is_cached))
 
     def holds(self, record: ImageRecord, method: Method) -> bool:
@@ -288,20 +379,24 @@ class Scorer:
 
     def _score(self, record: ImageRecord, method: Method) -> list[Row]:
         saliency = default_saliency(self._workspace.device.type) if method.needs_saliency else None
-        options = Options(self._counts, SEED, saliency=saliency)
+        options = Options(self._counts, self._seed, saliency=saliency)
         return score_image(record, method, self.model(), options)
 
     def _key(self, record: ImageRecord, method: Method) -> list[Any]:
         assert isinstance(self._model, Weights)
         model = [self._model.sha256, self._model.tuned_sha256, self._workspace.precision]
-        prompt = [method.name, method.places_points and repr(self._counts)]
+        prompt = [method.name, method.places_points and repr((self._counts, self._seed))]
         return [code_hash(Scorer), model, prompt, self._tile, record.content]
 
 
 def _load(
     workspace: Workspace, model: Weights | CustomModel, tile: str | int, keep_embeddings: bool
 ) -> Any:
-    return workspace.load_sam(model, tile, keep_embeddings) if isinstance(model, Weights) else model
+    if isinstance(model, Weights):
+        return workspace.load_sam(model, tile, keep_embeddings)
+    if keep_embeddings:
+        model.cache_features(workspace.results("features"))
+    return model
 
 
 def score_image(

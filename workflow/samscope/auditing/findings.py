@@ -119,7 +119,7 @@ class Findings:
         """Estimate the chance that SAM predicts a lower IoU for a poor mask than a good one."""
         is_good = (self.outcomes["iou"] >= POOR_IOU).to_numpy()
         predicted = self.outcomes["predicted_iou"].to_numpy()
-        if min(is_good.sum(), (~is_good).sum()) < MIN_N:
+        if min(is_good.sum(), (~is_good).sum()) < MIN_N or np.isnan(predicted).any():
             return Estimate(n=len(predicted))
 
         def statistics(drawn: Rows) -> list[float]:

@@ -54,6 +54,9 @@ def next_steps(found: Findings, request: AuditRequest, bases: Mapping[str, str])
     if found.objects.empty:
         return [Step("See how your files were read.", _command("inspect", *data))]
     setting, rows = found.recommended.setting, found.outcomes
+    if setting.model in request.own:
+        how = f"with the prompt `{setting.prompt}`, and take its {setting.mask} mask"
+        return [Step(f"Call your own model {how}. Only a SAM can be tuned or segment a folder.")]
     in_python = Step("To get this score's masks in Python:", python_for(setting, request.points))
     if not found.has_intervals:
         return [Step(f"Label at least {MIN_N} images, better 20, and audit again."), in_python]

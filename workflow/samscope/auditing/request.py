@@ -1,11 +1,12 @@
 """What an audit is asked for, and the checks on it that come before any work."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from samscope.auditing.outputs import check_outputs
 from samscope.core.errors import InputError
@@ -18,7 +19,7 @@ from samscope.workspace import checked_tile, package_hash
 
 @dataclass(frozen=True)
 class AuditRequest:
-    """All that an audit was asked for."""
+    """All that an audit was asked for. `own` has those of the `models` that are users' objects."""
 
     files: DataFiles
     out: Path
@@ -28,11 +29,13 @@ class AuditRequest:
     device: str
     precision: str
     tile: str | int = "auto"
+    own: Mapping[str, Any] = field(default_factory=dict)
 
     def state(self) -> str:
         """Return a text that changes with anything that could change the answer."""
         weights = fingerprint(*(Path(name).expanduser() for name in self.models))
         asked = [self.models, self.prompts, self.points, self.device, self.precision, self.tile]
+        asked += [uuid4().hex] * bool(self.own)  # Nothing shows when such an object has changed.
         return repr([self.files.state(), self.out.resolve(), asked, weights, package_hash()])
 
 
@@ -48,14 +51,26 @@ def checked_request(
 ) -> AuditRequest:
     """Check the arguments of `samscope.audit`, and return them as a request."""
     _check_destination(out, files)
-    models, prompts = _distinct(model, "model"), _distinct(prompts, "prompts")
+    given = [model] if hasattr(model, "embed") else model
+    own = [x for x in given if hasattr(x, "embed")] if isinstance(given, Sequence) else []
+    if own:
+        given = [name_of(each) if hasattr(each, "embed") else str(each) for each in given]
+        for name in (each for each in given if given.count(each) > 1):
+            raise InputError(f"model has two named {name!r}. Give each object its own `name`.")
+    models, prompts = _distinct(given, "model"), _distinct(prompts, "prompts")
     for name in (each for each in prompts if each not in METHODS):
         raise InputError(
             f"prompts has {name!r}, which isn't one of {', '.join(METHODS)}. "
             "To score a function of your own, use samscope.evaluate."
         )
     points, tile = checked_points(points), checked_tile(tile)
-    return AuditRequest(files, out, models, prompts, points, device, precision, tile)
+    by_name = {name_of(each): each for each in own}
+    return AuditRequest(files, out, models, prompts, points, device, precision, tile, by_name)
+
+
+def name_of(model: Any) -> str:
+    """Return the name that the rows of a user's own model carry."""
+    return str(getattr(model, "name", type(model).__name__))
 
 
 def checked_points(points: Any) -> list[int]:

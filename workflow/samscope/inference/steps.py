@@ -11,7 +11,7 @@ from samscope.core.photo_values import missing_setting
 from samscope.datasets.object_set import read_object_set
 from samscope.models.devices import resolve_device
 from samscope.models.embedding_cache import EmbeddingCache
-from samscope.models.predictor import blocks_of
+from samscope.models.predictor import blocks_of, require_known_family
 from samscope.models.weights import Weights
 
 
@@ -20,6 +20,7 @@ def embed_images(
 ) -> None:
     """Encode those images of a shard that the embedding cache doesn't hold yet."""
     model, hardware = Weights.from_record(weights), resolve_device(device)
+    require_known_family(model)
     cache = EmbeddingCache(Path(cache_dir), model, hardware, precision, blocks_of(model))
     records = read_object_set(object_set)
     for image in records:  # Every model shares a data set's pixels, so none can read its own.

@@ -46,7 +46,7 @@ RECIPES = {
 
 
 def separability(
-    image: ArrayLike, mask: ArrayLike, *, weights: str = "timm/resnet18.a1_in1k", seed: int = 0
+    image: ArrayLike, mask: ArrayLike, *, weights: str = "microsoft/resnet-18", seed: int = 0
 ) -> float:
     """Compute how well an object's texture can be told from that of the ring around it.
 
@@ -59,7 +59,7 @@ def separability(
         A grey, RGB or RGBA image.
     mask : (H, W) array_like
         Any value but 0 is the object. Fractions, as in a probability map, give a warning.
-    weights : str, default "timm/resnet18.a1_in1k"
+    weights : str, default "microsoft/resnet-18"
         A ResNet on the Hugging Face hub, a local file, or `torchvision:resnet18`. The first call
         downloads it if needed.
     seed : int, default 0

@@ -61,7 +61,7 @@ def cpr(mask: ArrayLike, radius: int = 5) -> float:
     >>> round(samscope.cpr(mask.repeat(4, axis=0).repeat(4, axis=1)), 2)
     0.22
     """
-    _require_sizes(radius=radius)
+    require_sizes(radius=radius)
     return _contour_rates(as_mask(mask), [radius])[0]
 
 
@@ -107,7 +107,7 @@ def dogd(mask: ArrayLike, a: int = 127, b: int = 3) -> float:
     >>> round(samscope.dogd(mask.repeat(4, axis=0).repeat(4, axis=1)), 2)
     0.12
     """
-    _require_sizes(a=a, b=b)
+    require_sizes(a=a, b=b)
     deviations = _gini_deviations(as_mask(mask), {a, b})
     return deviations[a] - deviations[b]
 
@@ -169,7 +169,8 @@ def _gini_deviations(mask: Mask, sizes: set[int]) -> dict[int, float]:
     return deviations
 
 
-def _require_sizes(**sizes: int) -> None:
+def require_sizes(**sizes: int) -> None:
+    """Refuse any size that isn't a positive whole number."""
     for name, size in sizes.items():
         if not isinstance(size, Integral) or size < 1:
             raise InputError(f"{name} is {size!r}, but must be a positive whole number of pixels.")

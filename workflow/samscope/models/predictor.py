@@ -93,6 +93,7 @@ def blocks_of(weights: Weights) -> list[int]:
 
 def load_decoder(weights: Weights, device: torch.device) -> Decoder:
     """Load the prompt encoder and mask decoder, with any fine-tuning that the weights carry."""
+    require_known_family(weights)
     family = FAMILIES[family_of(weights)]
     network = family.load(weights)
     state = safetensors.torch.load_file(weights.tuned) if weights.tuned else {}
@@ -115,6 +116,19 @@ def family_of(weights: Checkpoint) -> str:
     return next((name for name, each in FAMILIES.items() if model_type in each.model_types), "sam")
 
 
+def require_known_family(weights: Checkpoint) -> None:
+    """Refuse weights whose config.json names a kind of model that none of the families is."""
+    path = Path(weights.path)
+    if path.name != "model.safetensors" or not (config := path.with_name("config.json")).exists():
+        return
+    known = [name for family in FAMILIES.values() for name in family.model_types]
+    if (model_type := json.loads(config.read_bytes()).get("model_type")) not in (None, *known):
+        raise InputError(
+            f"{weights.source} is a model of type {model_type!r}, and samscope can load only "
+            f"{', '.join(known)}. Write a class for it, as docs/leaderboard.md shows."
+        )
+
+
 class _Outputs(NamedTuple):
     masks: NDArray[np.bool_]
     predicted_iou: NDArray[np.float32]
@@ -133,6 +147,7 @@ class Model:
     """A SAM from `load_model`. Encode an image once with `embed`, and prompt it with `predict`."""
 
     def __init__(self, weights: Weights, device: str, precision: str) -> None:
+        require_known_family(weights)
         hardware = resolve_device(device)
         self.name, self.device = weights.name, hardware.type
         self.precision = resolve_precision(precision, hardware)

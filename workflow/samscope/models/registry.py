@@ -64,7 +64,7 @@ HUB_NAMES = {
 
 
 # The name and source of the networks that the audit and the library use beside SAM.
-TEXTURE_NETWORK = "resnet18", "timm/resnet18.a1_in1k"
+TEXTURE_NETWORK = "resnet18", "microsoft/resnet-18"
 SALIENCY_NETWORK = "dinov2", "facebook/dinov2-small"
 
 

@@ -163,7 +163,7 @@ def _is_path(source: str) -> bool:
     return (
         source.startswith(("/", ".", "~"))
         or source.endswith(_WEIGHT_SUFFIXES)
-        or source.count("/") > 1
+        or (source.count("/") != 1 and not source.startswith("torchvision:"))
     )
 
 
