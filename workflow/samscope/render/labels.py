@@ -235,11 +235,9 @@ _LABELS = {
 # The data sets and networks of the shipped configs whose names don't follow from their keys.
 _PROPER_NAMES = {
     "busi": "BUSI",
-    "camouflage_10": "Camouflage",
     "coco": "COCO",
     "coco_classes": "COCO classes",
     "cod10k": "COD10K",
-    "cracks_10": "Cracks",
     "davis": "DAVIS",
     "davis345": "DAVIS-345",
     "dinov2": "DINOv2",
@@ -251,10 +249,8 @@ _PROPER_NAMES = {
     "massachusetts_80": "Massachusetts Roads",
     "pointed": "What's the Point",
     "resnet18": "ResNet-18",
-    "roads_10": "Roads",
     "stable_diffusion": "Stable Diffusion",
     "styled": "Styled objects",
-    "vessels_10": "Vessels",
     "vgg19": "VGG19",
     "voc": "VOC2012",
     "voc_photos": "VOC2012 photos",
