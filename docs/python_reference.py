@@ -56,9 +56,7 @@ def with_reference(page: str) -> str:
     """Return the page with all that follows its reference's heading written anew."""
     note = "`python docs/python_reference.py` writes this section from the docstrings."
     entries = [_markdown(name, function) for name, function in PUBLIC.items()]
-    return "\n".join(
-        [page.partition(_HEADING)[0] + _HEADING, "\n\n".join([note, *entries]), ""]
-    )
+    return "\n".join([page.partition(_HEADING)[0] + _HEADING, "\n\n".join([note, *entries]), ""])
 
 
 if __name__ == "__main__":

@@ -304,7 +304,7 @@ def _notes(cells: pd.DataFrame, panel: Panel, block: Block) -> Iterator[str]:
     ):
         yield f"n: {', '.join(f'{label(str(name))} {n}' for name, n in counts.max().items())}."
     else:
-        sizes = counts.obj if len(counts) else cells["n"]
+        sizes = counts.obj if len(counts) else cells["n"][cells["statistic"] != "seconds"]
         fewest, most = sizes.min(), sizes.max()
         yield f"n = {most}." if fewest == most else f"n = {fewest} to {most}."
     for note, affected in cells[cells["note"] != ""].groupby("note"):

@@ -27,9 +27,9 @@ LEADERBOARD: dict[str, Artifact] = {
                 Panel("Mean IoU with clicks.", ["miou_clicks"]),
                 Panel("Mean IoU of the oracle's mask.", ["miou_oracle"]),
                 Panel(
-                    "The row's mean IoU less the column's, on the same objects.",
+                    "Each model's mean IoU less another's, on the same objects.",
                     ["miou_difference"],
-                    columns=["baseline"],
+                    rows=["model", "baseline"],
                     where=_OVERALL,
                 ),
             ],

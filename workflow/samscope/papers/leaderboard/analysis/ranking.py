@@ -47,11 +47,12 @@ def _cells(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
         seconds, hardware, precision = times.loc[model, ["seconds", "hardware", "precision"]]
         note = f"Timed on {hardware}" + (f", in {precision}" if precision else "")
         yield cell_of(Estimate(seconds, n=1, note=note), model, AVERAGE, "seconds")
-    # A new model is compared with every other. With no new model, every pair is compared.
-    new = [name for name in models if name not in results.baselines] or models
+    # A new model is compared with every other. With none, each model is with those below it.
+    new = [name for name in models if name not in results.baselines]
+    is_mixed = 0 < len(new) < len(models)
     for kind in (*KINDS, AVERAGE):
         for pair, estimate in paired_differences(of_kind(ious[models], kind), bootstrap).items():
-            if pair[0] in new:
+            if pair[0] in new if is_mixed else models.index(pair[0]) < models.index(pair[1]):
                 yield cell_of(estimate, pair[0], kind, "miou_difference", pair[1])
 
 
