@@ -42,23 +42,25 @@ rule keep:
         COMMAND
 
 
-if PLAN.bundled:
+for position, (path, names) in enumerate(PLAN.bundles.items(), start=1):
 
     # Snakemake prefers a rule with no wildcards, so nothing that this one writes is computed.
-    rule unpack_bundle:
+    rule:
         """Lay a bundle's tables where the rules that made them would have."""
+        name:
+            "unpack_bundle" + f"_{position}" * (position > 1)
         input:
-            bundles=list(PLAN.bundles),
+            bundle=path,
         output:
-            [RESULTS / name for name in PLAN.bundled],
+            [RESULTS / name for name in names],
         log:
-            RESULTS / "logs/unpack_bundle.log",
+            RESULTS / f"logs/unpack_bundle/{position}.log",
         localrule: True
         conda:
             conda_env("data")
         params:
             **step("pipeline.bundle:unpack_bundle", results=RESULTS),
-            state=fingerprint(*PLAN.bundles),
+            state=fingerprint(path),
         message:
             "Unpacking the bundle"
         shell:

@@ -105,19 +105,18 @@ def pack_bundle(files: list[Path], out: Path, *, config: dict[str, Any]) -> None
             archive.writestr(f"provenance/{record.relative_to(results)}", content)
 
 
-def unpack_bundle(bundles: list[Path], *, results: str) -> None:
+def unpack_bundle(bundle: Path, *, results: str) -> None:
     """Lay the tables where the rules that made them would have."""
-    for bundle in bundles:
-        parts = read_parts(bundle)
-        with zipfile.ZipFile(bundle) as archive:
-            for name in read_manifest(bundle)["files"]:
-                try:
-                    content = archive.read(name)
-                except (KeyError, zipfile.BadZipFile, zlib.error) as error:
-                    raise InputError(f"bundle: {bundle} is damaged: {error}") from error
-                with atomic(Path(results, name)) as draft:
-                    draft.write_bytes(content)
-                write_provenance(Path(results), Path(results, name), parts.get(name, {}))
+    parts = read_parts(bundle)
+    with zipfile.ZipFile(bundle) as archive:
+        for name in read_manifest(bundle)["files"]:
+            try:
+                content = archive.read(name)
+            except (KeyError, zipfile.BadZipFile, zlib.error) as error:
+                raise InputError(f"bundle: {bundle} is damaged: {error}") from error
+            with atomic(Path(results, name)) as draft:
+                draft.write_bytes(content)
+            write_provenance(Path(results), Path(results, name), parts.get(name, {}))
 
 
 def update_bundle(
