@@ -66,11 +66,13 @@ def test_the_report_is_part_of_all_and_says_what_made_it(run):
 def test_the_report_shows_what_a_run_has_and_starts_no_other_table(run, tmp_path):
     bundle = run[0] / "out/bundle.zip"
     assert "run the target `report`" in from_bundle(tmp_path, bundle, "limits_table2")
-    output = from_bundle(tmp_path, bundle, "limits_table11", "report")
-    assert planned_rules(output) == {"limits_table11", "report"}
+    (stray := tmp_path / "rebuilt/tables/limits_figure13").mkdir()
+    (stray / "panels.json").write_text("No job made this.")
+    output = from_bundle(tmp_path, bundle, "limits_figure13", "report")
+    assert planned_rules(output) == {"limits_figure13", "report"}
     assert output.partition("Open these first:")[2].split()[0] == "rebuilt/report.html"
     page = (tmp_path / "rebuilt/report.html").read_text()
-    assert re.findall(r'<article id="(\w+)"', page) == ["limits_table2", "limits_table11"]
+    assert re.findall(r'<article id="(\w+)"', page) == ["limits_table2", "limits_figure13"]
     assert "This run has no verdicts" in page
 
 

@@ -3,7 +3,7 @@
 import base64
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -45,10 +45,11 @@ class Run:
 
 @dataclass(frozen=True)
 class Item:
-    """A table or figure, as its job left it in the `results` folder."""
+    """A table or figure in the `results` folder. Only the `files` that its job made are read."""
 
     target: str
     results: Path
+    files: Collection[Path]
 
     @property
     def number(self) -> str:
@@ -61,13 +62,12 @@ class Item:
     @cached_property
     def panels(self) -> list[dict[str, Any]]:
         """Read each panel's caption and HTML. A figure alone has none."""
-        path = self._table(f"/{PANELS}")
-        return read_json(path)["panels"] if path.exists() else []
+        return read_json(self._table(f"/{PANELS}"))["panels"] if self._has(self._table("")) else []
 
     @cached_property
     def figure(self) -> dict[str, Any] | None:
         """Return any figure's picture, its size on the page and its caption."""
-        if not self._figure(".png").exists():
+        if not self._has(self._figure(".png")):
             return None
         picture = Image.open(self._figure(".png")).convert("RGB")
         width, height = (round(side * _SHOWN_PIXELS_PER_PIXEL) for side in picture.size)
@@ -80,7 +80,7 @@ class Item:
     def cells(self) -> pd.DataFrame:
         """Read the numbers behind it. A gallery has none."""
         path = self._table(".csv")
-        return read_cells(path) if path.exists() else pd.DataFrame(columns=["stand_ins"])
+        return read_cells(path) if self._has(path) else pd.DataFrame(columns=["stand_ins"])
 
     @property
     def terms(self) -> dict[str, str]:
@@ -99,7 +99,7 @@ class Item:
             "LaTeX": self._table(".tex"),
             "Bare tabular": self._table("/tabular.tex"),
         }
-        return (self._offer(title, path) for title, path in files.items() if path.exists())
+        return (self._offer(title, path) for title, path in files.items() if self._has(path))
 
     def panel_download(self, name: str) -> tuple[str, str, str]:
         """Return the download of a further panel's LaTeX."""
@@ -118,6 +118,9 @@ class Item:
         content = quote(path.read_bytes(), safe=" ,;:=()[]{}/\\$@")
         return title, name, f"data:text/{path.suffix[1:]};charset=utf-8,{content}"
 
+    def _has(self, path: Path) -> bool:
+        return path in self.files or path.parent in self.files
+
     def _table(self, ending: str) -> Path:
         return self.results / f"tables/{self.target}{ending}"
 
@@ -128,13 +131,15 @@ class Item:
 def write_report(files: list[Path], out: Path, *, run: dict, names: dict[str, str]) -> None:
     """Put the page together from the `files` of the run's targets, which lie below its folder."""
     results, facts = out.parent, Run(**run)
-    items = {target: Item(target, results) for target in facts.datasets}
+    items = {target: Item(target, results, files) for target in facts.datasets}
     sections = {
         name: [items[target] for target in _in_order(name) if target in items] for name in PAPERS
     }
     sections["ours"] = [item for item in items.values() if not item.number]
     sections = {name: shown for name, shown in sections.items() if shown}
-    scorecard = Item("scorecard", results) if results / "tables/scorecard.csv" in files else None
+    scorecard = (
+        Item("scorecard", results, files) if results / "tables/scorecard.csv" in files else None
+    )
     with using_names(names):
         page = render_template(
             TEMPLATE,
