@@ -181,7 +181,7 @@ def test_cache_dir_keeps_a_classs_embeddings_until_its_weights_change(data, tmp_
 def test_a_model_that_remembers_its_latest_image_is_not_cached(data, tmp_path, capfd):
     for _ in range(2):
         assert samscope.evaluate(data, Stateful(), cache_dir=tmp_path)["iou"].tolist() == [1, 1]
-        assert "depends on the latest call of `embed`" in capfd.readouterr().err
+        assert "may depend on the latest call of `embed`" in capfd.readouterr().err
 
 
 def test_an_audit_takes_a_class_and_never_reuses_its_answer(tmp_path):

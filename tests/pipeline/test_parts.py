@@ -1,9 +1,11 @@
 """A long run in parts, each of which `keep` adds to a bundle of numbers alone."""
 
 import io
+import json
 import shutil
 import zipfile
 from copy import deepcopy
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -88,6 +90,31 @@ def test_a_part_with_other_settings_is_refused(kept):
     changed = config | {"separability": {"recipe": "paper"}}
     assert "other `separability.recipe`" in snakemake(folder, changed, "keep", succeeds=False)
     assert (folder / "kept/bundle.zip").read_bytes() == before
+
+
+def test_a_part_that_adds_a_setting_to_an_earlier_data_set_is_refused(kept, tmp_path):
+    bundle = shutil.copy(kept[0] / "kept/bundle.zip", tmp_path)
+    config = read_manifest(bundle)["config"]
+    keep = partial(update_bundle, [], bundle=bundle, drop=[], results=str(kept[0] / "out"))
+    with pytest.raises(InputError, match="other `datasets.most.limit`"):
+        keep(config=config, given={"most": ["count", "limit"], "new": ["limit"]})
+    with pytest.raises(InputError, match="other `seeds`"):
+        keep(config=config | {"seeds": [0, 1]})
+
+
+@pytest.mark.parametrize("name", ["x/net.pt2", "tables/limits_table2/panels.json", "tables/a.csv"])
+def test_a_bundle_may_hold_only_data(tmp_path, name):
+    with zipfile.ZipFile(tmp_path / "bundle.zip", "w") as archive:
+        archive.writestr("bundle.json", json.dumps({"format": 1, "config": {}, "files": [name]}))
+    with pytest.raises(InputError, match="it lists the file"):
+        read_manifest(tmp_path / "bundle.zip")
+
+
+def test_a_bundles_weights_are_never_fetched(kept, tmp_path):
+    settings = ["-n", "--config", f"bundle={kept[0]}/kept/bundle.zip", "results_dir=out"]
+    assert "fetch_weights" not in run_in_process(tmp_path, "all", "bundle", *settings)
+    refusal = run_in_process(tmp_path, "out/weights/sam.json", *settings, succeeds=False)
+    assert "No rule to produce" in refusal
 
 
 def test_a_changed_data_set_is_kept_only_once_all_of_its_files_are_dropped(kept, tmp_path):

@@ -1,8 +1,9 @@
 rule bundle:
     """Put the tidy tables, the fine-tuned weights and the config in one file."""
     input:
-        files=lambda wildcards: TARGETS.for_bundle()
-        + expand(rules.finetune_prompt_encoder.output, source=PROMPTING.sources),
+        files=lambda wildcards: TARGETS.for_bundle(
+            expand(rules.finetune_prompt_encoder.output, source=PROMPTING.sources)
+        ),
     output:
         out=RESULTS / "bundle.zip",
     log:
@@ -35,6 +36,7 @@ rule keep:
             drop=CONFIG.get("drop", []),
             results=RESULTS,
             config=PLAN.portable_config,
+            given={name: list(keys) for name, keys in config.get("datasets", {}).items()},
         ),
     message:
         "Keeping the finished numbers"

@@ -71,7 +71,7 @@ class FeatureCache:
         before = None if self._is_checked else self._first_masks()
         arrays = _flatten(embed())
         if not self._is_checked and (before is None or before != self._first_masks()):
-            raise _UncachableError("its `predict` depends on the latest call of `embed`")
+            raise _UncachableError("its `predict` may depend on the latest call of `embed`")
         if arrays.keys() != self._first_arrays.keys():
             raise _UncachableError("their structure changes from image to image")
         self._is_checked = True
@@ -81,7 +81,10 @@ class FeatureCache:
         features = _rebuild(self._first, self._first_arrays)
         with suppress(Exception):  # A model that mixes two images up may fail in any way.
             answer = self._model.predict(features, points=None, labels=None, box=self._box.ravel())
-            return [np.asarray(part).tobytes() for part in answer]
+            parts = answer if isinstance(answer, tuple | list) else [answer]
+            # A blank mask is the same for any image, so it would prove nothing.
+            if any(np.ptp(np.asarray(part, float)) for part in parts):
+                return [np.asarray(part).tobytes() for part in parts]
         return None
 
 
@@ -132,7 +135,8 @@ def _map_leaves(value: Any, change: Callable[[str, Any], Any], position: str) ->
     if isinstance(value, list | tuple):
         return getattr(value, "_make", type(value))(list(mapped(enumerate(value)).values()))
     if isinstance(value, partial):
-        return partial(value.func, *mapped(enumerate(value.args)).values())
+        arguments = mapped(enumerate(value.args)).values()
+        return partial(value.func, *arguments, **mapped(value.keywords.items()))
     if is_dataclass(value) and hasattr(value, "__dict__") and not isinstance(value, dict):
         vars(changed := copy(value)).update(mapped(vars(value).items()))
         return changed

@@ -20,8 +20,10 @@ BUNDLE_FORMAT = 1
 # What made each file. Bundles of the first releases have no such entry.
 PARTS = "provenance/parts.json"
 _DEFAULT_RESULTS = "results/from_bundle"
-# Plain names below the results folder, so that unpacking can write nowhere else.
-_FILE_NAME = re.compile(r"(\w+/)+\w[\w.]*")
+# Plain names of data files, so that a bundle can bring no code or page, and write nowhere else.
+_FILE_NAME = re.compile(
+    r"(?!(tables|figures|cache)/)(\w+/)+\w[\w.]*\.(parquet|csv|sha256|safetensors)"
+)
 # Weights are compared by their hashes, since another machine may have them elsewhere.
 _MAY_CHANGE = ("models", "names", "resamples", "borrowed")
 
@@ -120,11 +122,18 @@ def unpack_bundle(bundle: Path, *, results: str) -> None:
 
 
 def update_bundle(
-    files: list[Path], *, bundle: str, drop: list[str], results: str, config: dict[str, Any]
+    files: list[Path],
+    *,
+    bundle: str,
+    drop: list[str],
+    results: str,
+    config: dict[str, Any],
+    given: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
     """Add the files' numbers to a bundle that grows as the parts of a long run finish.
 
-    The bundle first loses its files that match a pattern in `drop`.
+    The bundle first loses its files that match a pattern in `drop`. `given` has the keys that the
+    user wrote for each data set, since a later release's defaults are no change.
     """
     path, folder, config = Path(bundle).expanduser(), Path(results), without_folders(config)
     contents = {file.relative_to(folder).as_posix(): _numbers_of(file) for file in files}
@@ -141,6 +150,7 @@ def update_bundle(
         with zipfile.ZipFile(path) as archive:
             earlier = {name: archive.read(name) for name in set(archive.namelist()) - dropped}
         changed = _changed_settings(manifest["config"], config, earlier, records)
+        changed += _added_settings(manifest["config"], config, given or {})
         for key in changed:
             if not (dropped and _may_change(key, kept)):
                 raise InputError(
@@ -216,8 +226,29 @@ def _changed_settings(
     return changed + [
         f"models.{Path(name).stem}"
         for name in records.keys() & earlier.keys()
-        if json.loads(records[name])["sha256"] != json.loads(earlier[name])["sha256"]
+        if _hashes(records[name]) != _hashes(earlier[name])
     ]
+
+
+def _hashes(record: bytes) -> list[str]:
+    return [json.loads(record).get(key) or "" for key in ("sha256", "tuned_sha256")]
+
+
+def _added_settings(
+    old: dict[str, Any], new: dict[str, Any], given: Mapping[str, Sequence[str]]
+) -> list[str]:
+    """List the settings that the earlier parts lacked, and that would have changed them."""
+    added = [
+        f"datasets.{name}.{key}"
+        for name, keys in given.items()
+        for key in keys
+        if key not in old["datasets"].get(name, keys) and key != "stands_for"
+    ]
+    if "prompting" in old and "objects_per_image" in {*new.get("prompting", ())} - {
+        *old["prompting"]
+    }:
+        added.append("prompting.objects_per_image")
+    return added + ["seeds"] * ("seeds" in new.keys() - old.keys())
 
 
 def _changes(key: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:

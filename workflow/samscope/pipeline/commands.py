@@ -42,7 +42,10 @@ def _used_folders(plan: Plan) -> list[str]:
     written += [Path(plan.config["keep_in"]).parent] if "keep_in" in plan.config else []
     for folder in written:
         folder.expanduser().mkdir(parents=True, exist_ok=True)
-    read = [Path.home(), PACKAGE, PROJECT, plan.object_counts, plan.config.get("bundle")]
+    read = [Path.home(), PACKAGE, PROJECT, plan.object_counts, *plan.bundles]
+    read += [plan.baselines.path] if plan.baselines else []
+    addresses = [*(each["class"] for each in plan.classes.values()), *plan.strategies.values()]
+    read += [Path(address.rpartition(":")[0]).parent for address in addresses]
     read += [path for each in plan.sources.values() for path in (each.folder, *each.also)]
     read += [model.get("weights") for model in plan.config["models"].values()]
     paths = (Path(path).expanduser().absolute() for path in filter(None, [*written, *read]))

@@ -15,7 +15,7 @@ import resource
 import shutil
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from functools import cache, partial
 from itertools import chain
@@ -97,13 +97,13 @@ def _call_step(options: argparse.Namespace) -> None:
     module, name = options.step.split(":")
     step, settings = getattr(importlib.import_module(module), name), options.settings
     parameters = inspect.signature(step).parameters
-    if options.device and "device" in parameters:  # A user's own class picks its device itself.
+    if options.device and "device" not in parameters:  # A user's class picks its device itself.
+        _take_gpu(options, can_use=lambda: True)
+    elif options.device:
         from samscope.models.devices import resolve_device, resolve_precision
 
         resolve = cache(partial(resolve_device, options.device))
-        if options.gpus and options.device != "cpu":
-            count = None if options.gpus == "all" else int(options.gpus)
-            claim_gpu(count, can_use=lambda: resolve().type == "cuda")
+        _take_gpu(options, can_use=lambda: resolve().type == "cuda")
         settings["device"] = (device := resolve()).type
         if "precision" in settings:
             settings["precision"] = resolve_precision(settings["precision"], device)
@@ -119,6 +119,11 @@ def _call_step(options: argparse.Namespace) -> None:
     facts |= {"precisions": [settings["precision"]]} if "precision" in settings else {}
     paths = chain(*inputs.values()), chain(*outputs.values())
     record_provenance(options.results, options.step, facts, *paths)
+
+
+def _take_gpu(options: argparse.Namespace, can_use: Callable[[], bool]) -> None:
+    if options.gpus and options.device != "cpu":
+        claim_gpu(None if options.gpus == "all" else int(options.gpus), can_use)
 
 
 def _by_name(flags: list[list[str]]) -> dict[str, list[Path]]:

@@ -137,10 +137,10 @@ class Plan:
         if not self.bundles:  # A bundle holds what its run took from the baselines.
             self.baselines = Baselines(name) if (name := self.config.get("baselines")) else None
             self.config["borrowed"] = self.baselines.lend_to(self.config) if self.baselines else {}
-        # Only the user's own config can name code. What a bundle's config names is never loaded.
+        # Only the user's own config can name code or weights. A bundle's are never loaded.
         models = self.config["models"]
         self.classes = {x: models[x] for x in raw_config.get("models", ()) if "class" in models[x]}
-        self.networks = [name for name in models if "weights" in models[name]]
+        self.networks = [x for x in raw_config.get("models", ()) if "weights" in models[x]]
         self.strategies: dict[str, str] = raw_config.get("prompting", {}).get("strategies", {})
         # Costly results, by content. No rule declares them, so Snakemake never deletes them.
         self.cache = Path(self.config.get("cache_dir", self.root / "cache")).expanduser()

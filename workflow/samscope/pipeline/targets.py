@@ -64,7 +64,8 @@ class Targets:
 
     def skipped(self, target: str) -> list[str]:
         """List the files that say what an artifact's data sets left out."""
-        return self._plan.skipped_files(self._needs(target).datasets(self._config))
+        files = self._plan.skipped_files(self._needs(target).datasets(self._config))
+        return self._held({"": files})[""]
 
     def beyond_bundle(self) -> list[str]:
         """Explain each table or plot that the config allows, but its bundle can't give."""
@@ -92,9 +93,9 @@ class Targets:
         )
         return list(dict.fromkeys(file for named in inputs for file in chain(*named.values())))
 
-    def for_bundle(self) -> list[str]:
-        """List the files that the tables and plots are made from."""
-        return self._made_from(self._tables_and_plots())
+    def for_bundle(self, weights: list[str]) -> list[str]:
+        """List the files that the tables and plots are made from, and these tuned weights."""
+        return self._made_from(self._tables_and_plots()) + self._held({"": weights})[""]
 
     def finished(self) -> list[str]:
         """List the files behind each table and plot whose inputs have all been made."""
@@ -122,8 +123,8 @@ class Targets:
 
     def _made_from(self, targets: list[str]) -> list[str]:
         datasets = [name for each in targets for name in self._needs(each).datasets(self._config)]
-        checksums = self._held({"inputs": self._plan.checksum_files(datasets)})["inputs"]
-        return [*self.tidy_files(targets), *self._plan.skipped_files(datasets), *checksums]
+        records = self._plan.skipped_files(datasets) + self._plan.checksum_files(datasets)
+        return self.tidy_files(targets) + self._held({"": records})[""]
 
     def _needs(self, target: str) -> Needs:
         if obstacle := self._obstacle(target):
