@@ -1,7 +1,8 @@
 """A few objects of each committed part, made again from the samples, get the committed numbers.
 
 Results don't depend on shards, so a data set in very many of them has one with a single image.
-`limits_remedies` is left out, since its rows come from a trainer that no longer exists.
+`limits_remedies` is left out, since its rows come from a trainer that no longer exists. So are
+the count search and the fine-tuning of Prompting, which depend on every image of their data sets.
 """
 
 import io
@@ -17,6 +18,7 @@ from support.workflow import CHECKOUT, shipped_config, snakemake
 
 SHARDS = 997
 KEYS = ["image", "object", "model", "method", "condition", "selection", "step"]
+KEYS += ["strategy", "quirk", "attempt"]
 TRAINED = ["tuned_decoder", "prompt_tokens"]
 # Each part's file in the results folder, and the data set that is tried.
 PARTS = [
@@ -30,6 +32,10 @@ PARTS = [
     ("scores/vit_b/{dataset}/{shard}.vote.parquet", "synthetic"),
     ("gaps/sam2_tiny/{dataset}/{shard}.parquet", "lattices"),
     ("gaps/sam2_tiny/{dataset}/{shard}.parquet", "magnified"),
+    ("prompting/{dataset}/quirks.parquet", "cow"),
+    ("prompting/{dataset}/tries.parquet", "cow"),
+    ("prompting/{dataset}/clicks.parquet", "cow"),
+    ("controls/{dataset}/0.parquet", "cow"),
     ("people/{dataset}/{shard}.parquet", "pointed"),
     ("refined/{dataset}/{shard}.parquet", "davis345"),
     ("stages/sam2_tiny/{dataset}.parquet", "cracks"),
@@ -57,6 +63,8 @@ def remake(folder, samples, pattern, dataset, group):
     config["datasets"]["styled"]["intensities"] = 2
     if "{shard}" in pattern:
         config["datasets"][dataset]["shards"] = SHARDS
+    elif "stands_for" in config["datasets"][dataset]:
+        config["datasets"][dataset]["limit"] = 1  # A lower limit keeps some of the same images.
     target = f"{dataset}/{pattern.format(dataset=dataset, shard=stable_hash(group) % SHARDS)}"
     snakemake(folder, config, target)
     return read_table(folder / target)

@@ -54,11 +54,10 @@ def test_every_table_and_plot_fits_a_two_column_paper(results):
 
 
 def test_the_bundle_is_of_the_shipped_config_and_of_real_data():
-    kept = read_manifest(FOLDER / "bundle.zip")["config"]
+    kept = Plan({"bundle": str(FOLDER / "bundle.zip")}).config
     shipped = Plan(shipped_config("replication.yaml")).config
-    assert kept["seed"] == shipped["seed"]
-    for name in kept["datasets"].keys() & shipped["datasets"].keys():
-        assert kept["datasets"][name] == shipped["datasets"][name]
+    for key in "seed", "datasets", "limits", "prompting":
+        assert kept[key] == shipped[key]
     assert not [name for name, each in kept["datasets"].items() if each["kind"].startswith("demo")]
 
 
