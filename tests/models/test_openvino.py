@@ -1,5 +1,6 @@
 """The CPU back end: its results, its cache of converted models, and its settings."""
 
+import errno
 import shutil
 import subprocess
 import sys
@@ -110,6 +111,24 @@ def test_a_cache_that_cannot_be_written_is_explained(weights, tmp_path, monkeypa
     monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path / "file"))
     with pytest.raises(InputError, match="Set SAMSCOPE_CACHE to a folder"):
         load_encoder(weights, CPU, "fp32")
+
+
+def test_a_read_only_cache_is_used(weights, expected, own_copy, monkeypatch):
+    def refuse(*_, **__):  # Permissions wouldn't stop root.
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    for record in own_copy.glob("passed*"):
+        record.unlink()
+    monkeypatch.setattr("samscope.core.locks.open_lock_file", refuse)
+    monkeypatch.setattr("pathlib.Path.touch", refuse)
+    torch.testing.assert_close(load_encoder(weights, CPU, "fp32")(IMAGE).maps, expected)
+
+
+def test_two_threads_can_embed_with_one_model(weights):
+    encode, images = load_encoder(weights, CPU, "fp32"), [IMAGE, noise(1)] * 2
+    with ThreadPoolExecutor(2) as pool:
+        together = [features.maps for features in pool.map(encode, images)]
+    torch.testing.assert_close(together, [encode(image).maps for image in images])
 
 
 def test_it_keeps_to_torchs_threads_and_pins_no_core(weights, monkeypatch):

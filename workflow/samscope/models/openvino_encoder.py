@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -55,6 +56,7 @@ class OpenVinoEncoder(Encoder):
         outputs = [graph.output(name) for name in self._names]
         selected = import_openvino().Model(outputs, graph.get_parameters())
         self._compiled = compile_graph(selected, precision)
+        self._in_use = threading.Lock()  # A compiled model serves one call at a time.
         self._check_once(weights, precision)
 
     def _check_once(self, weights: Checkpoint, precision: str) -> None:
@@ -78,7 +80,8 @@ class OpenVinoEncoder(Encoder):
             passed.touch()
 
     def _encode(self, pixels: Tensor) -> Maps:
-        outputs = self._compiled(pixels.numpy()).to_tuple()
+        with self._in_use:
+            outputs = self._compiled(pixels.numpy()).to_tuple()
         return dict(zip(self._names, map(torch.from_numpy, outputs), strict=True))
 
 
@@ -139,13 +142,14 @@ def converted_folder(weights: Checkpoint) -> Path:
 def _load_graph(weights: Checkpoint, load_network: Callable[[], ImageEncoder]) -> Any:
     folder = converted_folder(weights)
     try:
-        with waiting_lock(folder.with_name(f"{folder.name}.lock")):
-            if not _is_intact(folder):
-                network = load_network()
-                why = "again, since its converted copy is damaged" if folder.exists() else "once"
-                inform(f"Converting {weights.name} for this CPU {why}. It is kept in {folder}.")
-                _save_graph(network, folder)
-            return import_openvino().Core().read_model(folder / _GRAPH)
+        if not _is_intact(folder):  # Only a conversion takes the lock, so a cache may be read-only.
+            with waiting_lock(folder.with_name(f"{folder.name}.lock")):
+                if not _is_intact(folder):
+                    why = "again, since its converted copy is damaged" * folder.exists() or "once"
+                    network = load_network()
+                    inform(f"Converting {weights.name} for this CPU {why}. It is kept in {folder}.")
+                    _save_graph(network, folder)
+        return import_openvino().Core().read_model(folder / _GRAPH)
     except OSError as error:
         raise InputError(
             f"The converted encoder can't be kept in {folder.parent}: {error}. "
