@@ -1,6 +1,6 @@
 # Name this after benchmark.yaml, to test whether the suite ranks models as real images do.
 # Pass `--config data_dir=FOLDER`, laid out as docs/data.md shows. The suite, these sets and their
-# likes in the suite were fixed before any model ran here.
+# likes in the suite were fixed before any model was scored on them.
 datasets:
   real_vessels:
     kind: folder
