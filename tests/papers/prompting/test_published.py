@@ -82,7 +82,7 @@ def test_one_far_off_cell_of_ten_disagrees(results):
     table = agreement(results, Bootstrap(20))
     value = table.set_index(["counts", "dataset", "strategy", "statistic"])["value"].sort_index()
     five = value["searched", "average", "without_saliency"]
-    assert five["agreeing_share"] == 0.9
+    assert five["agreeing_share"] == 0.9 > five["constant_share"]
     assert five["mean_difference"] == pytest.approx(EASIER + FAR_OFF / 10)
     assert value["searched", "coaches", "random", "margin"] == pytest.approx(
         1.96 * 0.196 * (1 / 16 + 1 / 400) ** 0.5

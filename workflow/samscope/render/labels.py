@@ -44,6 +44,7 @@ _LABELS = {
     "clock": "Clock",
     "condition": "Condition",
     "confident": "Most confident",
+    "constant_share": "Share that a constant would pass",
     "contour_f": "Contour F",
     "contour_f_change": "Contour F",
     "contrast": "Contrast",

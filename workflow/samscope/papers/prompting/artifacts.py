@@ -106,7 +106,7 @@ PROMPTING: dict[str, Artifact] = {
                     "Our cells less the paper's. A cell agrees if it is within its margin.",
                     [
                         *("mean_difference", "mean_absolute_difference", "pearson_r"),
-                        *("agreeing_share", "median_margin"),
+                        *("agreeing_share", "constant_share", "median_margin"),
                     ],
                     rows=["counts", "strategy"],
                     columns=["statistic"],

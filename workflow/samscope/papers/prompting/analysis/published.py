@@ -96,6 +96,8 @@ def _summary(
             "mean_absolute_difference": np.abs(mine - theirs).mean(),
             "pearson_r": pearson(mine, theirs),
             "agreeing_share": np.mean(np.abs(mine - theirs) <= margin),
+            # The margins are wide, so this is what to beat: our mean in the place of every cell.
+            "constant_share": np.mean(np.abs(mine.mean() - theirs) <= margin),
             "median_margin": np.median(margin),
         }.items():
             summary[name, statistic] = Estimate(float(value), n=len(mine))
