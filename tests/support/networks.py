@@ -11,11 +11,11 @@ from segment_anything.modeling import (
 )
 
 
-def small_sam(seed=0):
+def small_sam(seed=0, width=16):
     """One windowed and one global block. Nothing is left at zero, so every term matters."""
     torch.manual_seed(seed)
     encoder = ImageEncoderViT(
-        embed_dim=16,
+        embed_dim=width,
         depth=2,
         num_heads=2,
         out_chans=32,

@@ -84,7 +84,7 @@ properties:
     minLength: 1
   precision:
     description: Of the image encoder and of style transfer. auto takes bf16 where the hardware has it.
-    enum: [auto, fp32, bf16]
+    enum: [auto, fp32, bf16, int8]
     default: auto
   resamples:
     description: Bootstrap resamples for each interval.
@@ -425,7 +425,7 @@ $defs:
           minimum: 1
         precision:
           description: Overrides the top-level setting.
-          enum: [auto, fp32, bf16]
+          enum: [auto, fp32, bf16, int8]
         box_points:
           description: Positive and negative points that go with the box prompt.
           type: array

@@ -60,7 +60,7 @@ def audit(
         How a large image is cut up, as for `segment`.
     device : {"auto", "cpu", "cuda"}
         Where the networks run.
-    precision : {"auto", "fp32", "bf16"}
+    precision : {"auto", "fp32", "bf16", "int8"}
         The precision in which images are encoded.
 
     Returns

@@ -18,7 +18,7 @@ from samscope.core.errors import InputError
 from samscope.core.masks import decode_rle
 from samscope.core.messages import track
 from samscope.core.prompts import PROMPT_COLUMNS
-from samscope.core.stand_ins import merge_stand_ins
+from samscope.core.stand_ins import INT8, merge_stand_ins
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord
 from samscope.datasets.user_data import USER_DATASET, Item, to_records
 from samscope.inference.custom_model import CustomModel
@@ -407,6 +407,7 @@ def score_image(
     scores = evaluation.evaluate([record], method, model, options, keep=USUAL)
     asked = options.counts.total if method.places_points else 0
     stand_ins = [method.stand_in, options.saliency.stand_in if method.needs_saliency else ""]
+    stand_ins += [INT8] if INT8 in model.stand_in else []
     rows = []
     for name, of_object in scores.groupby("object"):
         steps = of_object.to_dict("records")

@@ -76,7 +76,7 @@ def compare_decoding(options: Options) -> Iterator[Comparison]:
     """Time decoding and scoring in batches, beside the stock predictor and NumPy."""
     stock = SamPredictor(load_sam(options.weights).to(options.device))
     stock.set_image(_IMAGE)
-    dtype = torch.float16 if options.precision == "bf16" else torch.float32
+    dtype = torch.float32 if options.precision == "fp32" else torch.float16
     features = Features({"embedding": stock.features[0].to(dtype)}, _CUP.shape)
     model = CachedSam(SamDecoder(stock.model, options.device), options.weights)
     prompts = _prompts(_PROMPTS[options.device.type])

@@ -60,7 +60,7 @@ def compare_peers(options: Options) -> Iterator[Comparison]:
     sam = load_sam(options.weights).to(options.device)
     resized = ResizeLongestSide(INPUT_SIDE).apply_image(skimage.data.astronaut())
     pixels = sam.preprocess(torch.tensor(resized, device=options.device).permute(2, 0, 1)[None])
-    peers = {"transformers": _sam_on_transformers(sam, _DTYPES[options.precision])}
+    peers = {"transformers": _sam_on_transformers(sam, _DTYPES[options.float_precision])}
     if options.device.type == "cpu":
         compiled = compile_graph(convert_to_graph(sam.image_encoder), options.precision)
         peers["OpenVINO, stock graph"] = lambda batch: torch.from_numpy(compiled(batch.numpy())[0])
@@ -71,7 +71,7 @@ def compare_peers(options: Options) -> Iterator[Comparison]:
 
 def compare_sam2(options: Options) -> Iterator[Comparison]:
     """Time the encoder of SAM 2.1 tiny beside transformers'."""
-    weights, dtype = options.find_weights("sam2_tiny"), _DTYPES[options.precision]
+    weights, dtype = options.find_weights("sam2_tiny"), _DTYPES[options.float_precision]
     model = load_pretrained(weights, "Sam2Model").to(options.device)
     processor = transformers.Sam2ImageProcessor()
     resized = ResizeLongestSide(INPUT_SIDE).apply_image(skimage.data.astronaut())

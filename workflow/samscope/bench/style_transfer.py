@@ -33,7 +33,9 @@ def compare_style_transfer(options: Options) -> Iterator[Comparison]:
     vgg = random_vgg().to(options.device)
     with tempfile.TemporaryDirectory() as folder:
         path = save_vgg(vgg, Path(folder, "vgg19.pth"))
-        network = StyleFeatures(find_weights("vgg19", str(path)), options.device, options.precision)
+        network = StyleFeatures(
+            find_weights("vgg19", str(path)), options.device, options.float_precision
+        )
     losses = {}
 
     def run_textbook() -> None:
@@ -50,7 +52,7 @@ def compare_style_transfer(options: Options) -> Iterator[Comparison]:
     gap = np.median(np.abs(np.divide(losses["ours"], losses["textbook"]) - 1))
     yield Comparison(
         f"style transfer, 8 images, {side} px, {evaluations} evaluations, random VGG19, "
-        f"{options.precision}",
+        f"{options.float_precision}",
         "torch.optim.LBFGS, one image at a time",
         times[0],
         times[1],

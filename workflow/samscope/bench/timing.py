@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from samscope.models.devices import float_precision
 from samscope.models.weights import Weights
 
 
@@ -23,6 +24,11 @@ class Options:
     @cached_property
     def weights(self) -> Weights:
         return self.find_weights(self.model)
+
+    @property
+    def float_precision(self) -> str:
+        """Return the precision of the baselines, and of any network but SAM's encoder."""
+        return float_precision(self.precision, self.device)
 
 
 @dataclass(frozen=True)

@@ -241,7 +241,7 @@ def _parser() -> _Parser:
         command.add_argument(
             "--precision",
             default="auto",
-            choices=["auto", "fp32", "bf16"],
+            choices=["auto", "fp32", "bf16", "int8"],
             help="the image encoder's precision. auto takes bf16 where the device has it",
         )
     for command in (audit, tune, segment, review, bench):

@@ -7,12 +7,18 @@ _SEPARATOR = "; "
 GENERATED = "(generated)"
 # The label of a data set that `stands_for` one of a paper's.
 OTHER_IMAGES = "other images of the same kind"
+INT8 = "encoder in int8"
 
 
 def merge_stand_ins(labels: Iterable[str]) -> str:
     """Join labels, which may themselves be joined or empty, into one sorted list."""
     parts = {part for label in set(labels) for part in label.split(_SEPARATOR) if part}
     return _SEPARATOR.join(sorted(parts))
+
+
+def int8_remark(precision: str) -> str:
+    """Return the words that mark an output as made in int8, in brackets after a space, or ""."""
+    return f" ({INT8})" if precision == "int8" else ""
 
 
 def without_stand_in(labels: str, label: str) -> str:

@@ -15,6 +15,7 @@ import safetensors
 
 from samscope.core.errors import InputError
 from samscope.core.messages import counted
+from samscope.core.stand_ins import int8_remark
 from samscope.datasets.data_files import DataFiles, files_of
 from samscope.datasets.user_data import Dataset
 from samscope.finetuning.cross_validation import TUNED, has_clear_gain
@@ -75,7 +76,7 @@ def tune(
         1024 px.
     device : {"auto", "cpu", "cuda"}
         Where the networks run.
-    precision : {"auto", "fp32", "bf16"}
+    precision : {"auto", "fp32", "bf16", "int8"}
         The precision in which images are encoded. Training is always in fp32.
 
     Returns
@@ -125,7 +126,8 @@ def tune(
         scores = _mean_scores(choice.held_out)
         figures = {name: asdict(each) for name, each in scores.items()}
         report = {"remedy": choice.method, "held_out": figures}  # The format has these keys.
-        table = _table(choice.held_out, scores)
+        report |= {"precision": "int8"} if workspace.precision == "int8" else {}
+        table = _table(choice.held_out, scores, workspace.precision)
         helps = has_clear_gain(choice.held_out, choice.method, prompt)
         if not helps and (refusal := _refusal(out, prompt, report)):
             print(table, end="\n\n", file=sys.stderr)
@@ -182,10 +184,11 @@ def _mean_scores(held_out: pd.DataFrame) -> dict[str, Estimate]:
     return {name: bootstrap.mean(values, held_out) for name, values in columns.items()}
 
 
-def _table(held_out: pd.DataFrame, ious: Mapping[str, Estimate]) -> str:
+def _table(held_out: pd.DataFrame, ious: Mapping[str, Estimate], precision: str) -> str:
     """Lay out the held-out scores, and name the methods that were tried."""
     heading = (
-        f"Scores on {counted(len(held_out), 'object')} (at most {MOST_OBJECTS} of an image). "
+        f"Scores on {counted(len(held_out), 'object')} (at most {MOST_OBJECTS} of an image)"
+        f"{int8_remark(precision)}. "
         "Each was held out from training and from every choice. clDice scores the centre lines."
     )
     rows = [f"  {'':27}{'Mean IoU':38}{'clDice':8}Pieces (median)"]

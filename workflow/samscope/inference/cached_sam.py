@@ -14,6 +14,7 @@ from samscope.core.file_io import read_json
 from samscope.core.images import RGB
 from samscope.core.masks import Mask
 from samscope.core.prompts import Prompt
+from samscope.core.stand_ins import INT8, merge_stand_ins
 from samscope.datasets.object_set import ImageRecord
 from samscope.methods.scores import Outputs, count_pixels
 from samscope.models.decoder import Decoded, Decoder
@@ -41,7 +42,9 @@ class CachedSam:
         precision: str = "fp32",
     ) -> None:
         self.decoder, self.weights, self.caches = decoder, weights, caches
-        self.name, self.stand_in = weights.name, weights.stand_in
+        is_int8 = "int8" in (precision, *(cache.precision for cache in caches))
+        self.name = weights.name
+        self.stand_in = merge_stand_ins([weights.stand_in, INT8 * is_int8])
         self._precision, self._counting = precision, Batcher(_MOST_COUNTED_AT_ONCE)
         self._latest: tuple[ImageRecord, Features] | None = None
 

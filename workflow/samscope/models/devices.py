@@ -80,9 +80,26 @@ def resolve_precision(precision: str, device: torch.device) -> str:
     """Turn `auto` into bf16 where the device has instructions for it, and otherwise into fp32."""
     if precision == "auto":
         return "bf16" if _has_native_bf16(device) else "fp32"
-    if precision not in ("fp32", "bf16"):
-        raise InputError(f"precision is {precision!r}, but must be auto, fp32 or bf16.")
+    if precision not in ("fp32", "bf16", "int8"):
+        raise InputError(f"precision is {precision!r}, but must be auto, fp32, bf16 or int8.")
+    if precision == "int8" and device.type != "cpu":
+        raise InputError("int8 is only for a CPU. On a GPU, choose the precision auto.")
+    if precision == "int8" and not has_native_int8():
+        raise InputError(
+            "int8 would gain nothing on this CPU, which has neither VNNI nor AMX. "
+            "Choose the precision auto."
+        )
     return precision
+
+
+def float_precision(precision: str, device: torch.device) -> str:
+    """Return the precision of all that isn't quantised, which with int8 is that of `auto`."""
+    return resolve_precision(precision.replace("int8", "auto"), device)
+
+
+def has_native_int8() -> bool:
+    """Tell whether the CPU multiplies bytes faster than floats, and with no overflow."""
+    return any(map(torch.cpu.get_capabilities().get, ("avx512_vnni", "avx_vnni", "amx_int8")))
 
 
 def _has_native_bf16(device: torch.device) -> bool:

@@ -39,7 +39,7 @@ class EmbeddingCache:
     ) -> None:
         kept = "".join(f"-block{index}" for index in blocks)
         self.folder = root / f"{weights.sha256[:16]}-{precision}-{code_hash(EmbeddingCache)}{kept}"
-        self._weights, self._device, self._precision = weights, device, precision
+        self._weights, self._device, self.precision = weights, device, precision
         self._blocks = blocks
         self._checked: set[str] = set()
 
@@ -85,7 +85,7 @@ class EmbeddingCache:
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return load_encoder(self._weights, self._device, self._precision, self._blocks)
+        return load_encoder(self._weights, self._device, self.precision, self._blocks)
 
     def _path(self, digest: str) -> Path:
         return self.folder / f"{digest}.safetensors"

@@ -116,16 +116,19 @@ class Encoder(ABC):
         resized = Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR)
         return torch.from_numpy(np.array(resized))
 
-    @torch.no_grad()
-    def _encode_batch(self, images: list[Tensor]) -> list[Maps]:
+    def _normalise(self, images: list[Tensor]) -> Tensor:
         pixels = torch.zeros(len(images), 3, INPUT_SIDE, INPUT_SIDE, device=self._device)
         for padded, image in zip(pixels, images, strict=True):
             filled = padded[:, : image.shape[0], : image.shape[1]]
             filled.copy_(image.to(self._device).permute(2, 0, 1)).sub_(self._mean).div_(self._std)
+        return pixels
+
+    @torch.no_grad()
+    def _encode_batch(self, images: list[Tensor]) -> list[Maps]:
         batch = {
             # A block's output is three times an embedding's size, and needs no more precision.
             name: maps.to(torch.float16 if is_block(name) else self._dtype).contiguous()
-            for name, maps in self._encode(pixels).items()
+            for name, maps in self._encode(self._normalise(images)).items()
         }
         return [{name: maps[n] for name, maps in batch.items()} for n in range(len(images))]
 

@@ -1,7 +1,7 @@
 """The CPU back end of the image encoders: OpenVINO, with a cache of converted models.
 
 A converted model holds fp32 weights and the output of every block. The precision and the blocks
-are chosen when it is loaded, so one conversion serves them all.
+are chosen when it is loaded, so one conversion serves them all. Only int8 needs a copy of its own.
 """
 
 import os
@@ -10,7 +10,7 @@ import shutil
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import skimage.data
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -28,13 +29,17 @@ from samscope.core.file_io import atomic
 from samscope.core.hashing import digest_file
 from samscope.core.locks import waiting_lock
 from samscope.core.messages import inform, warn
+from samscope.models.devices import float_precision
 from samscope.models.encoder import INPUT_SIDE, Encoder, ImageEncoder, Maps, is_block, name_blocks
+from samscope.models.int8 import Values, quantise
 from samscope.models.weights import Checkpoint
 
 CACHE_VARIABLE = "SAMSCOPE_CACHE"
 _GRAPH, _EXPECTED, _CHECKSUMS = "encoder.xml", "expected.npy", "checksums.txt"
 # Relative errors. Rounding to bf16 gives 0.01 to 0.03, and a faulty kernel has given 0.15.
-_TOLERANCES = {"fp32": 0.001, "bf16": 0.07}
+_TOLERANCES = {"fp32": 0.001, "bf16": 0.07, "int8": 0.1}
+# Everyday and medical photos, and a texture. They come with scikit-image.
+_CALIBRATION = "coffee", "chelsea", "rocket", "camera", "immunohistochemistry", "retina", "grass"
 
 
 class OpenVinoEncoder(Encoder):
@@ -49,7 +54,14 @@ class OpenVinoEncoder(Encoder):
         blocks: Sequence[int] = (),
     ) -> None:
         super().__init__(torch.device("cpu"), precision, stretches)
-        graph = _load_graph(weights, load_network)
+        folder = converted_folder(weights)
+        graph = _cached_graph(folder, weights.name, lambda: _convert(load_network()))
+        if precision == "int8":
+            expected = np.load(folder / _EXPECTED)
+            folder = folder.with_name(f"{folder.name}-int8-{code_hash(OpenVinoEncoder)}")
+            graph = _cached_graph(
+                folder, f"{weights.name} to int8", lambda: (self._quantised(graph), expected)
+            )
         names = [output.any_name for output in graph.outputs]
         self._names = [name for name in names if not is_block(name)]
         self._names += name_blocks(blocks, depth=len(names) - len(self._names))
@@ -57,14 +69,23 @@ class OpenVinoEncoder(Encoder):
         selected = import_openvino().Model(outputs, graph.get_parameters())
         self._compiled = compile_graph(selected, precision)
         self._in_use = threading.Lock()  # A compiled model serves one call at a time.
-        self._check_once(weights, precision)
+        self._check_once(folder, weights, precision)
 
-    def _check_once(self, weights: Checkpoint, precision: str) -> None:
+    def _quantised(self, graph: Any) -> Any:
+        def run(values: list[Any]) -> Iterator[tuple[Values, ...]]:
+            probing = compile_graph(import_openvino().Model(values, graph.get_parameters()), "int8")
+            for name in _CALIBRATION:
+                photo = np.asarray(Image.fromarray(getattr(skimage.data, name)()).convert("RGB"))
+                yield probing(self._normalise([self._resize(photo)]).numpy()).to_tuple()
+
+        quantise(graph, run)
+        return graph
+
+    def _check_once(self, folder: Path, weights: Checkpoint, precision: str) -> None:
         """Compare one embedding with torch's, the first time that this kind of CPU runs the model.
 
         OpenVINO generates kernels for each CPU and precision, and a faulty one raises no error.
         """
-        folder = converted_folder(weights)
         passed = folder / re.sub(r"\W+", "-", f"passed {precision} {cpu_name()}")
         if passed.exists():
             return
@@ -114,7 +135,7 @@ def convert_to_graph(network: nn.Module) -> Any:
 
 def compile_graph(graph: Any, precision: str) -> Any:
     """Compile an OpenVINO model for this CPU, with as many threads as torch may use."""
-    core = import_openvino().Core()
+    core, precision = import_openvino().Core(), float_precision(precision, torch.device("cpu"))
     settings = {
         # Left to itself, OpenVINO takes 16 bits wherever the CPU has them.
         "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[precision],
@@ -135,20 +156,19 @@ def converted_folder(weights: Checkpoint) -> Path:
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     root = Path(os.environ.get(CACHE_VARIABLE) or user_cache / "samscope").expanduser()
     release = import_openvino().__version__.partition("-")[0]
-    code = code_hash(_save_graph, "samscope.models.registry:FAMILIES")
+    code = code_hash(_convert, _save_graph, "samscope.models.registry:FAMILIES")
     return root / "openvino" / f"{weights.sha256[:16]}-{release}-{code}"
 
 
-def _load_graph(weights: Checkpoint, load_network: Callable[[], ImageEncoder]) -> Any:
-    folder = converted_folder(weights)
+def _cached_graph(folder: Path, name: str, convert: Callable[[], tuple[Any, Values]]) -> Any:
+    """Read a model from the cache. `convert` makes it, with torch's embedding of the example."""
     try:
         if not _is_intact(folder):  # Only a conversion takes the lock, so a cache may be read-only.
             with waiting_lock(folder.with_name(f"{folder.name}.lock")):
                 if not _is_intact(folder):
                     why = "again, since its converted copy is damaged" * folder.exists() or "once"
-                    network = load_network()
-                    inform(f"Converting {weights.name} for this CPU {why}. It is kept in {folder}.")
-                    _save_graph(network, folder)
+                    inform(f"Converting {name} for this CPU {why}. It is kept in {folder}.")
+                    _save_graph(*convert(), folder)
         return import_openvino().Core().read_model(folder / _GRAPH)
     except OSError as error:
         raise InputError(
@@ -172,14 +192,18 @@ class _AllOutputs(nn.Module):
         return tuple(maps.values())
 
 
-def _save_graph(network: ImageEncoder, folder: Path) -> None:
+def _convert(network: ImageEncoder) -> tuple[Any, Values]:
     graph = convert_to_graph(traced := _AllOutputs(network))
     for output, name in zip(graph.outputs, traced.names, strict=True):
         output.set_names({name})
+    return graph, traced.embedding.numpy()
+
+
+def _save_graph(graph: Any, expected: Values, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     with atomic(folder) as draft:
         draft.mkdir()
-        np.save(draft / _EXPECTED, traced.embedding.numpy())
+        np.save(draft / _EXPECTED, expected)
         try:
             import_openvino().save_model(graph, draft / _GRAPH, compress_to_fp16=False)
         except RuntimeError as error:  # That is how OpenVINO reports a full disk.

@@ -18,7 +18,7 @@ from samscope.core.errors import InputError
 from samscope.core.photo_values import convert_array
 from samscope.core.prompts import Prompt
 from samscope.models.decoder import Decoder
-from samscope.models.devices import resolve_device, resolve_precision
+from samscope.models.devices import float_precision, resolve_device, resolve_precision
 from samscope.models.encoder import (
     LOGIT_SIDE,
     Encoder,
@@ -56,6 +56,8 @@ def load_encoder(
 
     if device.type == "cpu" and family.converts_to_openvino:
         return OpenVinoEncoder(weights, load_network, precision, family.stretches, blocks)
+    if precision == "int8":
+        raise InputError(f"{weights.name} can't run in int8. Choose the precision auto.")
     return TorchEncoder(load_network(precision), device, precision, family.stretches, blocks)
 
 
@@ -74,6 +76,7 @@ def load_random_encoder(
             # These are position embeddings, which start at zero, and hand-written layer norms.
             for name, parameter in module.named_parameters(recurse=False):
                 parameter.fill_(float(name == "weight"))
+    precision = float_precision(precision, device)
     encoder = family.encoder(network, precision)
     return TorchEncoder(encoder, device, precision, family.stretches, blocks)
 
@@ -270,7 +273,7 @@ def load_model(name: str | Path, device: str = "auto", precision: str = "auto") 
         Hugging Face hub, a checkpoint, or a model that `tune` wrote.
     device : {"auto", "cpu", "cuda"}
         Where the model runs. `auto` takes a GPU if there is one.
-    precision : {"auto", "fp32", "bf16"}
+    precision : {"auto", "fp32", "bf16", "int8"}
         The image encoder's precision. `auto` takes bf16 where the device has instructions for it.
         The decoder always runs in fp32.
 

@@ -137,7 +137,8 @@ class _Counter:
     def _on_dataset(self, rule: str, name: str, model: str) -> dict[str, float]:
         config, settings = self._plan.config, self._plan.datasets[name]
         precision = settings.get("precision", config["precision"])
-        precision = precision.replace("auto", "bf16" if _has_bf16() else "fp32")
+        if precision in ("auto", "int8"):
+            precision = "bf16" if _has_bf16() else "fp32"
         images, objects = self._images(name), self._objects(name)
 
         def encoding(count: float) -> dict[str, float]:

@@ -19,6 +19,7 @@ from samscope.core.images import RGB
 from samscope.core.masks import Shape, box_slices, decode_rle_part, enclosing_box, rle_area, rle_box
 from samscope.core.messages import warn
 from samscope.core.paths import WORK_FOLDER
+from samscope.core.stand_ins import int8_remark
 from samscope.methods.scores import Row
 from samscope.render.contact_sheet import overlay_masks
 from samscope.render.html import CloseUp, jpeg_data_url, render_template
@@ -128,6 +129,7 @@ def write_coco(
     categories: Mapping[int, str],
     is_from_yolo: bool,
     files: MaskFiles,
+    precision: str,
 ) -> None:
     """Write the COCO file one image at a time, so that memory doesn't grow with their number.
 
@@ -165,7 +167,8 @@ def write_coco(
         "categories": ({"id": key + shift, "name": categories[key]} for key in sorted(categories)),
     }
     with atomic(path) as draft, draft.open("w", encoding="utf-8") as file:
-        file.write('{"info": {"description": "Masks that a model made, with samscope"}')
+        about = f"Masks that a model made, with samscope{int8_remark(precision)}"
+        file.write(f'{{"info": {json.dumps({"description": about})}')
         for name, rows in sections.items():
             file.write(f',\n"{name}": [')
             file.writelines(f"{',' * bool(n)}\n{json.dumps(row)}" for n, row in enumerate(rows))
@@ -188,6 +191,7 @@ def write_review_page(
         cards=[row | cards[index] for index, row in shown.to_dict("index").items()],
         total=len(review),
         model=settings.name,
+        remark=int8_remark(settings.precision),
     )
     write_text(path, page)
 

@@ -129,7 +129,8 @@ class SegmentFolder:
         review = pd.DataFrame(riskiest_first(rows), columns=REVIEW_COLUMNS)
         if len(review) or (out / "coco.json").exists():  # Earlier exports mustn't stay as they are.
             with exports.replacing("coco.json") as path:
-                write_coco(path, done, self.categories, self.is_from_yolo, self.files)
+                precision = self.settings.precision
+                write_coco(path, done, self.categories, self.is_from_yolo, self.files, precision)
             with exports.replacing("review.csv") as path:
                 write_csv(path, review)
             write_review_page(out / "review.html", review, self.root, self.settings, self.files)

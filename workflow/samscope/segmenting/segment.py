@@ -12,6 +12,7 @@ from samscope.core.file_io import remove_drafts
 from samscope.core.messages import counted, warn
 from samscope.core.paths import SEGMENT_OUTPUTS, SEGMENT_RECORD, WORK_FOLDER, is_segment_folder
 from samscope.core.photo_values import PhotoRules, carried_rules
+from samscope.core.stand_ins import int8_remark
 from samscope.datasets.data_files import checked_reading
 from samscope.datasets.photo_ranges import decide_ranges
 from samscope.datasets.reading import by_reason
@@ -84,7 +85,7 @@ def segment(
         The class of the objects that have none, in the place of "object".
     device : {"auto", "cpu", "cuda"}
         Where the networks run.
-    precision : {"auto", "fp32", "bf16"}
+    precision : {"auto", "fp32", "bf16", "int8"}
         The precision in which images are encoded.
 
     Returns
@@ -142,7 +143,7 @@ def segment(
         )
     if exported.review.empty:
         raise InputError(f"No mask could be made or read. {out / 'skipped.csv'} says why.")
-    summary = _summary(out, exported)
+    summary = _summary(out, exported, settings.precision)
     return {"review": exported.review, "skipped": exported.skipped, "summary": summary}
 
 
@@ -222,11 +223,12 @@ def _check_same_source(earlier: SegmentFolder, settings: Settings, has_others: b
             raise InputError(f"--out: {out} holds masks from {source}. Name another folder.")
 
 
-def _summary(out: Path, exported: Exported) -> str:
+def _summary(out: Path, exported: Exported, precision: str) -> str:
     """Say in words what was written, what the user has corrected, and what was skipped."""
     statuses = exported.review["status"].value_counts()
     objects = counted(len(exported.review) - statuses.get(REJECTED, 0), "object")
-    lines = [f"{out / 'masks'} has {objects} in {counted(exported.images, 'image')}."]
+    images = counted(exported.images, "image")
+    lines = [f"{out / 'masks'} has {objects} in {images}{int8_remark(precision)}."]
     if checked := [f"{statuses[name]:,} {name}" for name in STATUSES[1:] if name in statuses]:
         lines.append(f"The exports follow your changes: {', '.join(checked)}.")
     for name, ious in exported.polygon_ious.items():

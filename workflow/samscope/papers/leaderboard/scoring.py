@@ -16,6 +16,7 @@ from samscope.core.gpus import list_gpus, visible_gpus
 from samscope.core.masks import bounding_box
 from samscope.core.messages import counted, track
 from samscope.core.prompts import PROMPT_COLUMNS, Prompt
+from samscope.core.stand_ins import INT8
 from samscope.core.table_files import write_table
 from samscope.datasets.object_set import ImageRecord, read_object_set
 from samscope.inference.custom_model import CustomModel, load_class
@@ -66,6 +67,7 @@ def _score(model: Segmenter, object_set: Path, weights: Path, out: Path, precisi
     # No paper is followed here. So a model stands in only if it has taken a known SAM's name.
     source = read_json(weights)["source"]
     label = model.stand_in if HUB_NAMES.get(model.name, source) != source else ""
+    label = label or INT8 * (precision == "int8")
     rows = rows.drop(columns=[*masks, *PROMPT_COLUMNS], errors="ignore")
     write_table(out, rows.assign(precision=precision, stand_ins=label))
 

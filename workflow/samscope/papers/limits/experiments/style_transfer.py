@@ -21,7 +21,7 @@ from samscope.core.messages import track
 from samscope.core.stand_ins import departure
 from samscope.core.table_files import write_table
 from samscope.datasets.object_set import OBJECT_KEY, ImageRecord, read_variants, write_object_set
-from samscope.models.devices import Batcher, exact_fp32, resolve_device, resolve_precision
+from samscope.models.devices import Batcher, exact_fp32, float_precision, resolve_device
 from samscope.models.vgg import StyleFeatures
 from samscope.models.weights import Weights
 from samscope.papers.limits.experiments.composites import COMPOSITES, alphas, variant_name
@@ -174,7 +174,7 @@ def transfer_style(
 ) -> None:
     """Write each composite at every intensity, and a table of how each optimisation went."""
     model, hardware = Weights.from_record(weights), resolve_device(device)
-    precision = resolve_precision(precision, hardware)
+    precision = float_precision(precision, hardware)
     network = StyleFeatures(model, hardware, precision)
     labels = [
         network.stand_in,
