@@ -1,4 +1,4 @@
-"""Rebuilds all that rests on the replication's bundle. Run it after `keep` has added a part.
+"""Rebuilds all that rests on the two committed bundles. Run it after `keep` has added a part.
 
 `python docs/publish.py FOLDER` builds in that folder, so that a second run makes only what changed.
 """
@@ -20,25 +20,22 @@ from samscope.render.labels import label, number
 from samscope.stats.estimates import read_cells
 
 ROOT = Path(__file__).resolve().parents[1]
-PUBLISHED = Path("results/replication")
+PUBLISHED, BENCHMARK = Path("results/replication"), Path("results/benchmark")
 _COMMITTED = ("report.html", "tables/*.csv", "tables/*.md", "figures/*.png")
 # A part of the README that the template of the same name fills.
 _BLOCK = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def rebuild(folder: Path) -> Path:
-    """Build all that the bundle can make below `folder`, and return the results' own folder."""
-    # Through this link, the commands in the report are those that work in a clone.
-    if not (link := folder / PUBLISHED).is_symlink():
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(ROOT / PUBLISHED)
+    """Build all that the bundles can make below `folder`, and return the results' own folder."""
+    # Through these links, the commands in the report are those that work in a clone.
+    for place in (PUBLISHED, BENCHMARK):
+        if not (link := folder / place).is_symlink():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(ROOT / place)
     command = [sys.executable, "-m", "snakemake", "--cores", "all", "--quiet"]
-    command += [
-        "--snakefile",
-        str(ROOT / "Snakefile"),
-        "--config",
-        f"bundle={PUBLISHED}/bundle.zip",
-    ]
+    command += ["--snakefile", str(ROOT / "Snakefile")]
+    command += ["--config", f"bundle=[{PUBLISHED}/bundle.zip,{BENCHMARK}/bundle.zip]"]
     subprocess.run(command, cwd=folder, check=True)
     return folder / "results/from_bundle"
 
@@ -62,7 +59,8 @@ def files_from(folder: Path) -> dict[Path, bytes]:
         lists = [bundle.read(name) for name in bundle.namelist() if name.startswith("inputs/")]
     lines = set(b"".join(lists).decode().splitlines(keepends=True))
     texts[f"{PUBLISHED}/inputs.sha256"] = "".join(sorted(lines, key=lambda line: line[64:]))
-    copies = {PUBLISHED / path.relative_to(folder): _compact(path) for path in made}
+    homes = {path: BENCHMARK if path.stem.startswith("leaderboard") else PUBLISHED for path in made}
+    copies = {home / path.relative_to(folder): _compact(path) for path, home in homes.items()}
     return copies | {Path(name): text.encode() for name, text in texts.items()}
 
 

@@ -26,9 +26,8 @@ def results(tmp_path_factory):
 @pytest.mark.in_ci
 def test_the_tables_and_the_findings_are_the_bundles(results):
     rebuilt = PUBLISH["files_from"](results)
-    committed = {
-        path.relative_to(CHECKOUT) for path in FOLDER.rglob("*.*") if path.suffix != ".zip"
-    }
+    files = *FOLDER.rglob("*.*"), *FOLDER.with_name("benchmark").rglob("*.*")
+    committed = {path.relative_to(CHECKOUT) for path in files if path.suffix != ".zip"}
     assert committed == {name for name in rebuilt if name.parts[0] == "results"}
     for name, content in rebuilt.items():
         if name.suffix == ".csv":  # Another CPU may round the last digit the other way.
