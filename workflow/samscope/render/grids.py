@@ -307,6 +307,11 @@ def _notes(cells: pd.DataFrame, panel: Panel, block: Block) -> Iterator[str]:
         sizes = counts.obj if len(counts) else cells["n"][cells["statistic"] != "seconds"]
         fewest, most = sizes.min(), sizes.max()
         yield f"n = {most}." if fewest == most else f"n = {fewest} to {most}."
-    for note, affected in cells[cells["note"] != ""].groupby("note"):
-        names = f"{listed(affected['dataset'].unique())}: " * ("dataset" not in panel.where)
-        yield f"{names}{note}."
+    remarks = cells.assign(note=cells["note"].str.split("; ")).explode("note")
+    datasets = set(cells["dataset"]) - {_AVERAGE}
+    for note, affected in remarks[remarks["note"] != ""].groupby("note"):
+        names, text = affected["dataset"].unique(), str(note)
+        if "dataset" in panel.where or (len(datasets) > 1 and datasets <= set(names)):
+            yield f"{text[0].upper()}{text[1:]}."
+        else:
+            yield f"{listed(names)}: {text}."

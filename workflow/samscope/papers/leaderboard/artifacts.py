@@ -9,7 +9,7 @@ _OVERALL = {"dataset": "average"}
 
 LEADERBOARD: dict[str, Artifact] = {
     "leaderboard": Chart(
-        "The leaderboard: each model's IoU, rank and time on a fixed suite of generated images.",
+        "The leaderboard: how each model scores on a fixed suite of generated images.",
         Entries(),
         Layout(
             "Models on our suite of generated images.",

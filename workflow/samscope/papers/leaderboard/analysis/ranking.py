@@ -10,7 +10,6 @@ import pandas as pd
 from samscope.core.table_files import read_shards
 from samscope.papers.leaderboard.results import FLOOR, Results
 from samscope.papers.leaderboard.suite import KINDS
-from samscope.render.labels import label
 from samscope.stats.estimates import Bootstrap, Cell, Estimate, cell, to_table
 
 AVERAGE = "average"
@@ -85,7 +84,6 @@ def ranks(models: list[str], differences: dict[Any, Estimate]) -> dict[str, Esti
         ahead = sum(lead.ci_high < 0 for lead in leads.values())
         tied = [name for name, x in leads.items() if not (x.ci_high < 0 or x.ci_low > 0)]
         place = 1 + sum(lead.value < 0 for lead in leads.values())
-        note = f"{label(model)} is tied with {', '.join(map(label, tied))}" if tied else ""
         n = max((lead.n for lead in leads.values()), default=0)
-        found[model] = Estimate(place, 1 + ahead, 1 + ahead + len(tied), n, note)
+        found[model] = Estimate(place, 1 + ahead, 1 + ahead + len(tied), n)
     return found

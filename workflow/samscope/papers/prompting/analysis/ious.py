@@ -23,7 +23,7 @@ from samscope.stats.estimates import (
     restricted_to,
 )
 
-_OTHER_MASK = "with points that were placed for the first mask"
+_OTHER_MASK = "the points were placed for the first mask"
 # Stands for each data set's own clicks: human where it has logs, and else simulated.
 CLICKS = "clicks"
 MATCHED = "matched"
