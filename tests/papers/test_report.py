@@ -101,7 +101,7 @@ def test_a_download_is_the_runs_own_file(results, browser, title, file):
 def test_the_page_follows_the_papers_order(results, browser):
     with opened(browser, results / "report.html") as page:
         assert page.locator("h2").all_inner_texts() == [
-            *("Data and models", "Verdicts", "Limits", "Prompting"),
+            *("In short", "Data and models", "Verdicts", "Limits", "Prompting"),
             *("Our own experiments", "Provenance"),
         ]
         headings = " ".join(page.locator("#limits h3, #prompting h3").all_inner_texts())

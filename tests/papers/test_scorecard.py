@@ -90,7 +90,8 @@ def test_a_window_that_reverses_on_one_data_set_gets_a_verdict_of_its_own(tmp_pa
     for b in (3, 7, 15, 31):
         reversing["shapes"][f"dogd_63_{b}"] *= -1
     world = joined(real_set(), reversing)
-    most, weakest = claims_of(tmp_path, "limits_table9", *world, Bootstrap(20))
+    assert len(claims_of(tmp_path, "limits_table9", *world, Bootstrap(5))) == 1  # It reverses too.
+    most, weakest = claims_of(tmp_path, "limits_table8", *world, Bootstrap(20))
     assert (most.replication, weakest.replication) == ("replicates", "doesn't replicate")
     assert weakest.description.endswith("set1, with a window of 63 px")
 

@@ -50,7 +50,7 @@ for position, (path, names) in enumerate(PLAN.bundles.items(), start=1):
     rule:
         """Lay a bundle's tables where the rules that made them would have."""
         name:
-            "unpack_bundle" + f"_{position}" * (position > 1)
+            f"unpack_bundle_{position}" if position > 1 else "unpack_bundle"
         input:
             bundle=path,
         output:

@@ -122,6 +122,11 @@ def of_class(address, **settings):
     return step(address, entry=PLAN.class_entry, **settings) | {"state": PLAN.class_state}
 
 
+def with_strategies(address, **settings):
+    """Return the params of a step that runs the user's strategies. Their files are fingerprinted."""
+    return step(address, strategies=PLAN.strategies, **settings) | {"state": PROMPTING.code_state}
+
+
 def outputs_of(targets):
     return [file for target in targets for file in getattr(rules, target).output]
 

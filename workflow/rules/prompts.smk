@@ -8,11 +8,6 @@ EMBEDDINGS = {
 SALIENCY = PROMPTING.model_file(rules.fetch_weights.output, "saliency_network")
 
 
-def with_strategies(address, **settings):
-    """Return the params of a step that runs the user's strategies. Their files are fingerprinted."""
-    return step(address, strategies=PLAN.strategies, **settings) | {"state": PROMPTING.code_state}
-
-
 rule check_strategies:
     """Try the user's own strategies on one small image, so that a mistake shows at once."""
     output:

@@ -105,7 +105,7 @@ class Claim:
                 "doesn't replicate",
                 "the effect isn't clear, and the paper's figure is ruled out",
             )
-        return "inconclusive", "the interval lies on both sides of the claim"
+        return "inconclusive", "only a part of the interval agrees with the claim"
 
     def _excludes_published(self) -> bool:
         value, low, high = self.estimate.value, self.estimate.ci_low, self.estimate.ci_high

@@ -1,4 +1,4 @@
-"""The terms that the report explains under each table and figure that uses them."""
+"""The report's plain words for terms, data sets, stand-ins and groups of claims."""
 
 import re
 
@@ -100,7 +100,86 @@ _TERMS = {
         "model's range covers its own place and those of the models that it is tied with.",
     ),
     "Probe": ("probe", "a small classifier that reads a mask from a network's features."),
+    "SAM's grid": ("grid", "the 256 px square on which SAM draws a mask, before enlarging it."),
 }
+# What the shipped configs' data sets show, by their labels.
+DATASETS = {
+    "Synthetic": "shapes of vessels and roads, painted in one texture on another.",
+    "Synthetic subset": "a few of the synthetic objects, for the slower models.",
+    "Synthetic by area": "synthetic objects for which larger shapes are drawn more often.",
+    "Retina": "masks of retinal vessels, which give the synthetic objects their shapes.",
+    "Massachusetts Roads": "masks of roads, which give the synthetic objects their shapes.",
+    "Brodatz": "textures, for painting and for style transfer.",
+    "Styled objects": "photos of objects that are repainted by style transfer.",
+    "DRIVE": "photos of retinal vessels.",
+    "Cracks": "photos of cracks in pavements.",
+    "Aerial roads": "aerial photos of roads.",
+    "Cables": "photos of cables.",
+    "DIS5K": "photos of finely detailed objects.",
+    **dict.fromkeys(["VOC2012", "VOC2012 photos", "COCO"], "photos of everyday objects."),
+    **dict.fromkeys(["DAVIS", "DAVIS-345"], "frames of videos, each with one object."),
+    "COD10K": "photos of camouflaged animals.",
+    **dict.fromkeys(["Kvasir-SEG", "Polyp"], "polyps in colonoscopy, from Kvasir-SEG."),
+    **dict.fromkeys(["BUSI", "Breast"], "breast tumours in ultrasound, from BUSI."),
+    "Skin": "photos of skin lesions.",
+    "Nuclei": "cell nuclei under the microscope.",
+    **dict.fromkeys(
+        ["Baseball bat", "Bird", "Bus", "Cat", "Clock", "Cow", "Dog", "Tie", "Stop sign"],
+        "classes of COCO's photos.",
+    ),
+    "Branching": "generated bars, winding lines and trees, of equal width and area.",
+    "Lattices": "generated lines, trees and meshes, with gaps of known size.",
+    "Magnified": "enlarged crops of other data sets' images.",
+    "What's the Point": "crowd workers' clicks on photos.",
+    "Suite": "the leaderboard's generated images.",
+}
+# The patterns of stand-ins' labels, and the sentence for each.
+_STAND_INS = {
+    r"(\d+) evaluations for the cited tutorial's (\d+)": r"Style transfer takes \1 steps, where "
+    r"the tutorial that the paper cites takes \2.",
+    r"(\d+) px for the paper's (\d+)": r"Styled images have \1 px, where the paper's have \2.",
+    r"(\d+) objects for the paper's (\d+)": r"We style \1 objects, where the paper styles \2.",
+    "biharmonic fill": "A smooth blur fills the hole behind a warped object, where the paper uses "
+    "Stable Diffusion.",
+    r"style features from (.*)": r"Style transfer uses \1.",
+    r"(\d+) epochs at most for the paper's (\d+)": r"We fine-tune for at most \1 epochs, where the "
+    r"paper has \2.",
+    "a ridge penalty, for want of prompts": "The regressions have a ridge penalty, since we have "
+    "too few prompts.",
+    "components counted as objects": "Each separate piece of a mask counts as an object.",
+    "other images of the same kind": "The images are of the paper's kinds, but aren't its own.",
+    r"saliency from (.*)": r"The saliency strategy uses \1, in the place of the paper's network.",
+    "simulated clicks": "A program clicks in the place of the paper's people.",
+    r"(.*) \(weights from (.*)\)": r"\1 isn't one of the paper's networks. Its weights are \2.",
+}
+# What a group of claims says, by a pattern in each claim's key. The first match counts.
+_TOPICS = {
+    "windows?$|forests": "The correlations hold with other settings of the measures",
+    "^(synthetic|real|held_out)_(cpr|dogd)": "SAM does worse on tree-like objects",
+    "^(real|held_out)_separability": "SAM does worse where an object's texture is like its "
+    "background's",
+    "^style_.*_change": "Repainting a photo in one texture makes its object harder",
+    "^style_": "Warping a repainted object makes it easier",
+    "^automated_vs": "People's points beat the automated ones",
+    "^clicks_": "People's inclusion points matter more than their exclusion points",
+    "^finetuning": "Fine-tuning helps the automated strategies",
+    "^finetuned_": "After fine-tuning, K-medoids is the best way to prompt",
+    "r_squared": "Simple features predict a prompt's IoU",
+    "": "Lesser remarks",
+}
+
+
+def explain_stand_in(label: str) -> str:
+    """Return a sentence for a stand-in's label, or else the label as one."""
+    for pattern, sentence in _STAND_INS.items():
+        if match := re.fullmatch(pattern, label):
+            return match.expand(sentence)
+    return f"{label}."
+
+
+def topic_of(claim: str) -> str:
+    """Return the plain statement that a claim of the scorecard tests."""
+    return next(topic for pattern, topic in _TOPICS.items() if re.search(pattern, claim))
 
 
 def terms_in(text: str) -> dict[str, str]:

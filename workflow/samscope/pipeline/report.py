@@ -16,7 +16,7 @@ from PIL import Image
 from samscope.core.file_io import read_json, write_text
 from samscope.papers.claims import VERDICT_MEANINGS
 from samscope.papers.registry import ARTIFACTS, PAPERS, paper_number
-from samscope.papers.terms import terms_in
+from samscope.papers.terms import DATASETS, explain_stand_in, terms_in, topic_of
 from samscope.pipeline.provenance import Provenance, merge_provenance, read_provenance
 from samscope.pipeline.report_plan import TEMPLATE
 from samscope.render.html import data_url, render_template
@@ -147,6 +147,9 @@ def write_report(files: list[Path], out: Path, *, run: dict, names: dict[str, st
             papers=PAPERS,
             sections=sections,
             sources={name: _sources(shown, facts) for name, shown in sections.items()},
+            described={} if facts.is_generated else _described_datasets(facts),
+            figure_in=_figure_in,
+            items=items,
             has_stand_ins=any(item.cells["stand_ins"].any() for item in items.values()),
             absent={name: _absent(name, facts) for name in PAPERS},
             scorecard=scorecard,
@@ -175,8 +178,19 @@ def _sources(items: Sequence[Item], run: Run) -> dict[str, str]:
         "unchanged_datasets": ", ".join(x for x in dict.fromkeys(datasets) if x not in of_data),
         "stand_in_datasets": ", ".join(of_data.values()),
         "networks": listed(networks),
-        "other_stand_ins": "; ".join(x for x in stand_ins if x not in of_data.values()),
+        "other_stand_ins": " ".join(
+            explain_stand_in(x) for x in stand_ins if x not in of_data.values()
+        ),
     }
+
+
+def _described_datasets(run: Run) -> dict[str, str]:
+    """Say what the run's known data sets show. Those that show the same share an entry."""
+    used = {label(name) for names in run.datasets.values() for name in names}
+    alike: dict[str, list[str]] = {}
+    for name in filter(used.__contains__, DATASETS):
+        alike.setdefault(DATASETS[name], []).append(name)
+    return {", ".join(names): about for about, names in alike.items()}
 
 
 def _absent(paper: str, run: Run) -> dict[str, str]:
@@ -188,21 +202,35 @@ def _absent(paper: str, run: Run) -> dict[str, str]:
 
 
 def _claims(card: pd.DataFrame) -> pd.DataFrame:
-    """Add the scorecard's figures as text: `theirs`, `ours`, and any that is measured `fair`ly."""
+    """Add each claim's `topic`, and as text `theirs`, `ours` and any `fair`ly measured figure."""
+    is_percent, is_count = card["description"].str.contains("%"), card["claim"].str.contains("wins")
+    styles = pd.Series("z.2f", card.index).mask(is_percent, "+z.1f").mask(is_count, ".0f")
+    units = (" of " + card["n"].astype(str)).where(is_count, "").mask(is_percent, "%")
+
+    def figures(column: str) -> pd.Series:
+        values = pd.to_numeric(card[column], errors="coerce")
+        return values.combine(styles, number).astype(str).where(values.notna(), "")
 
     def as_text(*columns: str) -> pd.Series:
-        figures = card[list(columns)].apply(pd.to_numeric, errors="coerce")
-        value, low, high = (figures[name].map(number) for name in columns)
-        return value + (" [" + low + ", " + high + "]").where(figures[columns[1]].notna(), "")
+        value, low, high = map(figures, columns)
+        value = (value + units).where(value != "", "n/a")
+        return value + (" [" + low + ", " + high + "]").where(low != "", "")
 
     ours, judged = (
         as_text("value", "ci_low", "ci_high"),
         as_text("judged", "judged_low", "judged_high"),
     )
     stated = card["stated"].str.removeprefix("'")  # The CSV file guards +22%.
-    from_tables = card["published"].map(number).where(card["published"].notna(), "")
+    from_tables = (figures("published") + units).where(card["published"].notna(), "")
     theirs = stated.where(stated != "", from_tables)
-    return card.assign(theirs=theirs, ours=ours, fair=judged.where(judged != ours, ""))
+    fair = judged.where(judged != ours, "")
+    return card.assign(topic=card["claim"].map(topic_of), theirs=theirs, ours=ours, fair=fair)
+
+
+def _figure_in(item: Item, style: str = "z.2f", column: str = "value", **keys: str) -> str:
+    """Return the figure of the item's cell with these keys, or "" if it has none."""
+    cells = item.cells[(item.cells[list(keys)] == list(keys.values())).all(axis=1)]
+    return "".join(number(value, style) for value in cells[column].dropna()[:1])
 
 
 def _notes(items: Mapping[str, Item]) -> dict[str, list[str]]:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:  # The Snakefile imports this module, and has no NumPy.
     from samscope.stats.estimates import Estimate
 
 _LABELS = {
-    "adjusted_miou": "Mean IoU, less the offset",
+    "adjusted_miou": "Mean IoU, minus the offset",
     "agreeing_share": "Share that agree",
     "all": "All",
     "all_real": "Photo sets, pooled",
@@ -44,7 +44,7 @@ _LABELS = {
     "clock": "Clock",
     "condition": "Condition",
     "confident": "Most confident",
-    "constant_share": "Share that a constant would pass",
+    "constant_share": "The same, with our mean in every cell",
     "contour_f": "Contour F",
     "contour_f_change": "Contour F",
     "contrast": "Contrast",

@@ -27,7 +27,7 @@ LEADERBOARD: dict[str, Artifact] = {
                 Panel("Mean IoU with clicks.", ["miou_clicks"]),
                 Panel("Mean IoU of the oracle's mask.", ["miou_oracle"]),
                 Panel(
-                    "Each model's mean IoU less another's, on the same objects.",
+                    "Each model's mean IoU minus another's, on the same objects.",
                     ["miou_difference"],
                     rows=["model", "baseline"],
                     where=_OVERALL,

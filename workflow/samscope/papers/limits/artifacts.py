@@ -224,7 +224,7 @@ LIMITS: dict[str, Artifact] = {
             [
                 Panel(f"{title}{more}.", [f"{statistic}{suffix}"])
                 for statistic, title in _BESIDE_CONTROLS.items()
-                for suffix, more in (("", ""), ("_difference", ": the model's less the control's"))
+                for suffix, more in (("", ""), ("_difference", ": the model's minus the control's"))
             ],
             note="A better mask has fewer wrong pixels, so that score's signs are reversed.",
         ),
@@ -238,8 +238,8 @@ LIMITS: dict[str, Artifact] = {
             ["model"],
             [
                 Panel("Mean IoU.", ["miou"]),
-                Panel("Each model's IoU less the first's.", ["miou_change"]),
-                Panel("A kind's IoU less that of its data set's ordinary objects.", ["miou_gap"]),
+                Panel("Each model's IoU minus the first's.", ["miou_change"]),
+                Panel("A kind's IoU minus that of its data set's ordinary objects.", ["miou_gap"]),
                 Panel("Mean F-score of the contours, within 3 px.", ["contour_f"]),
                 Panel(f"The share with an IoU under {FAILURE_IOU}.", ["failure_share"]),
             ],

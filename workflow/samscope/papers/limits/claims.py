@@ -128,7 +128,8 @@ def other_windows(
     claim = _swept(f"{role}_dogd_other_windows", about, rows, others, published, labels, bootstrap)
     yield _similar_to(DOGD, claim, rows)
 
-    if rows.empty:
+    published = theirs.groupby(["dataset", "a"])["value"].mean().min()
+    if rows.empty or published <= 0:  # Where the paper's own table reverses, ours may too.
         return
     sweeps = {each.a: [one for one in DOGD_SWEEP if one.a == each.a] for each in DOGD_SWEEP}
     values = pd.Series(
@@ -141,7 +142,6 @@ def other_windows(
     dataset, a = values.sort_values().index[0]
     strict = replace(bootstrap, level=1 - (1 - bootstrap.level) / len(values))
     about = f"ρ of IoU with DoGD where it is weakest: {label(dataset)}, with a window of {a} px"
-    published = theirs.groupby(["dataset", "a"])["value"].mean().min()
     part = rows[rows["dataset"] == dataset]
     yield _swept(f"{role}_dogd_weakest_window", about, part, sweeps[a], published, labels, strict)
 
@@ -159,7 +159,7 @@ def forests(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Iterator
         sweep = [each for each in SEPARABILITY_SWEEP if each.n_estimators in trees]
         published = theirs[pd.to_numeric(theirs["n_estimators"]).isin(trees)]["value"].mean()
         key = f"separability_forests_{words.replace(' ', '_')}"
-        about = f"Mean ρ of IoU with the separability of forests of {words} trees"
+        about = f"Mean ρ of IoU with separability, by random forests of {words} trees"
         claim = _swept(key, about, rows, sweep, published, labels, bootstrap)
         yield _similar_to(SEPARABILITY, claim, rows)
 
@@ -167,7 +167,8 @@ def forests(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Iterator
 def _similar_to(default: Setting, claim: Claim, rows: pd.DataFrame) -> Claim:
     """Read "similar results" as more than half of the default setting's ρ on the same objects."""
     rho = _mean_over_settings(rows, [default])(np.arange(len(rows)))
-    return replace(claim, stated="similar", bounds=(rho / 2 if rho > 0 else 0, math.inf))
+    least = rho / 2 if rho > 0 else 0
+    return replace(claim, stated=f"similar (over {least:.2f})", bounds=(least, math.inf))
 
 
 def _swept(
@@ -210,7 +211,7 @@ def retinas_below_roads(results: Results, _: pd.DataFrame, bootstrap: Bootstrap)
         yield Claim(
             "Limits",
             "retinas_below_roads",
-            "IoU of synthetic shapes from retinas less that of those from roads",
+            "IoU of synthetic shapes from retinas minus that of shapes from roads",
             "below 0",
             replace(estimate, n=objects),
             merge_stand_ins(rows["stand_ins"]),
@@ -233,7 +234,7 @@ def held_out(_: Results, cells: pd.DataFrame, __: Bootstrap) -> Iterator[Claim]:
         yield Claim(
             "Limits",
             f"held_out_{setting.metric}",
-            f"ρ of IoU with {title}, within the held-out data sets",
+            f"ρ of IoU with {title}, in data sets that we kept for this test",
             "below 0" if setting == CPR else "above 0",
             Estimate(*within[["value", "ci_low", "ci_high", "n", "note"]]),
             within["stand_ins"],
@@ -296,7 +297,8 @@ def style_claims(results: Results, _: pd.DataFrame, bootstrap: Bootstrap) -> Ite
     # Only the altered object has a ground truth of its own, so only there can a control move.
     for pair in ("altered", "controlled"), ("altered", "mixed"), ("mixed", "controlled"):
         rivals = list(CONTROLS) if "altered" in pair else []
-        key, about = "style_{}_over_{}".format(*pair), "IoU of {} less {} objects".format(*pair)
+        key = "style_{}_over_{}".format(*pair)
+        about = "After style transfer, IoU of {} objects minus that of {} ones".format(*pair)
         yield _paired(key, about, rows, ("composite", *pair), POSITIVE, bootstrap, rivals)
 
 

@@ -103,7 +103,7 @@ PROMPTING: dict[str, Artifact] = {
             ["strategy"],
             [
                 Panel(
-                    "Our cells less the paper's. A cell agrees if it is within its margin.",
+                    "Our cells minus the paper's. A cell agrees if it is within its margin.",
                     [
                         *("mean_difference", "mean_absolute_difference", "pearson_r"),
                         *("agreeing_share", "constant_share", "median_margin"),
@@ -126,10 +126,17 @@ PROMPTING: dict[str, Artifact] = {
             ["method"],
             ["dataset"],
             [
-                Panel("Mean IoU less the offset, beside the people's.", ["adjusted_miou"]),
-                Panel("That figure less the people's.", ["gap_to_people"]),
+                Panel(
+                    "The published value is the people's mean IoU.",
+                    ["miou", "adjusted_miou", "gap_to_people"],
+                    columns=["statistic"],
+                    where={"dataset": "average"},
+                    name="average",
+                ),
+                Panel("Mean IoU minus the offset, beside the people's.", ["adjusted_miou"]),
+                Panel("That figure minus the people's.", ["gap_to_people"]),
                 _MEANS,
-                Panel("The offset, which is our cells of Table I less the paper's.", ["offset"]),
+                Panel("The offset, which is our cells of Table I minus the paper's.", ["offset"]),
             ],
         ),
     ),
@@ -171,7 +178,7 @@ PROMPTING: dict[str, Artifact] = {
             [
                 _MEANS,
                 Panel("Mean IoU at the clicker's best step so far.", ["miou_best_step"]),
-                Panel("Each strategy's IoU less the clicker's.", ["miou_change"]),
+                Panel("Each strategy's IoU minus the clicker's.", ["miou_change"]),
                 Panel("The same, against the best step.", ["miou_change_vs_best_step"]),
                 Panel("Mean number of exclusion points.", ["exclusion_points"]),
                 Panel("Mean number of points that could be placed.", ["points_placed"]),
@@ -188,11 +195,11 @@ PROMPTING: dict[str, Artifact] = {
             ["selection"],
             [
                 _MEANS,
-                Panel("Each strategy's IoU less the people's.", ["miou_change"]),
+                Panel("Each strategy's IoU minus the people's.", ["miou_change"]),
                 Panel("Mean IoU where all of a worker's clicks hit the object.", ["miou_on_hits"]),
-                Panel("Each strategy's IoU less the people's, on those.", ["miou_change_on_hits"]),
+                Panel("Each strategy's IoU minus the people's, on those.", ["miou_change_on_hits"]),
                 Panel("Mean IoU with one click, with equal strategies pooled.", ["miou_one_click"]),
-                Panel("Each strategy's IoU less the people's.", ["miou_change_one_click"]),
+                Panel("Each strategy's IoU minus the people's.", ["miou_change_one_click"]),
                 Panel("Mean IoU where that one click hit the object.", ["miou_one_click_on_hits"]),
                 Panel("The difference on those.", ["miou_change_one_click_on_hits"]),
                 Panel("How far two people's IoUs lie apart, with one click each.", ["ious_apart"]),

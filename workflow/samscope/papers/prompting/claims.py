@@ -193,16 +193,17 @@ def _kmedoids_wins(ious: IouTable, ours: pd.DataFrame, bootstrap: Bootstrap, ave
         )
     )
     is_whole = average == "automated"
+    theirs = published_table("table4")[["kmedoids", *others, HUMAN]].to_numpy()
     used = ours[ours["finetuned"] & ours["strategy"].isin([*sources, HUMAN, FEEDBACK])]
     return Claim(
         "Prompting",
         "finetuned_kmedoids_wins" + ("" if is_whole else f"_{average}"),
         f"Data sets on which fine-tuned K-medoids is best: {label(average)}",
-        "11 of 16" if is_whole else "",
+        f"{wins(theirs, ties=True):.0f} of {len(theirs)}",
         count,
         labels_of(used["stand_ins"], ours),
         (datasets / 2, math.inf),
-        wins(published_table("table4")[["kmedoids", *others, HUMAN]].to_numpy(), ties=True),
+        wins(theirs, ties=True),
         fair,
         Control("Untrained", untrained.value, margin),
     )
