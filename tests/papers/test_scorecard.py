@@ -262,6 +262,9 @@ class _Outcomes:
     def with_controls(self, rows):
         return rows
 
+    def chosen(self, setting):
+        return setting
+
 
 def test_table_2_is_averaged_as_the_paper_does_on_both_sides():
     paper = pd.read_csv(CHECKOUT / "resources/published/limits_table02.csv")

@@ -146,7 +146,8 @@ def test_an_earlier_bundle_gets_the_best_step_of_the_scored_mask_and_a_note(clic
     assert set(reported_for(trials, "single", "best")["step"] + 1) == {BEST_FOR["single"]}
     assert set(reported_for(trials, "single", "last")["step"]) == {9}
 
-    results = Results({"d": "feedback"}, **files)
+    own = earlier.query("reported").assign(inclusion="random", exclusion="random")
+    results = Results({"d": "feedback"}, **stored(tmp_path, trials=pd.concat([earlier, own])))
     table = pd.DataFrame(cells_of("prompting_mask_choice", results, Bootstrap(5)))
     noted = table[table["note"].str.contains("placed for the first mask")]
     assert set(noted["selection"]) == set(MASKS) - {"first"}
