@@ -80,7 +80,7 @@ def test_only_annotators_whose_logs_do_not_replay_get_a_warning(
     ]
     write_table(tmp_path / "logs", pd.DataFrame(logs))
     paths = [inputs[0]], [inputs[2]], inputs[1], [tmp_path / "logs"], tmp_path / "clicks"
-    settings = {"feedback_clicks": 1, "reported_step": "best", "device": "cpu"}
+    settings = {"feedback_clicks": 1, "reported_step": "best", "masks": ["first"], "device": "cpu"}
     score_clicks(*paths, sampling={"per_image": None, "seed": 0}, **settings)
     assert "in the median: st2 by 0.10. " in capsys.readouterr().err
     clicks = read_table(tmp_path / "clicks")

@@ -139,8 +139,8 @@ def test_two_bundles_build_together_unless_they_clash(tmp_path):
 
 
 def test_the_shipped_config_alone_runs_no_model(tmp_path):
-    plan = snakemake(tmp_path, shipped_config("benchmark.yaml"), "leaderboard", "fetch", "-n")
-    taken = {"draw_suite", "list_skipped", "take_baseline", "leaderboard", "fetch", "default"}
+    plan = snakemake(tmp_path, shipped_config("benchmark.yaml"), "leaderboard", "-n")
+    taken = {"draw_suite", "list_skipped", "take_baseline", "leaderboard", "default"}
     assert planned_rules(plan) | {"default"} == taken
 
 
