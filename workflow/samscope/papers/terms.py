@@ -135,7 +135,7 @@ DATASETS = {
 }
 # The patterns of stand-ins' labels, and the sentence for each.
 _STAND_INS = {
-    r"(\d+) evaluations for the cited tutorial's (\d+)": r"Style transfer takes \1 steps, where "
+    r"(\d+) evaluations for the cited tutorial's (\d+)": r"Style transfer takes \1 evaluations, where "
     r"the tutorial that the paper cites takes \2.",
     r"(\d+) px for the paper's (\d+)": r"Styled images have \1 px, where the paper's have \2.",
     r"(\d+) objects for the paper's (\d+)": r"We style \1 objects, where the paper styles \2.",
@@ -154,18 +154,18 @@ _STAND_INS = {
 }
 # What a group of claims says, by a pattern in each claim's key. The first match counts.
 _TOPICS = {
-    "windows?$|forests": "The correlations hold with other settings of the measures",
+    "windows?$|forests": "Those two results hold when shape and texture are measured with other settings",
     "^(synthetic|real|held_out)_(cpr|dogd)": "SAM does worse on tree-like objects",
     "^(real|held_out)_separability": "SAM does worse where an object's texture is like its "
     "background's",
-    "^style_.*_change": "Repainting a photo in one texture makes its object harder",
-    "^style_": "Warping a repainted object makes it easier",
+    "^style_.*_change": "Repainting a photo in one texture makes its object harder to segment",
+    "^style_": "Warping a repainted object makes it easier to segment",
     "^automated_vs": "People's points beat the automated ones",
-    "^clicks_": "People's inclusion points matter more than their exclusion points",
+    "^clicks_": "People's points on the object matter more than those on the background",
     "^finetuning": "Fine-tuning helps the automated strategies",
-    "^finetuned_": "After fine-tuning, K-medoids is the best way to prompt",
-    "r_squared": "Simple features predict a prompt's IoU",
-    "": "Lesser remarks",
+    "^finetuned_": "After fine-tuning, the K-medoids strategy beats the others and people",
+    "r_squared": "Simple features predict the IoU of people's and strategies' prompts",
+    "": "The paper's remarks on its measures and on SAM's errors hold",
 }
 
 
