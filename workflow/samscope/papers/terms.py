@@ -135,8 +135,8 @@ DATASETS = {
 }
 # The patterns of stand-ins' labels, and the sentence for each.
 _STAND_INS = {
-    r"(\d+) evaluations for the cited tutorial's (\d+)": r"Style transfer takes \1 evaluations, where "
-    r"the tutorial that the paper cites takes \2.",
+    r"(\d+) evaluations for the cited tutorial's (\d+)": r"Style transfer takes \1 "
+    r"evaluations, where the tutorial that the paper cites takes \2.",
     r"(\d+) px for the paper's (\d+)": r"Styled images have \1 px, where the paper's have \2.",
     r"(\d+) objects for the paper's (\d+)": r"We style \1 objects, where the paper styles \2.",
     "biharmonic fill": "A smooth blur fills the hole behind a warped object, where the paper uses "
@@ -154,7 +154,8 @@ _STAND_INS = {
 }
 # What a group of claims says, by a pattern in each claim's key. The first match counts.
 _TOPICS = {
-    "windows?$|forests": "Those two results hold when shape and texture are measured with other settings",
+    "windows?$|forests": "Those two results hold when shape and texture are measured with "
+    "other settings",
     "^(synthetic|real|held_out)_(cpr|dogd)": "SAM does worse on tree-like objects",
     "^(real|held_out)_separability": "SAM does worse where an object's texture is like its "
     "background's",
