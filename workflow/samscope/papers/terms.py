@@ -39,6 +39,12 @@ _TERMS = {
         "the paper's data sets, of finely detailed objects, irregularly shaped instances, and wild "
         "animals.",
     ),
+    "Specks": (
+        "specks?|retinas?",
+        "small detached pieces of a mask. Most synthetic shapes that are drawn uniformly from "
+        "retinas are specks, which are enlarged into easy blocks. Whole trees are far harder.",
+    ),
+    "Held-out data sets": ("held-out data sets", "data sets that shaped none of our choices."),
     "Detailed objects": ("detailed objects", "the paper's DIS, or data sets in its place."),
     "Irregular instances": (
         "irregular instances",
@@ -154,8 +160,7 @@ _STAND_INS = {
 }
 # What a group of claims says, by a pattern in each claim's key. The first match counts.
 _TOPICS = {
-    "windows?$|forests": "Those two results hold when shape and texture are measured with "
-    "other settings",
+    "windows?$|forests": "Shape and texture predict IoU with other settings of their measures too",
     "^(synthetic|real|held_out)_(cpr|dogd)": "SAM does worse on tree-like objects",
     "^(real|held_out)_separability": "SAM does worse where an object's texture is like its "
     "background's",
@@ -166,7 +171,10 @@ _TOPICS = {
     "^finetuning": "Fine-tuning helps the automated strategies",
     "^finetuned_": "After fine-tuning, the K-medoids strategy beats the others and people",
     "r_squared": "Simple features predict the IoU of people's and strategies' prompts",
-    "": "The paper's remarks on its measures and on SAM's errors hold",
+    "cpr_dogd": "The paper's two measures of tree-likeness agree",
+    "retinas": "Shapes of vessels are harder than shapes of roads",
+    "oversegmentation": "On tree-like objects, SAM errs by covering too much",
+    "": "Other claims",
 }
 
 

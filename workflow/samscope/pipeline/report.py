@@ -223,6 +223,7 @@ def _claims(card: pd.DataFrame) -> pd.DataFrame:
     stated = card["stated"].str.removeprefix("'")  # The CSV file guards +22%.
     from_tables = (figures("published") + units).where(card["published"].notna(), "")
     theirs = stated.where(stated != "", from_tables)
+    theirs = theirs.mask(stated == "similar", "similar, at " + from_tables)
     fair = judged.where(judged != ours, "")
     return card.assign(topic=card["claim"].map(topic_of), theirs=theirs, ours=ours, fair=fair)
 

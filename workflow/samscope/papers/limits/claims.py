@@ -168,7 +168,8 @@ def _similar_to(default: Setting, claim: Claim, rows: pd.DataFrame) -> Claim:
     """Read "similar results" as more than half of the default setting's ρ on the same objects."""
     rho = _mean_over_settings(rows, [default])(np.arange(len(rows)))
     least = rho / 2 if rho > 0 else 0
-    return replace(claim, stated=f"similar (over {least:.2f})", bounds=(least, math.inf))
+    about = f"{claim.description}. We call it similar if it is over {least:.2f}"
+    return replace(claim, description=about, stated="similar", bounds=(least, math.inf))
 
 
 def _swept(
@@ -234,7 +235,7 @@ def held_out(_: Results, cells: pd.DataFrame, __: Bootstrap) -> Iterator[Claim]:
         yield Claim(
             "Limits",
             f"held_out_{setting.metric}",
-            f"ρ of IoU with {title}, in data sets that we kept for this test",
+            f"ρ of IoU with {title}, on held-out data sets",
             "below 0" if setting == CPR else "above 0",
             Estimate(*within[["value", "ci_low", "ci_high", "n", "note"]]),
             within["stand_ins"],

@@ -236,7 +236,7 @@ def best_r_squared(results: Results, ours: pd.DataFrame, bootstrap: Bootstrap) -
     claims = [_claim("best_r_squared", about, "over 0.5", regressions, ours, bootstrap)]
     # These two stand in even under the paper's config.
     untouched = list(map(_without_stand_ins, regressions))
-    about += ", without saliency or guessed object counts"
+    about += ", refitted without saliency or guessed object counts"
     claims.append(_claim("best_r_squared_without_saliency", about, "", untouched, ours, bootstrap))
     # Five in six of the paper's prompts are people's.
     yield from (replace(claim, not_tested=_without_people(results)) for claim in claims)
