@@ -44,7 +44,7 @@ _TERMS = {
         "small detached pieces of a mask. Most synthetic shapes that are drawn uniformly from "
         "retinas are specks, which are enlarged into easy blocks. Whole trees are far harder.",
     ),
-    "Held-out data sets": ("held-out data sets", "data sets that shaped none of our choices."),
+    "Held-out data sets": ("held-out data sets", "data sets that are set apart for this one test."),
     "Detailed objects": ("detailed objects", "the paper's DIS, or data sets in its place."),
     "Irregular instances": (
         "irregular instances",
