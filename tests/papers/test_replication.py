@@ -72,7 +72,7 @@ def test_each_part_says_what_made_it():
 
 
 def test_it_is_small_and_holds_numbers_alone():
-    assert sum(path.stat().st_size for path in FOLDER.rglob("*.*")) < 20e6
+    assert sum(path.stat().st_size for path in FOLDER.rglob("*.*")) < 14e6
     assert (FOLDER / "bundle.zip").stat().st_size < 4e6
     with zipfile.ZipFile(FOLDER / "bundle.zip") as archive:
         for name in archive.namelist():

@@ -34,7 +34,8 @@ LEADERBOARD: dict[str, Artifact] = {
                 ),
             ],
             decimals=3,
-            note=f"{_PROMPTS} Mean IoU is of the mask that a user gets with no ground truth.",
+            note=f"{_PROMPTS} Mean IoU is of the mask that a user gets with no ground truth. "
+            "Real images may rank the models differently.",
         ),
     ),
     "leaderboard_real": Table(
