@@ -134,7 +134,7 @@ def test_two_bundles_build_together_unless_they_clash(tmp_path):
     plan = run_in_process(tmp_path, "-n", "--config", f"bundle={bundles}")
     assert {"leaderboard", "limits_table2", "report"} <= planned_rules(plan)
     shutil.copy(bundles[1], copy := tmp_path / "copy.zip")
-    with pytest.raises(InputError, match="both have leaderboard/"):
+    with pytest.raises(InputError, match="copy.zip and an earlier bundle both have"):
         Plan({"bundle": [bundles[1], str(copy)]})
 
 

@@ -28,7 +28,7 @@ PARTS = [
     ("scores/sam2_tiny/{dataset}/{shard}.box.parquet", "cod10k"),
     ("scores/vit_h/{dataset}/{shard}.box.parquet", "cod10k"),
     ("controls/{dataset}/{shard}.parquet", "cod10k"),
-    ("scores/vit_b/{dataset}/{shard}.box.parquet", "branching"),
+    ("controls/{dataset}/{shard}.parquet", "branching"),
     ("scores/vit_b/{dataset}/{shard}.vote.parquet", "synthetic"),
     ("gaps/sam2_tiny/{dataset}/{shard}.parquet", "lattices"),
     ("gaps/sam2_tiny/{dataset}/{shard}.parquet", "magnified"),
