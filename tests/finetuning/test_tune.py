@@ -16,7 +16,7 @@ from samscope.core.table_files import read_table
 from samscope.datasets.object_set import write_object_set
 from samscope.datasets.reading import DatasetSummary
 from samscope.datasets.user_data import list_user_data
-from samscope.finetuning import training
+from samscope.finetuning import training, unet_training
 from samscope.finetuning.cross_validation import (
     choose_method,
     cross_validate,
@@ -27,11 +27,13 @@ from samscope.finetuning.registry import FINETUNING_METHODS, FinetuningMethod
 from samscope.finetuning.trainer import Trainer
 from samscope.models.finetuned import (
     FINETUNED_DECODERS,
-    DetailHeadDecoder,
     FinetunedDecoder,
     save_finetuned_model,
 )
 from samscope.models.predictor import find_sam_weights
+from samscope.models.registry import TEXTURE_NETWORK
+from samscope.models.weights import find_weights
+from samscope.papers.limits.experiments import plain_unet
 from samscope.papers.limits.experiments.finetuning import evaluate_finetuning
 from samscope.papers.limits.results import Results
 from samscope.stats.estimates import Bootstrap
@@ -74,7 +76,7 @@ def tune(data, out, sam, prompt="none"):
 
 def report_of(path):
     with safetensors.safe_open(path, "np") as file:
-        assert file.metadata()["samscope_format"] == "4"
+        assert file.metadata()["samscope_format"] == "5"
         return json.loads(file.metadata()["report"])
 
 
@@ -108,12 +110,13 @@ def test_it_resumes_with_nothing_encoded_or_trained_again(
     tuned, small_sam_path, capsys, monkeypatch
 ):
     before, content = report_of(tuned[1]), tuned[1].read_bytes()
-    monkeypatch.delattr(training, "track")  # Every training loop starts with it.
+    for loops in (training, unet_training):
+        monkeypatch.delattr(loops, "track")  # Every training loop starts with it.
     monkeypatch.delattr("samscope.models.embedding_cache.load_encoder")
     assert tune(*tuned, small_sam_path) is None
     printed = capsys.readouterr().out
     assert tuned[1].read_bytes() == content
-    for name, key in (("Untuned SAM", "untuned"), ("without SAM", "no_sam"), ("Tuned", "tuned")):
+    for name, key in (("Untuned SAM", "untuned"), ("Tuned", "tuned")):
         assert f"{name} {before['held_out'][key]['value']:.2f} (95%" in " ".join(printed.split())
 
 
@@ -125,13 +128,26 @@ def test_the_score_has_its_interval_and_says_where_it_holds(tuned, small_sam_pat
     assert "better" not in printed and "single" not in held_out
 
 
+def test_a_head_on_sams_features_is_kept_only_if_it_is_named_or_earns_it(tuned, small_sam_path):
+    assert report_of(tuned[1])["remedy"] == "unet"
+    assert (
+        tune([*tuned[0], "--method=head"], out := tuned[1].with_name("head"), small_sam_path)
+        is None
+    )
+    with_head, without = map(samscope.load_model, (out, tuned[1]))
+    image, ground_truth = line_scene(99)
+    features = with_head.embed(image)
+    assert not without.embed(image).maps and features.maps
+    assert iou(with_head.predict(features).masks[0], ground_truth) > 0.5
+
+
 def test_shuffled_labels_make_no_model_and_leave_an_earlier_one(tuned, tmp_path, small_sam_path):
     data, out = write_lines(tmp_path, range(9), shift=1), tmp_path / "model"
     assert "no model was saved" in tune(data, out, small_sam_path) and not out.exists()
     out.write_bytes(earlier := tuned[1].read_bytes())
     for flags in ([], ["--method", "head"]):
         assert "is left as it was" in tune([*data, *flags], out, small_sam_path)
-    assert "must be one of decoder, head" in tune([*data, "--method=single"], out, small_sam_path)
+    assert "must be one of unet, head" in tune([*data, "--method=single"], out, small_sam_path)
     assert out.read_bytes() == earlier
 
 
@@ -161,13 +177,13 @@ def test_a_mask_of_everything_or_of_nothing_is_no_gain():
     has_object = np.arange(20) < 4
     ious = pd.DataFrame({"group": range(20), "untuned": 0.0, "true_pieces": has_object * 1})
     ious["full_frame"] = 0.3 * has_object
-    assert has_clear_gain(ious.assign(head=0.8), "head", "none")
-    assert not has_clear_gain(ious.assign(head=ious["full_frame"]), "head", "none")
-    assert not has_clear_gain(ious.assign(head=1.0 * ~has_object), "head", "none")
+    assert has_clear_gain(ious.assign(head=0.8), "head")
+    assert not has_clear_gain(ious.assign(head=ious["full_frame"]), "head")
+    assert not has_clear_gain(ious.assign(head=1.0 * ~has_object), "head")
 
 
 def test_accepted_masks_of_labelled_photos_and_their_copies_are_never_scored(
-    tuned, tmp_path, small_sam_path, trained_on, monkeypatch
+    tuned, tmp_path, small_sam_path, trained_on
 ):
     (images, masks), photos, out = tuned[0], tmp_path / "photos", tmp_path / "out"
     shutil.copytree(images, photos)
@@ -175,9 +191,7 @@ def test_accepted_masks_of_labelled_photos_and_their_copies_are_never_scored(
     save(photos / "1 again.tif", line_scene(1)[0])
     for name in ("new.png", "new again.png"):
         save(photos / name, line_scene(99)[0])
-    with monkeypatch.context() as patch:
-        patch.setitem(FINETUNED_DECODERS, "head", DetailHeadDecoder)
-        samscope.segment(photos, out, model=tuned[1])
+    samscope.segment(photos, out, model=tuned[1])
     accept_all(out)
 
     options = {"prompt": "box", "method": "head", "model": small_sam_path}
@@ -198,7 +212,7 @@ def fake_trial(calls, poisoned=()):
     def trial(method, fold):
         tested = [*fold.validation, *fold.test]
         calls.append((set(fold.training), set(tested)))
-        level = {"untuned": 0.1, "single": 0.1, "decoder": 0.2, "head": 0.3, "no_sam": 0.25}[method]
+        level = {"untuned": 0.1, "single": 0.1, "decoder": 0.2, "head": 0.3}[method]
         ious = [9 if method == "decoder" and name in poisoned else level for name in tested]
         return pd.DataFrame({"group": tested, "iou": ious, "cldice": 0, "pieces": 1})
 
@@ -225,7 +239,7 @@ def test_training_gets_only_its_own_images_and_copies_stay_together(
     for folder in data:
         (folder / "copy.png").write_bytes((folder / "0.png").read_bytes())
     assert tune(data, tmp_path / "model", small_sam_path, "box") is None
-    expected = [set(fold.training) for fold in make_folds(GROUPS[:6], 0) for _ in range(3)]
+    expected = [set(fold.training) for fold in make_folds(GROUPS[:6], 0) for _ in range(2)]
     assert trained_on == [
         names | ({"copy.png"} if "0.png" in names else set()) for names in expected
     ]
@@ -263,7 +277,7 @@ def test_each_method_for_boxes_learns_and_loads(tmp_path, small_sam_path, family
     save(tmp_path / "masks/a.png", grey(block()))
     [record] = DatasetSummary(list_user_data(tmp_path / "images", tmp_path / "masks", {})).records
     sam = (workspace := Workspace(tmp_path, "cpu", "fp32")).load_sam(base).sam
-    trainer = Trainer([record], "box", sam, workspace.results("tuning"), 0)
+    trainer = Trainer([record], sam, workspace.results("tuning"), 0)
     state = trainer.train(method, [record.group], 20 if method == "decoder" else 2)
     save_finetuned_model(path := tmp_path / "model.safetensors", state, base, "box", {})
     data = samscope.read_dataset(tmp_path / "images", tmp_path / "masks")
@@ -288,7 +302,7 @@ class Brightness(FinetunedDecoder):
 
 
 def learn_level(examples, effort, rng, label):
-    darkest = [each.record.pixels()[each.record.mask("all")].min() for each in examples]
+    darkest = [each.record.pixels()[each.record.union()].min() for each in examples]
     return torch.nn.PReLU(init=float(min(darkest)) - 1)
 
 
@@ -298,7 +312,7 @@ def test_a_new_method_is_a_trainer_and_a_decoder(
     monkeypatch.setitem(FINETUNING_METHODS, "level", FinetuningMethod("a level", learn_level))
     monkeypatch.setitem(FINETUNED_DECODERS, "level", Brightness)
     data, out = samscope.read_dataset(*tuned[0]), tmp_path / "level"
-    result = samscope.tune(data, out, prompt="none", model=small_sam_path)
+    result = samscope.tune(data, out, prompt="box", model=small_sam_path)
     assert result["method"] == "level" and "is a level" in " ".join(result["summary"].split())
     # What tuning validated is what an audit of the saved model scores.
     assert result["held_out"]["level"]["value"] == samscope.evaluate(data, out)["iou"].mean() == 1
@@ -318,9 +332,17 @@ def test_bad_input_is_named_and_loses_nothing(tuned, tmp_path, small_sam_path):
     assert model.read_bytes() == before
 
 
+@pytest.mark.parametrize("prompt", ["none", "box"])
 def test_the_finetuning_table_tests_on_a_half_that_is_never_tuned_on(
-    tmp_path, small_sam_path, trained_on
+    tmp_path, small_sam_path, trained_on, monkeypatch, prompt
 ):
+    def train_unet(network, tiles, *rest):
+        trained_on.append({tile.image.image for tile in tiles})
+
+    monkeypatch.setattr("samscope.finetuning.unet_trainer.train_unet", train_unet)
+    monkeypatch.setattr(plain_unet, "STEPS", 40)
+    monkeypatch.setattr(plain_unet, "_CROP_SIDE", 48)
+    write_json(resnet := tmp_path / "resnet.json", asdict(find_weights(*TEXTURE_NETWORK)))
     data = write_lines(tmp_path, range(10))
     listing = list_user_data(*data, {})
     with write_object_set(objects := tmp_path / "d/0", "images") as writer:
@@ -329,15 +351,19 @@ def test_the_finetuning_table_tests_on_a_half_that_is_never_tuned_on(
     write_json(weights := tmp_path / "sam.json", asdict(find_sam_weights(str(small_sam_path))))
     where = {"features_dir": tmp_path, "device": "cpu", "precision": "fp32"}
     for labelled in (5, 10):
-        settings = {"prompt": "none", "labelled": labelled, "cache_dir": tmp_path, "seed": 0}
-        evaluate_finetuning([objects], weights, tmp_path / f"{labelled}", **settings, **where)
+        settings = {"prompt": prompt, "labelled": labelled, "cache_dir": tmp_path, "seed": 0}
+        evaluate_finetuning(
+            [objects], weights, resnet, tmp_path / f"{labelled}", **settings, **where
+        )
     seen = set().union(*trained_on)
     tested = set(read_table(tmp_path / "5")["image"])
     assert len(tested) == len(seen) == 5 and not tested & seen
     results = Results({"remedies": ["images"]}, finetuning=[tmp_path / "5", tmp_path / "10"])
     table = pd.DataFrame(cells_of("limits_remedies", results, Bootstrap(20)))
-    assert set(table["labelled"]) == {5} and table["value"].tolist()[-2:] == [0, 0]
-    assert table.set_index("statistic").loc["ridge_filter", "value"] > 0.6
+    ious = table.set_index("statistic")["value"]
+    assert set(table["labelled"]) == {5} and ious["plain_unet"] > 0.3
+    assert ious["tuned_less_plain_unet"] == pytest.approx(ious["tuned"] - ious["plain_unet"])
+    assert ious["ridge_filter"] > 0.6 if prompt == "none" else "ridge_filter" not in ious
 
 
 def test_an_audit_takes_a_tuned_model_and_says_what_it_was_tuned_on(tuned, tmp_path, capfd):

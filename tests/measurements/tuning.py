@@ -1,7 +1,7 @@
-"""Measure `tune` and `segment` on real data: `python -m measurements.tuning DATA WORK PART...`.
+"""Measure `segment` on large images: `python -m measurements.tuning DATA WORK PART...`.
 
-A part is `roads`, `drive`, `cracks`, `nuclei`, `large`, `scene` or `round`. The last three need
-`roads`.
+A part is `nuclei`, `large`, `scene` or `round`. The last three need the model that
+`measurements.unet` makes of the roads with seed 0, in the same WORK.
 """
 
 import shutil
@@ -16,11 +16,9 @@ from PIL import Image
 from scipy.stats import spearmanr
 
 import samscope
-from samscope.core.hashing import stable_hash
+from measurements.unet import labelled, write
 from samscope.core.masks import encode_rle, label_components
-from samscope.datasets.public_datasets import read_crackforest
 from samscope.segmenting.migration import open_folder
-from support.networks import save_small_sam
 
 # A child's peak memory starts at its parent's, so a small process stands between the two.
 PEAK = (
@@ -29,35 +27,13 @@ PEAK = (
 )
 
 
-def labelled(name):
-    """Give a set's photos and masks in a fixed order. The first ten are for tuning."""
-    if name == "cracks":
-        entries = read_crackforest(DATA / "crackforest", {})
-        entries = sorted(entries, key=lambda entry: stable_hash(0, entry.image, "draw"))[:20]
-        return [(Image.open(x.photo), x.annotate().annotations[0].mask(None)) for x in entries]
-    root, photos, masks = {
-        "roads": ("aerial_roads/training", "images", "groundtruth"),
-        "drive": ("drive/DRIVE/training", "images", "1st_manual"),
-    }[name]
-    pairs = zip(*(sorted((DATA / root / each).iterdir()) for each in (photos, masks)), strict=True)
-    return [(Image.open(x), np.array(Image.open(y).convert("L")) > 127) for x, y in pairs]
-
-
-def write(name, pairs):
-    for number, pair in enumerate(pairs):
-        for kind, values in zip(("images", "masks"), pair, strict=True):
-            (WORK / name / kind).mkdir(parents=True, exist_ok=True)
-            Image.fromarray(np.asarray(values)).save(WORK / name / kind / f"{number:02d}.png")
-    return WORK / name / "images", WORK / name / "masks"
-
-
 def iou(mask, truth):
     return (mask & truth).sum() / (mask | truth).sum()
 
 
 def segment(name, pairs, model, **options):
     out = WORK / name / f"by_{Path(model).stem}"
-    review = samscope.segment(write(name, pairs)[0], out, model=model, **options)["review"]
+    review = samscope.segment(write(WORK / name, pairs)[0], out, model=model, **options)["review"]
     masks = [np.array(Image.open(path)) > 0 for path in sorted((out / "masks").iterdir())]
     scores = pd.DataFrame(
         [iou(x, y), samscope.cldice(x, y), *(len(label_components(each)[1]) for each in (x, y))]
@@ -73,7 +49,7 @@ def segment(name, pairs, model, **options):
 
 def tune(name, file, **options):
     data, start = (
-        samscope.read_dataset(*write(f"{name}_train", labelled(name)[:10])),
+        samscope.read_dataset(*write(WORK / f"{name}_train", labelled(DATA, name)[:10])),
         time.monotonic(),
     )
     print(samscope.tune(data, WORK / file, prompt="none", **options)["summary"])
@@ -81,19 +57,14 @@ def tune(name, file, **options):
     return WORK / file
 
 
-def held_out(name):
-    """The first 20 roads are those on which the method was designed."""
-    segment(f"{name}_test", labelled(name)[20 if name == "roads" else 10 :], tune(name, name))
-
-
 def scene():
-    pairs = labelled("roads")[30:]
+    pairs = labelled(DATA, "roads")[30:]
     joined = [
         np.block([[[np.atleast_3d(x[side])] for x in pairs[n::2]] for n in (0, 1)])
         for side in (0, 1)
     ]
-    segment("roads_last", pairs, WORK / "roads")
-    _, [mask] = segment("scene", [(joined[0], joined[1][..., 0])], WORK / "roads")
+    segment("roads_last", pairs, WORK / "roads_0")
+    _, [mask] = segment("scene", [(joined[0], joined[1][..., 0])], WORK / "roads_0")
     parts = [part for row in np.vsplit(mask, 2) for part in np.hsplit(row, 5)]
     truths = [truth for n in (0, 1) for _, truth in pairs[n::2]]
     print(f"RESULT scene, photo by photo: IoU {np.mean(list(map(iou, parts, truths))):.3f}")
@@ -114,17 +85,13 @@ def nuclei():
 
 
 def large():
-    """Segment ever larger images in tiles, with a small random SAM that keeps the run short."""
-    base = save_small_sam(WORK / "small.pth")
-    model = tune("roads", "roads_small", model=str(base), method="head")
     for side in (2500, 5000, 10000):
-        segment_large(side, model, 1024)
-    segment_large(10000, WORK / "roads", 2500)
+        segment_large(side, WORK / "roads_0", "auto")
 
 
 def segment_large(side, model, tile):
     (folder := WORK / f"large_{side}_{tile}").mkdir()
-    labelled("roads")[0][0].resize((side, side)).save(folder / "image.jpg")
+    labelled(DATA, "roads")[0][0].resize((side, side)).save(folder / "image.jpg")
     flags = [folder, "--model", model, "--tile", str(tile), "--out", f"{folder}_out"]
     start = time.monotonic()
     output = subprocess.check_output([sys.executable, "-c", PEAK, "samscope", "segment", *flags])
@@ -134,8 +101,8 @@ def segment_large(side, model, tile):
 
 def one_round():
     """Correct five of 20 roads with their ground truth, tune again, and score the last ten."""
-    roads = labelled("roads")
-    pool, _ = segment("pool", roads[10:30], WORK / "roads")
+    roads = labelled(DATA, "roads")
+    pool, _ = segment("pool", roads[10:30], WORK / "roads_0")
     for name in ("riskiest", "random"):
         out = shutil.copytree(pool, pool.with_name(name))
         folder = open_folder(out)
@@ -144,13 +111,11 @@ def one_round():
         for number, image in enumerate(folder.images):
             if image in set(chosen["image"]):
                 folder.files.save(image, 1, encode_rle(roads[10 + number][1]), "edited")
-        segment(
-            "roads_last", roads[30:], tune("roads", f"roads_{name}", reviewed=out, method="head")
-        )
+        segment("roads_last", roads[30:], tune("roads", f"roads_{name}", reviewed=out))
 
 
 if __name__ == "__main__":
     DATA, WORK = map(Path, sys.argv[1:3])
     others = {"scene": scene, "nuclei": nuclei, "large": large, "round": one_round}
     for part in sys.argv[3:]:
-        others[part]() if part in others else held_out(part)
+        others[part]()

@@ -262,7 +262,7 @@ def test_tuning_follows_the_cpus_losses(weights, features, train, monkeypatch):
             weights=weights, decoder=load_decoder(weights, device), features=lambda _, it=moved: it
         )
         torch.manual_seed(0)
-        train([training.Example(record, "box", model)], 5, np.random.default_rng(0), "")
+        train([training.Example(record, model)], 5, np.random.default_rng(0), "")
     on_cpu, on_gpu = (torch.stack(each).tolist() for each in losses.values())
     assert len(on_gpu) == 5 and on_gpu == pytest.approx(on_cpu, rel=0.02)
 

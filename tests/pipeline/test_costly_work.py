@@ -119,7 +119,7 @@ scores = samscope.evaluate(data, sam, cache_dir="../kept")
 folders = {"kind": "folder", "images": "images", "masks": "masks"}
 listing = list_images(Path("../mine"), folders, "mine", seed=0)
 records, model = DatasetSummary(listing).records, workspace.load_sam(find_model(sam)).sam
-trainer = Trainer(records, "box", model, workspace.results("tuning"), seed=0)
+trainer = Trainer(records, model, workspace.results("tuning"), seed=0)
 state = trainer.train("decoder", [records[0].group], effort=0.04)
 print("scores", scores["iou"].sum())
 print("objects", measure_objects(records, workspace.results("objects"))["cpr"].sum())

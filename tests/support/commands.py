@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from samscope.cli.main import main
-from samscope.finetuning import training
+from samscope.finetuning import training, unet_trainer, unet_training
 from samscope.finetuning.registry import FINETUNING_METHODS
 from support.layouts import HEIGHT, WIDTH, grey, noise, save
 
@@ -27,10 +27,14 @@ def run(*arguments):
 @contextmanager
 def few_steps():
     """Shorten tuning to what a small random SAM needs on `write_lines`."""
-    steps = {"head": 30, "no_sam": 30, "decoder": 2}
+    steps = {"head": 30, "decoder": 2}
     methods = {name: replace(FINETUNING_METHODS[name], steps=n) for name, n in steps.items()}
-    sizes = {"_CROP_SIDE": 32, "_DECODER_RATE": 0.01, "_BLOCK_STEPS_PER_STEP": 0.1}
-    with patch.dict(FINETUNING_METHODS, methods), patch.multiple(training, **sizes):
+    with (
+        patch.dict(FINETUNING_METHODS, methods),
+        patch.multiple(training, _CROP_SIDE=32, _DECODER_RATE=0.01),
+        patch.multiple(unet_trainer, UNET_STEPS=(25, 25), BLOCK_STEPS=(3, 3)),
+        patch.object(unet_training, "_CROP_SIDE", 48),
+    ):
         yield
 
 

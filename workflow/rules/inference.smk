@@ -171,6 +171,9 @@ rule evaluate_finetuning:
         weights=lambda wildcards: expand(
             rules.fetch_weights.output, model=CONFIG["limits"]["models"][0]
         ),
+        resnet=lambda wildcards: expand(
+            rules.fetch_weights.output, model=CONFIG["limits"]["texture_network"]
+        ),
     output:
         out=RESULTS / "remedies/{dataset}/{labelled}.parquet",
     log:

@@ -100,16 +100,22 @@ def checked_tile(tile: object) -> str | int:
     return int(str(tile))
 
 
-def find_model(name: str | Path) -> "Weights":
-    """Find the weights that a short name, a hub name or a path means, downloading if need be."""
-    from samscope.models.weights import find_weights
-
+def source_of(name: str | Path) -> str:
+    """Return the hub name or the absolute path that a user's name for a model means."""
     name, path = str(name), Path(name).expanduser()
     source = HUB_NAMES.get(name, str(path.absolute()) if path.exists() else name)
     if "/" not in source and not path.exists():
         raise InputError(f"--model: {name!r} is neither a file nor one of {', '.join(HUB_NAMES)}.")
+    return source
+
+
+def find_model(name: str | Path) -> "Weights":
+    """Find the weights that a short name, a hub name or a path means, downloading if need be."""
+    from samscope.models.weights import find_weights
+
+    source = source_of(name)
     try:
-        return find_weights(name, source)
+        return find_weights(str(name), source)
     except InputError as error:
         raise InputError(f"--model: {error}") from error
 

@@ -11,7 +11,6 @@ from samscope.auditing.findings import GOOD_IOU, POOR_IOU, Findings
 from samscope.auditing.recommendation import Setting
 from samscope.auditing.request import AuditRequest
 from samscope.core.masks import crop_to_object
-from samscope.datasets.reading import kept_apart
 from samscope.methods.registry import CLICKS, STRATEGIES
 from samscope.stats.estimates import MIN_N
 
@@ -72,8 +71,8 @@ def next_steps(found: Findings, request: AuditRequest, bases: Mapping[str, str])
     tuned, base = request.out.resolve() / "tuned.safetensors", bases.get(setting.model)
     labels = "more labelled images" if base else "your masks"
 
-    def tune(prompt: str, *more: str) -> str:
-        flags = ["--model", base or setting.model, "--prompt", prompt, *more, *tile]
+    def tune(prompt: str) -> str:
+        flags = ["--model", base or setting.model, "--prompt", prompt, *tile]
         return _command("tune", *data, *flags, "--out", tuned)
 
     by_box = max(
@@ -88,13 +87,11 @@ def next_steps(found: Findings, request: AuditRequest, bases: Mapping[str, str])
     if _spans_the_frame(found):
         text = (
             "Your objects are thin and spread out, so their boxes are mostly background. "
-            f"Fine-tune SAM on {labels}, so that it needs no box"
+            f"Tune a model on {labels} that needs no box"
         )
-        if apart := kept_apart(list(found.records.values())):
-            text += f". Your labels have {apart}, which --merge joins into one mask for each image"
         return [
             *steps,
-            Step(f"{text}:", tune("none", "--merge") if apart else tune("none")),
+            Step(f"{text}:", tune("none")),
             Step("Then segment new images:", _command(*segment, "--model", tuned)),
         ]
     if by_box is None:

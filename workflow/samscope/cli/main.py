@@ -142,13 +142,17 @@ def _parser() -> _Parser:
     add(
         "--method",
         metavar="NAME",
-        help="the fine-tuning method: head, decoder or, with boxes, single (default: the best)",
+        help="the only method to try: unet or head with no prompt, and single, decoder or head "
+        "with boxes (default: the best)",
     )
     add(
-        "--merge",
-        action="store_true",
-        help="with no prompt, learn all of an image's classes and objects as one mask",
+        "--learn",
+        choices=["auto", "classes", "objects", "merged"],
+        default="auto",
+        help="with no prompt, whether to learn a mask for each class, each separate object, or one "
+        "mask of everything (default: objects if an image has two of one class, or else classes)",
     )
+    add("--seed", type=int, default=0, help="the seed of the folds and of training (default: 0)")
     add(
         "--reviewed",
         type=Path,

@@ -196,13 +196,14 @@ class Collector(ABC):
 
     `rules` counts the label files that were read by each rule, and `with_nodata` the photos that
     declare some pixels to be no data. With `keeps_empty`, it also takes an image whose labels say
-    that it has no object.
+    that it has no object. `class_numbers` has the number that the labels give each class, if any.
     """
 
     def __init__(self, dataset: str, keeps_empty: bool = False) -> None:
         self.dataset, self._keeps_empty = dataset, keeps_empty
         self._has_warned = False
         self.rules: Counter[str] = Counter()
+        self.class_numbers: dict[str, int] = {}
         self.with_nodata = 0
         self.skipped: list[tuple[str, str, str, str]] = []
 

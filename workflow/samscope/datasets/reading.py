@@ -174,6 +174,8 @@ def _import_entry(entry: Entry, listing: Listing, collector: Collector) -> None:
     collector.rules.update(labels.rules)
     objects = _draw_masks(labels, shape, entry.image, collector)
     categories = {each.name: each.category for each in labels.annotations if each.mask}
+    numbered = (each for each in labels.annotations if each.category_id is not None)
+    collector.class_numbers |= {each.category: each.category_id or 0 for each in numbered}
     if wanted := settings.get("categories"):
         objects = (each for each in objects if categories[each[0]] in map(str, wanted))
     void = labels.void
@@ -248,18 +250,6 @@ def classes_of(records: Iterable[ImageRecord]) -> list[str]:
     """Name the classes that these images' objects have, commonest first."""
     counts = Counter(name for record in records for name in record.categories if name)
     return [name for name, _ in counts.most_common()]
-
-
-def kept_apart(records: Sequence[ImageRecord]) -> str:
-    """Name the classes or objects that one mask for each image would merge, or return ""."""
-    if len(classes := classes_of(records)) > 1:
-        shown = [*classes[:_MOST_LISTED], *["..."] * (len(classes) > _MOST_LISTED)]
-        return f"{len(classes):,} classes ({', '.join(shown)})"
-    if several := [record for record in records if len(record.objects) > 1]:
-        most = max(several, key=lambda record: len(record.objects))
-        images = counted(len(several), "image")
-        return f"separate objects in {images} ({len(most.objects):,} in {most.image})"
-    return ""
 
 
 class DatasetSummary(Collector):

@@ -1,15 +1,16 @@
 """Choosing a fine-tuning method by cross-validation, and scoring that choice on unseen images."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 
 from samscope.core.hashing import stable_hash
 from samscope.finetuning.registry import FINETUNING_METHODS, candidates
 from samscope.models.finetuned import UNTUNED
+from samscope.models.postprocessing import Postprocessing
 
 TUNED = "tuned"
 # The column of the IoU that a mask of the whole image would get.
@@ -27,6 +28,14 @@ class Fold:
     training: list[str]
     validation: list[str]
     test: list[str]
+
+
+class Choice(NamedTuple):
+    """The method that was chosen, its settings, and each object's or image's held-out scores."""
+
+    method: str
+    postprocessing: Postprocessing
+    held_out: pd.DataFrame
 
 
 # Trains a method on a fold, and gives each of its other objects a `group` and its scores.
@@ -48,24 +57,31 @@ def cross_validate(
     train_and_score: TrainAndScore,
     seed: int,
     methods: Sequence[str],
-    baselines: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Score each object under each method, in the fold that tests on it.
 
-    A method's IoU is in the column of its name, and another score in one such as `head_cldice`.
     `tuned` stands for the method that the fold chose on its validation images, or for a lone one.
     """
     parts = []
     for fold in make_folds(groups, seed):
-        scores = {name: train_and_score(name, fold) for name in (UNTUNED, *methods, *baselines)}
-        table = scores[UNTUNED].drop(columns=list(_SCORES))
-        table = table.assign(**{name: rows["iou"].to_numpy() for name, rows in scores.items()})
+        scores = {name: train_and_score(name, fold) for name in (UNTUNED, *methods)}
+        table = side_by_side(scores)
         validation = table[table["group"].isin(fold.validation)]
         scores[TUNED] = scores[choose_method(validation) if len(methods) > 1 else methods[0]]
-        for (name, rows), score in product(scores.items(), _SCORES):
-            table[name if score == "iou" else f"{name}_{score}"] = rows[score].to_numpy()
+        table = side_by_side(scores)
         parts.append(table[table["group"].isin(fold.test)])
     return pd.concat(parts, ignore_index=True)
+
+
+def side_by_side(scores: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Join several methods' rows for the same objects. The first one's other columns are kept.
+
+    A method's IoU is in the column of its name, and another score in one such as `head_cldice`.
+    """
+    table = next(iter(scores.values())).drop(columns=list(_SCORES))
+    for (name, rows), score in product(scores.items(), _SCORES):
+        table[name if score == "iou" else f"{name}_{score}"] = rows[score].to_numpy()
+    return table
 
 
 def choose_method(ious: pd.DataFrame) -> str:
@@ -80,25 +96,26 @@ def choose_method(ious: pd.DataFrame) -> str:
     tried = [name for name in candidates() if name in ious]
     untrained = [name for name in tried if not FINETUNING_METHODS[name].train]
     trained = [name for name in tried if name not in untrained]
-    fallback = best([name for name in untrained if _clearly_beats(ious, name, UNTUNED)], UNTUNED)
+    fallback = best([name for name in untrained if clearly_beats(ious, name, UNTUNED)], UNTUNED)
     rival = best([UNTUNED, *untrained], UNTUNED)
-    helpful = [name for name in trained if _clearly_beats(ious, name, rival)]
+    helpful = [name for name in trained if clearly_beats(ious, name, rival)]
     chosen = best(helpful, fallback)
     # The mean of a few images is noisy, and on thin objects the head is the safer of two that tie.
-    return "head" if "head" in helpful and not _clearly_beats(ious, chosen, "head") else chosen
+    return "head" if "head" in helpful and not clearly_beats(ious, chosen, "head") else chosen
 
 
-def has_clear_gain(held_out: pd.DataFrame, method: str, prompt: str) -> bool:
-    """Tell whether a method clearly beats untuned SAM and, with no prompt, a mask of everything.
+def has_clear_gain(held_out: pd.DataFrame, method: str) -> bool:
+    """Tell whether a method clearly beats each that was scored of untuned SAM and the full frame.
 
     Only images with an object count, since a model that never finds anything wins on the others.
     """
     with_object = held_out[held_out["true_pieces"] > 0]
-    rivals = [UNTUNED, FULL_FRAME] if prompt == "none" else [UNTUNED]
-    return all(_clearly_beats(with_object, method, rival) for rival in rivals)
+    rivals = [name for name in (UNTUNED, FULL_FRAME) if name in held_out]
+    return all(clearly_beats(with_object, method, rival) for rival in rivals)
 
 
-def _clearly_beats(ious: pd.DataFrame, method: str, other: str) -> bool:
+def clearly_beats(ious: pd.DataFrame, method: str, other: str) -> bool:
+    """Tell whether one column's gain over another is more than chance would give."""
     gains = (ious[method] - ious[other]).groupby(ious["group"]).mean()
     margin = _STANDARD_ERRORS * gains.sem() if len(gains) > 1 else 0
     return bool(gains.mean() - margin > _LEAST_GAIN)

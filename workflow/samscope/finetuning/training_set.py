@@ -1,21 +1,23 @@
 """Reading the images that `tune` learns from, and keeping apart those that it may score."""
 
-import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from samscope.core.errors import InputError, setting
+from samscope.core.errors import InputError
 from samscope.core.messages import counted, inform, warn
 from samscope.core.paths import LATER_OUTPUTS, SEGMENT_OUTPUTS
 from samscope.core.photo_values import PhotoRules
 from samscope.datasets.data_files import DataFiles, checked_reading
 from samscope.datasets.object_set import ImageRecord
-from samscope.datasets.reading import DatasetSummary, classes_of, kept_apart
+from samscope.datasets.reading import DatasetSummary
 from samscope.datasets.user_data import list_user_data
+from samscope.finetuning.labelling import describe, of_classes, read_labelling, with_classes
 from samscope.finetuning.training import MOST_IMAGES
+from samscope.models.unet import Labelling
+from samscope.segmenting.folder import SegmentFolder
 from samscope.segmenting.migration import open_folder
 from samscope.stats.estimates import MIN_N
 
@@ -24,25 +26,25 @@ class TrainingSet(NamedTuple):
     """The images to tune on, and how their photos were read.
 
     `groups` are the labelled photos, each with its copies. `training_only` are the reviewed ones.
-    An accepted mask is a model's own, so scoring on it would favour that model.
+    An accepted mask is a model's own, so scoring on it would favour that model. With boxes, there
+    is no `labelling`.
     """
 
     records: list[ImageRecord]
     groups: list[str]
     training_only: list[str]
     photo_rules: PhotoRules
+    labelling: Labelling | None
 
 
 def read_training_set(
-    files: DataFiles, reviewed: Sequence[Path], prompt: str, merge: bool
+    files: DataFiles, reviewed: Sequence[Path], prompt: str, learn: str
 ) -> TrainingSet:
     """Read the labelled and the reviewed images, and refuse any that can't give a true result."""
-    for folder in reviewed:
-        _check_not_exported(files.masks, folder)
+    for path in reviewed:
+        _check_not_exported(files.masks, path)
     read = _read_labelled(files, prompt)
     labelled, rules = _group_copies(read.records), read.listing.photo_rules
-    if prompt == "none":
-        _check_one_mask(labelled, "the labels have", merge)
     groups = sorted({record.group for record in labelled})
     if len(groups) < MIN_N:
         found = counted(len(groups), "different image")
@@ -51,19 +53,23 @@ def read_training_set(
         )
     if not any(record.objects for record in labelled):
         raise InputError("Every mask is empty, so there is nothing to learn.")
+    labelling = None
+    if prompt == "none":
+        labelling, labelled = read_labelling(labelled, learn, read.class_numbers)
+        inform(describe(labelling))
 
     # Photos are known by their pixels, and one that several folders hold counts once.
     checked: dict[str, ImageRecord] = {}
-    for folder in reviewed:
-        records = _read_reviewed(folder, prompt, rules, labelled)
-        if prompt == "none":
-            records = _of_classes(records, read.listing.settings.get("categories", ()))
-            _check_one_mask(records, f"{folder} has", merge)
+    for path in reviewed:
+        records = _read_reviewed(folder := open_folder(path), prompt, rules, labelled)
+        if labelling:
+            records = _labelled_alike(records, folder, labelling, learn)
         checked |= {record.digest: replace(record, group=record.digest) for record in records}
     if len(checked) > MOST_IMAGES:
         warn(f"Tuning uses up to {MOST_IMAGES} reviewed images, so it picks that many at random.")
     added = sorted(checked)[:MOST_IMAGES]
-    return TrainingSet([*labelled, *(checked[each] for each in added)], groups, added, rules)
+    records = [*labelled, *(checked[each] for each in added)]
+    return TrainingSet(records, groups, added, rules, labelling)
 
 
 def _check_not_exported(masks: Path, folder: Path) -> None:
@@ -98,12 +104,12 @@ def _group_copies(records: Sequence[ImageRecord]) -> list[ImageRecord]:
 
 
 def _read_reviewed(
-    path: Path, prompt: str, rules: PhotoRules, labelled: Sequence[ImageRecord]
+    folder: SegmentFolder, prompt: str, rules: PhotoRules, labelled: Sequence[ImageRecord]
 ) -> list[ImageRecord]:
     """Read a folder's checked images, other than the labelled photos, under the same `rules`."""
     # The folder's own bands would make a labelled photo look like a new one.
-    rules = rules.over(PhotoRules(bands=[1, 2, 3]))
-    if not (checked := list(open_folder(path).checked_records(prompt, rules))):
+    rules, path = rules.over(PhotoRules(bands=[1, 2, 3])), folder.files.out
+    if not (checked := list(folder.checked_records(prompt, rules))):
         raise InputError(
             f"--reviewed: {path} has no image whose masks are all accepted or edited. "
             "`samscope review` checks them."
@@ -116,32 +122,24 @@ def _read_reviewed(
     return new
 
 
-def _of_classes(records: list[ImageRecord], wanted: Sequence[str]) -> list[ImageRecord]:
-    """Keep the objects of the wanted classes. A folder's only class may have any name."""
-    if not wanted or len(classes_of(records)) < 2:
-        return records
+def _labelled_alike(
+    records: list[ImageRecord], folder: SegmentFolder, labelling: Labelling, learn: str
+) -> list[ImageRecord]:
+    """Give a folder's objects the labels' classes, unless it lacks what the model must learn.
 
-    def narrowed(record: ImageRecord) -> ImageRecord:
-        kept = [index for index, name in enumerate(record.categories) if name in wanted]
-        objects, rles, categories = (
-            [values[index] for index in kept]
-            for values in (record.objects, record.object_rles, record.categories)
+    Where there is only one class on both sides, it may have any name.
+    """
+    path, settings, theirs = folder.files.out, folder.settings, list(folder.categories.values())
+    if labelling.finds_objects and settings.classes and not settings.finds_objects:
+        raise InputError(
+            f"--reviewed: {path} has one mask for each class, but the labels have separate "
+            "objects. Leave it out, or give --learn classes."
         )
-        return replace(record, objects=objects, object_rles=rles, categories=categories)
-
-    return list(map(narrowed, records))
-
-
-def _check_one_mask(records: Sequence[ImageRecord], source: str, merge: bool) -> None:
-    """Refuse to join an image's classes or objects into one mask, unless the user asked for it."""
-    if not (apart := kept_apart(records)):
-        return
-    found = f"With no prompt, a model learns one mask for each image, but {source} {apart}."
-    if merge:
-        inform(f"{found} They are merged, as asked.")
-        return
-    advice = f"To merge them all, give {setting('merge')}. With --prompt box, they stay apart."
-    if len(classes := classes_of(records)) > 1:
-        example = f"--categories {shlex.quote(classes[0])}"
-        advice = f"To learn one class at a time, pick it as in {example}. {advice}"
-    raise InputError(f"{found} {advice}")
+    if learn != "merged" and len(theirs) + len(labelling.classes) > 2:
+        if missing := [name for name in labelling.classes if name not in theirs]:
+            raise InputError(
+                f"--reviewed: {path} has the classes {', '.join(theirs)}, and no {missing[0]}. "
+                "Name the classes alike, or give --learn merged."
+            )
+        records = [of_classes(record, labelling.classes) for record in records]
+    return [with_classes(record, labelling.classes) for record in records]

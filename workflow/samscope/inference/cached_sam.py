@@ -20,8 +20,8 @@ from samscope.methods.scores import Outputs, count_pixels
 from samscope.models.decoder import Decoded, Decoder
 from samscope.models.devices import Batcher, resolve_device
 from samscope.models.embedding_cache import EmbeddingCache
-from samscope.models.encoder import Encoder, Features
-from samscope.models.predictor import blocks_of, load_decoder, load_encoder
+from samscope.models.encoder import Features
+from samscope.models.predictor import blocks_of, encoder_of, load_decoder
 from samscope.models.weights import Weights
 
 _MOST_COUNTED_AT_ONCE = 64
@@ -41,7 +41,8 @@ class CachedSam:
         caches: Sequence[EmbeddingCache] = (),
         precision: str = "fp32",
     ) -> None:
-        self.decoder, self.weights, self.caches = decoder, weights, caches
+        self.decoder, self.weights = decoder, weights
+        self.caches = caches if weights.uses_sam else ()
         is_int8 = "int8" in (precision, *(cache.precision for cache in caches))
         self.name = weights.name
         self.stand_in = merge_stand_ins([weights.stand_in, INT8 * is_int8])
@@ -72,8 +73,9 @@ class CachedSam:
     def encode(self, records: Iterable[ImageRecord]) -> None:
         """Cache the embeddings of those images that have none yet, and then free the encoder."""
         images = {record.digest: record.pixels for record in records}
-        self.caches[0].encode_missing(images, f"encode images with {self.name}")
-        self.caches[0].free_encoder()
+        for cache in self.caches[:1]:
+            cache.encode_missing(images, f"encode images with {self.name}")
+            cache.free_encoder()
 
     def embed(self, image: RGB) -> Features:
         """Encode an image without caching its embedding."""
@@ -105,10 +107,8 @@ class CachedSam:
                 yield index, Outputs(counts[row], on_host[row], *getters)
 
     @cached_property
-    def _encoder(self) -> Encoder:
-        return load_encoder(
-            self.weights, self.decoder.device, self._precision, blocks_of(self.weights)
-        )
+    def _encoder(self) -> Callable[[RGB], Features]:
+        return encoder_of(self.weights, self.decoder.device, self._precision)
 
     def _load(self, record: ImageRecord) -> Features:
         """Load a cached embedding, encoding the image again if that is missing or damaged."""

@@ -30,7 +30,8 @@ def embed_images(
                 f"datasets.{image.dataset} that setting, or score it with `samscope audit`."
             )
     label = f"encode {object_set.parent.name} with {model.name}"
-    count = cache.encode_missing({each.digest: each.pixels for each in records}, label)
+    images = {each.digest: each.pixels for each in records if model.uses_sam}
+    count = cache.encode_missing(images, label)
     print(f"Encoded {count} of {len(records)} images.")
     record = {"device": hardware.type, "precision": precision, "torch": torch.__version__}
     store = (

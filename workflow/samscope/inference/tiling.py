@@ -26,6 +26,7 @@ from samscope.methods.scores import Outputs
 from samscope.models.decoder import Decoded
 from samscope.models.encoder import INPUT_SIDE
 from samscope.models.finetuned import TrainedDecoder, warn_of_scale, whole_frame
+from samscope.models.unet_decoder import Drawing, UNetDecoder
 
 _OVERLAP = 0.25
 # A box is small if its crop is more than this many times as long. SAM then sees under 64 px of it.
@@ -82,6 +83,13 @@ class Tiling:
             )
         height, width = (min(length, side) for length in shape)
         return [Window(top, left, height, width) for top, left in product(tops, lefts)]
+
+    def zoom(self, shape: Shape) -> float:
+        """Return how much a U-Net magnifies a tile, so that it is as long as those of training.
+
+        With `auto`, objects are taken to be as many pixels wide as they were there.
+        """
+        return 1 if self.tile == "auto" or not self.trained_at else self.trained_at / max(shape)
 
     def crop(self, shape: Shape, prompt: Prompt) -> Window:
         """Choose the window in which a prompt is answered. Points alone get the whole image.
@@ -205,9 +213,8 @@ class TiledSam:
     ) -> Iterator[tuple[Window, Decoded]]:
         """Predict as `predict` does, but give only the window outside which the masks are empty."""
         if decoder := self._dense_decoder:
-            if self._may_warn:
-                self._may_warn = not warn_of_scale(self.sam.weights, record.shape, is_tiled=True)
-            everything = decoder.finish(self._blend(record, decoder))
+            logits = self.draw(record).logits
+            everything = decoder.finish(decoder.foreground(logits))
             for index, prompt in enumerate(prompts):
                 window = _inside(prompt, record.shape)
                 masks = everything.masks[(..., *window.slices)]
@@ -222,25 +229,38 @@ class TiledSam:
             for batch in self.sam.predict(features, [window.shift(prompts[n]) for n in indices]):
                 yield window, batch._replace(indices=[indices[n] for n in batch.indices])
 
+    def draw(self, record: ImageRecord) -> Drawing:
+        """Draw the logits of a model that needs no prompt. Each tile's fade towards its edges."""
+        if self._may_warn:
+            self._may_warn = not warn_of_scale(self.sam.weights, record.shape, is_tiled=True)
+        windows = self._tiling.tiles(record.shape)
+        if len(windows) == 1:
+            return self._draw_tile(record)
+        down = _fades({window.top for window in windows}, windows[0].height)
+        across = _fades({window.left for window in windows}, windows[0].width)
+        blended, mean_novelty = None, 0.0
+        for window in _with_progress(windows, record):
+            logits, novelty = self._draw_tile(self._crop(record, window))
+            if blended is None:
+                blended = torch.zeros(len(logits), *record.shape, dtype=torch.float16)
+            faded = logits.cpu() * down[window.top][:, None] * across[window.left]
+            blended[(slice(None), *window.slices)] += faded
+            mean_novelty += novelty / len(windows)
+        assert blended is not None
+        return Drawing(blended, mean_novelty)
+
     @property
     def _dense_decoder(self) -> TrainedDecoder | None:
         """Return the decoder if it draws all objects with no prompt, as logits that can blend."""
         decoder = self.sam.decoder
         return decoder if isinstance(decoder, TrainedDecoder) and not decoder.needs_prompt else None
 
-    def _blend(self, record: ImageRecord, decoder: TrainedDecoder) -> Tensor:
-        """Average the tiles' logits, with weights that fade towards each tile's edges."""
-        windows = self._tiling.tiles(record.shape)
-        if len(windows) == 1:
-            return decoder.draw(self.sam.features(record), whole_frame(record.shape))
-        down = _fades({window.top for window in windows}, windows[0].height)
-        across = _fades({window.left for window in windows}, windows[0].width)
-        blended = torch.zeros(record.shape, dtype=torch.float16)
-        for window in _with_progress(windows, record):
-            tile = self._crop(record, window)
-            logits = decoder.draw(self.sam.features(tile), whole_frame(tile.shape)).cpu()
-            blended[window.slices] += logits * down[window.top][:, None] * across[window.left]
-        return blended
+    def _draw_tile(self, tile: ImageRecord) -> Drawing:
+        decoder, features = self._dense_decoder, self.sam.features(tile)
+        if isinstance(decoder, UNetDecoder):
+            return decoder.draw_all(features, self._tiling.zoom(tile.shape))
+        assert decoder
+        return Drawing(decoder.draw(features, whole_frame(tile.shape))[None], 0)
 
 
 def _fades(starts: set[int], side: int) -> dict[int, Tensor]:

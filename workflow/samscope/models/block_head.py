@@ -10,9 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from samscope.models.devices import exact_fp32
 from samscope.models.encoder import Features, fitted_shape, is_block
 
 TOKENS_ACROSS = 64
+# Logits are averaged over these flips of the last two axes.
+FLIPS = ((), (-1,), (-2,), (-2, -1))
 # A few images could be learned by heart from thousands of channels, so each block keeps this many.
 _COMPONENTS = 96
 _WIDTH, _DILATIONS = 32, (1, 2, 4, 8)
@@ -33,20 +36,21 @@ def block_tokens(features: Features, stretches: bool) -> list[Tensor]:
 
 
 class BlockHead(nn.Module):
-    """Each block's principal components, followed by dilated convolutions to a logit a token."""
+    """Each block's principal components, and dilated convolutions to each token's logits."""
 
-    def __init__(self, channels: Sequence[int]) -> None:
+    def __init__(self, channels: Sequence[int], classes: int) -> None:
         super().__init__()
         self.projections = nn.ModuleList(nn.Linear(n, min(n, _COMPONENTS)) for n in channels)
         self.projections.requires_grad_(False)
         self.first = nn.Conv2d(sum(min(n, _COMPONENTS) for n in channels), _WIDTH, 1)
         self.context = nn.ModuleList(nn.Conv2d(_WIDTH, _WIDTH, 3, 1, n, n) for n in _DILATIONS)
-        self.last = nn.Conv2d(_WIDTH, 1, 1)
+        self.last = nn.Conv2d(_WIDTH, classes, 1)
 
     @classmethod
     def from_state(cls, state: Mapping[str, Tensor]) -> Self:
         count = sum(key.startswith("projections.") for key in state) // 2
-        head = cls([state[f"projections.{n}.weight"].shape[1] for n in range(count)])
+        channels = [state[f"projections.{n}.weight"].shape[1] for n in range(count)]
+        head = cls(channels, len(state["last.bias"]))
         head.load_state_dict(state)
         return head
 
@@ -69,10 +73,18 @@ class BlockHead(nn.Module):
         pairs = zip(self.projections, tokens, strict=True)
         return torch.cat([each(x.to(self.last.weight.device)) for each, x in pairs], dim=-1)
 
+    @torch.no_grad()
+    def draw(self, features: Features, stretches: bool, size: Sequence[int]) -> Tensor:
+        """Compute an image's (1, classes, *size) logits."""
+        inputs = self.project(block_tokens(features, stretches))[None]
+        with exact_fp32():
+            logits = torch.stack([self(inputs, flips) for flips in FLIPS]).mean(dim=0)
+        return functional.interpolate(logits, tuple(size), mode="bilinear")
+
     def forward(
         self, inputs: Tensor, flips: tuple[int, ...] = (), transposes: bool = False
     ) -> Tensor:
-        """Compute (B, h, w) logits. The grid is flipped on its way through, and flipped back."""
+        """Compute (B, classes, h, w) logits. The grid is flipped on its way, and flipped back."""
         values = inputs.permute(0, 3, 1, 2)
         if self.training:  # Each photo has its own light and colours, which shift its features.
             values = values + _SHIFT * torch.randn_like(values[..., :1, :1])
@@ -81,5 +93,5 @@ class BlockHead(nn.Module):
         values = (values.mT if transposes else values).contiguous(memory_format=torch.channels_last)
         for layer in self.context:
             values = values + functional.gelu(layer(values))
-        logits = self.last(values)[:, 0]
+        logits = self.last(values)
         return (logits.mT if transposes else logits).flip(flips)

@@ -105,9 +105,9 @@ class HeadInput:
 
 
 class DetailHead(nn.Module):
-    """The U-Net. `channels` are those of SAM's embedding, or 0 to do without SAM.
+    """The U-Net. `channels` are those of SAM's embedding.
 
-    With no prompt, SAM has no mask to start from, so a head on its `blocks` goes with this one.
+    In a model of format 3 or 4 that needs no prompt, a head on SAM's `blocks` goes with this one.
     """
 
     def __init__(self, channels: int) -> None:
@@ -119,7 +119,7 @@ class DetailHead(nn.Module):
         )
         self.narrow = nn.ModuleList(nn.Conv2d(width, before, 1) for before, width in pairs[:0:-1])
         self.up = nn.ModuleList(_layer(before, before) for before, _ in pairs[:0:-1])
-        self.hint = _layer(channels, _WIDTHS[-1], size=1) if channels else None
+        self.hint = _layer(channels, _WIDTHS[-1], size=1)
         self.out = nn.Conv2d(_WIDTHS[0], 1, 1)
         # It starts from SAM's own mask, where it is given one.
         self.trust = nn.Parameter(torch.tensor(1.0))
@@ -128,7 +128,7 @@ class DetailHead(nn.Module):
 
     @classmethod
     def from_state(cls, state: Mapping[str, Tensor]) -> Self:
-        head = cls(state["hint.0.weight"].shape[1] if "hint.0.weight" in state else 0)
+        head = cls(state["hint.0.weight"].shape[1])
         of_blocks = {key[7:]: each for key, each in state.items() if key.startswith("blocks.")}
         head.blocks = BlockHead.from_state(of_blocks) if of_blocks else None
         head.load_state_dict(state)
@@ -136,18 +136,15 @@ class DetailHead(nn.Module):
 
     def forward(self, planes: Tensor, embedding: Tensor) -> Tensor:
         """Compute (B, H, W) logits."""
-        if self.hint is None:  # The last plane has SAM's mask.
-            planes = functional.pad(planes[:, :-1], (0, 0, 0, 0, 0, 1))
         levels = [planes.contiguous(memory_format=torch.channels_last)]
         for block in self.down:
             levels.append(block(levels[-1]))
         values = levels.pop()
-        if self.hint is not None:
-            # With a few images, the head would learn them by heart from SAM's features. So in
-            # training half of those are hidden, and for half of the crops all of them.
-            hinted = self.hint(functional.dropout(embedding, 0.5, self.training))
-            shown = torch.rand_like(hinted[:, :1, :1, :1]) < 0.5 if self.training else 0.5
-            values = values + hinted * shown
+        # With a few images, the head would learn them by heart from SAM's features. So in training
+        # half of those are hidden, and for half of the crops all of them.
+        hinted = self.hint(functional.dropout(embedding, 0.5, self.training))
+        shown = torch.rand_like(hinted[:, :1, :1, :1]) < 0.5 if self.training else 0.5
+        values = values + hinted * shown
         for narrow, block in zip(self.narrow, self.up, strict=True):
             values = block(levels.pop() + functional.interpolate(narrow(values), scale_factor=2))
         return _LOGIT_LIMIT * (self.out(values)[:, 0] + self.trust * planes[:, -1])

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import TypeAlias, TypeVar
@@ -39,6 +39,11 @@ class Features:
     image_shape: Shape
     # A tuned model may look at the photo itself.
     pixels: Callable[[], RGB] | None = None
+
+
+def unencoded(image: RGB) -> Features:
+    """Return the features of a model that looks at nothing but the photo."""
+    return Features({}, (image.shape[0], image.shape[1]), partial(np.asarray, image))
 
 
 def fitted_shape(shape: tuple[int, ...], stretches: bool, side: int = INPUT_SIDE) -> Shape:
@@ -95,7 +100,7 @@ class Encoder(ABC):
 
     def __call__(self, image: RGB) -> Features:
         [maps] = self._encode_batch([self._resize(image)])
-        return Features(maps, (image.shape[0], image.shape[1]), partial(np.asarray, image))
+        return replace(unencoded(image), maps=maps)
 
     def encode_all(self, items: Sequence[T], load: Callable[[T], RGB]) -> Iterator[Maps]:
         """Encode the items in order. The next images are loaded while the device works."""

@@ -20,7 +20,7 @@ from samscope.core.masks import Shape, bounding_box
 from samscope.core.messages import warn
 from samscope.core.paths import without_home
 from samscope.core.prompts import Prompt
-from samscope.models.block_head import block_tokens
+from samscope.models.block_head import FLIPS
 from samscope.models.decoder import Decoded, Decoder
 from samscope.models.detail_head import STRIDE, DetailHead, HeadInput
 from samscope.models.devices import exact_fp32
@@ -35,9 +35,7 @@ State: TypeAlias = Mapping[str, Tensor]
 _THRESHOLDS = (0, 0, 1, -1)
 # The detail head may draw this far outside a box, in its own pixels.
 _MARGIN = 8
-_BACKGROUND_LOGIT = -16.0
-# With no prompt, each head's logits are averaged over these flips of the last two axes.
-_FLIPS = ((), (-1,), (-2,), (-2, -1))
+BACKGROUND_LOGIT = -16.0
 
 UNTUNED = "untuned"
 
@@ -53,7 +51,12 @@ def warn_of_scale(weights: Weights, shape: tuple[int, ...], is_tiled: bool) -> b
     if not (length > INPUT_SIDE if usual is None else max(length / usual, usual / length) > 1.5):
         return False
     known = "of a size that it doesn't record" if usual is None else f"about {usual} px long"
-    if tile and length < tile:
+    if tile and weights.classes:
+        advice = (
+            "It is taken at its own resolution, which is right if objects are as many pixels wide "
+            f"as in training. If they are twice as wide, give `segment` --tile {2 * tile}."
+        )
+    elif tile and length < tile:
         advice = f"It is magnified to fit, so give images that show as much as {tile} px of those."
     elif tile and is_tiled and length > INPUT_SIDE:
         advice = (
@@ -131,18 +134,14 @@ class SingleMaskDecoder(FinetunedDecoder):
 class TrainedDecoder(FinetunedDecoder):
     """A decoder that has learned one mask, which it draws as a logit for each pixel."""
 
-    reads_blocks = False
-
-    def draw_each(
-        self, features: Features, prompt: Prompt, block_shares: Sequence[float]
-    ) -> list[Tensor]:
-        """Draw a mask's logits at each share of the block head, or just once if there is none."""
-        return [self.draw(features, prompt)]
-
     @torch.no_grad()
     def draw(self, features: Features, prompt: Prompt) -> Tensor:
         """Compute the (H, W) logits of a prompt's mask, at the image's own size."""
         return self._enlarge(self._draw(features, prompt)[0], features.image_shape)[0, 0]
+
+    def foreground(self, logits: Tensor) -> Tensor:
+        """Reduce (outputs, H, W) logits to those of the one mask that has all that is found."""
+        return logits[0]
 
     def finish(self, logits: Tensor, drawn: Tensor | None = None) -> Decoded:
         """Turn (H, W) logits into four outputs, with the IoU that their probabilities expect.
@@ -194,43 +193,25 @@ class TrainedMaskDecoder(TrainedDecoder):
 
 
 class DetailHeadDecoder(TrainedDecoder):
-    """SAM followed by the detail head, which draws the mask at the photo's own resolution."""
+    """SAM followed by the detail head, which draws the mask at the photo's own resolution.
+
+    It is trained for boxes. Models of formats 2 to 4 also use it with no prompt.
+    """
 
     def __init__(self, base: Decoder, state: State, needs_prompt: bool) -> None:
         super().__init__(base, state, needs_prompt)
         self._detail_head = DetailHead.from_state(state).to(base.device).eval()
         self._latest: tuple[Features, HeadInput] | None = None
-        self.reads_blocks = self._detail_head.blocks is not None
-
-    @torch.no_grad()
-    def draw_each(
-        self, features: Features, prompt: Prompt, block_shares: Sequence[float]
-    ) -> list[Tensor]:
-        if not self.reads_blocks:
-            return [self.draw(features, prompt)]
-        fine = self._draw_detail(features, prompt)[0]
-        both = self._enlarge(
-            torch.cat([fine, self._draw_blocks(features, fine)]), features.image_shape
-        )
-        return [both[0, 0].lerp(both[1, 0], share) for share in block_shares]
 
     def _enlarge(self, drawn: Tensor, shape: Shape) -> Tensor:
         return functional.interpolate(drawn, shape, mode="bilinear")
 
     def _draw(self, features: Features, prompt: Prompt) -> tuple[Tensor, Tensor]:
         logits, sam_logits = self._draw_detail(features, prompt)
-        if self.reads_blocks:
-            coarse = self._draw_blocks(features, like=logits)
+        if blocks := self._detail_head.blocks:
+            coarse = blocks.draw(features, self.stretches, logits.shape[2:])
             logits = logits.lerp(coarse, self.postprocessing.block_share)
         return logits, sam_logits
-
-    def _draw_blocks(self, features: Features, like: Tensor) -> Tensor:
-        head = self._detail_head.blocks
-        assert head is not None
-        inputs = head.project(block_tokens(features, self.stretches))[None]
-        with exact_fp32():
-            logits = torch.stack([head(inputs, flips) for flips in _FLIPS]).mean(dim=0)
-        return functional.interpolate(logits[None], like.shape[2:], mode="bilinear")
 
     def _draw_detail(self, features: Features, prompt: Prompt) -> tuple[Tensor, Tensor]:
         assert features.pixels
@@ -256,10 +237,10 @@ class DetailHeadDecoder(TrainedDecoder):
                     self._detail_head(planes[None].flip(axes), embedding[None].flip(axes)).flip(
                         axes
                     )
-                    for axes in (_FLIPS if self.reads_blocks else _FLIPS[:1])
+                    for axes in (FLIPS if self._detail_head.blocks else FLIPS[:1])
                 ]
             ).mean(dim=0)
-        logits = sam_logits.new_full((1, 1, *image.shape), _BACKGROUND_LOGIT)
+        logits = sam_logits.new_full((1, 1, *image.shape), BACKGROUND_LOGIT)
         logits[0, :, top:bottom, left:right] = drawn[:, : bottom - top, : right - left]
         return logits, sam_logits
 
@@ -270,7 +251,6 @@ FINETUNED_DECODERS: dict[str, type[FinetunedDecoder]] = {
     "single": SingleMaskDecoder,
     "decoder": TrainedMaskDecoder,
     "head": DetailHeadDecoder,
-    "no_sam": DetailHeadDecoder,
 }
 
 
@@ -302,7 +282,7 @@ def save_finetuned_model(
     digests: Sequence[str] = (),
     **settings: object,
 ) -> None:
-    """Save what `tune` made. Each tensor's name starts with its fine-tuning method's.
+    """Save what `tune` made. Each tensor's name starts with its network's or method's.
 
     `digests` are those of the images that it was tuned on. `settings` are fields of `Weights`.
     """

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -15,6 +15,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from samscope.core.errors import InputError
+from samscope.core.images import RGB
 from samscope.core.photo_values import convert_array
 from samscope.core.prompts import Prompt
 from samscope.models.decoder import Decoder
@@ -26,11 +27,14 @@ from samscope.models.encoder import (
     ImageEncoder,
     TorchEncoder,
     fitted_shape,
+    unencoded,
 )
 from samscope.models.finetuned import apply_finetuning, warn_of_scale
 from samscope.models.openvino_encoder import OpenVinoEncoder
 from samscope.models.postprocessing import Postprocessing
 from samscope.models.registry import DECODERS, FAMILIES, HUB_NAMES
+from samscope.models.unet import Labelling
+from samscope.models.unet_decoder import UNetDecoder
 from samscope.models.weights import Checkpoint, Weights, find_weights
 
 # About what SAM's own logits reach, well inside a mask and well outside it.
@@ -94,20 +98,31 @@ def blocks_of(weights: Weights) -> list[int]:
     return later_blocks(weights) if weights.reads_blocks else []
 
 
+def encoder_of(weights: Weights, device: torch.device, precision: str) -> Callable[[RGB], Features]:
+    """Load what makes the features that a model's decoder needs, which may take no network."""
+    if not weights.uses_sam:
+        return unencoded
+    return load_encoder(weights, device, precision, blocks_of(weights))
+
+
 def load_decoder(weights: Weights, device: torch.device) -> Decoder:
     """Load the prompt encoder and mask decoder, with any fine-tuning that the weights carry."""
     require_known_family(weights)
     family = FAMILIES[family_of(weights)]
-    network = family.load(weights)
     state = safetensors.torch.load_file(weights.tuned) if weights.tuned else {}
+    postprocessing = Postprocessing(weights.threshold, weights.min_area, weights.block_share)
+    if weights.classes:
+        labelling = Labelling(weights.classes, weights.finds_objects, weights.classes_overlap)
+        return UNetDecoder(
+            state, labelling, weights.scale, postprocessing, device, family.stretches
+        )
+    network = family.load(weights)
     if state and not weights.tuned_for:
         network.prompt_encoder.load_state_dict(
             {name.removeprefix("prompt_encoder."): tensor for name, tensor in state.items()}
         )
     decoder = DECODERS[family_of(weights)](network, device)
-    decoder.postprocessing = Postprocessing(
-        weights.threshold, weights.min_area, weights.block_share
-    )
+    decoder.postprocessing = postprocessing
     return apply_finetuning(decoder, state, weights.tuned_for) if weights.tuned_for else decoder
 
 
@@ -146,6 +161,14 @@ class Prediction(_Outputs):
     logits: NDArray[np.float32]
 
 
+class PredictedObject(NamedTuple):
+    """One object, or all the pixels of one class, that a model found with no prompt."""
+
+    class_name: str
+    mask: NDArray[np.bool_]
+    predicted_iou: float
+
+
 class Model:
     """A SAM from `load_model`. Encode an image once with `embed`, and prompt it with `predict`."""
 
@@ -154,7 +177,7 @@ class Model:
         hardware = resolve_device(device)
         self.name, self.device = weights.name, hardware.type
         self.precision = resolve_precision(precision, hardware)
-        self._encoder = load_encoder(weights, hardware, self.precision, blocks_of(weights))
+        self._encoder = encoder_of(weights, hardware, self.precision)
         self._decoder = load_decoder(weights, hardware)
         self._weights, self._has_warned = weights, False
         self.photo_rules = weights.photo_rules
@@ -242,6 +265,36 @@ class Model:
         prediction = Prediction(masks, predicted_iou)
         prediction.logits = logits
         return prediction
+
+    def predict_objects(self, features: Features) -> list[PredictedObject]:
+        """Predict each class's mask, or each separate object, as the model was tuned to.
+
+        It needs a model from `tune` with no prompt, for which `predict` joins these masks in one.
+
+        Parameters
+        ----------
+        features : Features
+            The image's features, from `embed`.
+
+        Returns
+        -------
+        objects : list
+            For each mask that isn't empty, its `class_name`, the (H, W) boolean `mask`, and its
+            `predicted_iou`.
+        """
+        if not isinstance(decoder := self._decoder, UNetDecoder):
+            raise InputError(
+                f"{self.name} knows no classes or objects. Tune a model with no prompt, or call "
+                "`predict`."
+            )
+        objects = []
+        for found in decoder.find(decoder.draw_all(features).logits):
+            if found.mask.any():
+                mask = np.zeros(features.image_shape, bool)
+                mask[found.part] = found.mask
+                name, predicted_iou = self._weights.classes[found.category], found.decoded[2][0, 0]
+                objects.append(PredictedObject(name, mask, float(predicted_iou)))
+        return objects
 
     def _as_logits(self, previous: NDArray[Any], features: Features) -> NDArray[Any]:
         square = LOGIT_SIDE, LOGIT_SIDE

@@ -1,12 +1,14 @@
 """A ResNet's first layers under torchvision's names, which timm shares and transformers doesn't."""
 
 import re
-from typing import Any
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
+from torch import Tensor, nn
 from torch.nn import functional
 
 from samscope.core.errors import InputError
@@ -18,11 +20,18 @@ _FROM_TRANSFORMERS = {
     r"^(resnet\.)?embedder\.embedder\.convolution": "conv1",
     r"^(resnet\.)?embedder\.embedder\.normalization": "bn1",
     **{
-        rf"^(resnet\.)?encoder\.stages\.0\.layers\.(\d)\.layer\.{index}\.{theirs}": (
-            rf"layer1.\2.{ours}{index + 1}"
+        rf"^(resnet\.)?encoder\.stages\.{stage}\.layers\.(\d)\.{theirs}": (
+            rf"layer{stage + 1}.\2.{ours}"
         )
-        for index in (0, 1)
-        for theirs, ours in (("convolution", "conv"), ("normalization", "bn"))
+        for stage in range(3)
+        for theirs, ours in (
+            (r"layer\.0\.convolution", "conv1"),
+            (r"layer\.0\.normalization", "bn1"),
+            (r"layer\.1\.convolution", "conv2"),
+            (r"layer\.1\.normalization", "bn2"),
+            (r"shortcut\.convolution", "downsample.0"),
+            (r"shortcut\.normalization", "downsample.1"),
+        )
     },
 }
 
@@ -66,3 +75,60 @@ class ResNetStem:
                 features, None, None, self._gain, self._offset, training=True
             ).relu_()
         return features[0].permute(1, 2, 0).numpy()
+
+
+class _Block(nn.Module):
+    """Two convolutions and a shortcut. A block that widens also halves the resolution."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(outputs)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(outputs)
+        self.downsample = nn.Sequential()
+        if stride > 1:
+            shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
+            self.downsample.extend([shortcut, nn.BatchNorm2d(outputs)])
+
+    def forward(self, values: Tensor) -> Tensor:
+        changed = self.bn2(self.conv2(self.bn1(self.conv1(values)).relu_()))
+        return changed.add_(self.downsample(values)).relu_()
+
+
+class ResNetEncoder(nn.Module):
+    """The stem and the first three stages of ResNet-18, on which a U-Net is built."""
+
+    CHANNELS, STRIDE = (64, 64, 128, 256), 16
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
+        self.layer1, self.layer2, self.layer3 = (
+            nn.Sequential(_Block(inputs, outputs), _Block(outputs, outputs))
+            for inputs, outputs in pairwise(self.CHANNELS)
+        )
+
+    @classmethod
+    def pretrained(cls, weights: Weights) -> Self:
+        """Build the encoder with a checkpoint's weights."""
+        encoder, state = cls(), load_renamed(weights)
+        try:
+            encoder.load_state_dict({key: state[key] for key in encoder.state_dict()})
+        except (KeyError, RuntimeError) as error:
+            raise InputError(f"{weights.source} isn't a ResNet-18.") from error
+        return encoder
+
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        """Compute features at 1/2, 1/4, 1/8 and 1/16 of the size of `standardised` pixels."""
+        stem = self.bn1(self.conv1(pixels)).relu_()
+        first = self.layer1(functional.max_pool2d(stem, 3, 2, 1))
+        second = self.layer2(first)
+        return [stem, first, second, self.layer3(second)]
+
+
+def standardised(pixels: Tensor) -> Tensor:
+    """Scale (B, 3, H, W) pixels from 0 to 255 as the ResNet's training images were scaled."""
+    mean, deviation = (pixels.new_tensor(x)[:, None, None] for x in (IMAGENET_MEAN, IMAGENET_STD))
+    return ((pixels / 255 - mean) / deviation).contiguous(memory_format=torch.channels_last)

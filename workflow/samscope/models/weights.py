@@ -19,7 +19,7 @@ from samscope.core.paths import is_hidden, walk_files
 from samscope.core.photo_values import FLOATS, INTEGERS, PhotoRules
 
 # Of what `samscope tune` writes. A release that doesn't know it says why it can't load the file.
-TUNED_FORMAT = 4
+TUNED_FORMAT = 5
 _HUB_FILE = "model.safetensors"
 _TORCHVISION = "torchvision:"
 
@@ -77,7 +77,10 @@ class Weights(Checkpoint):
 
     The last fields are such a file's settings. Its images were about `image_side` long, and it saw
     `trained_at` pixels of them at once. A model that `reads_blocks` needs the encoder's later
-    blocks. Its photos were read with `bands` and `ranges`. The rest are its `Postprocessing`.
+    blocks. Its photos were read with `bands` and `ranges`. The next three are its `Postprocessing`.
+
+    A model with `classes` is a U-Net, which sees photos at `scale` times their size. Unless it
+    reads blocks, it needs no SAM: its `path` is its own, and `source` only names a SAM for clicks.
     """
 
     variant: str | None = None
@@ -89,11 +92,15 @@ class Weights(Checkpoint):
     image_side: int | None = None
     trained_at: int | None = None
     reads_blocks: bool = False
+    bands: list[int] = field(default_factory=list, hash=False)
+    ranges: dict[str, list[float]] = field(default_factory=dict, hash=False)
     threshold: float = 0.5
     min_area: int = 0
     block_share: float = 0
-    bands: list[int] = field(default_factory=list, hash=False)
-    ranges: dict[str, list[float]] = field(default_factory=dict, hash=False)
+    classes: list[str] = field(default_factory=list, hash=False)
+    finds_objects: bool = False
+    classes_overlap: bool = False
+    scale: float = 1
 
     @classmethod
     def from_record(cls, record: Path) -> Self:
@@ -103,6 +110,10 @@ class Weights(Checkpoint):
     @property
     def photo_rules(self) -> PhotoRules:
         return PhotoRules(self.bands, self.ranges)
+
+    @property
+    def uses_sam(self) -> bool:
+        return self.reads_blocks or not self.classes
 
     @property
     def stand_in(self) -> str:
@@ -188,18 +199,22 @@ def _with_base(found: Weights) -> Weights:
                 f"{found.source} is damaged: its content doesn't match its checksum. Copy it "
                 "again, or tune again."
             )
+    tuning: dict[str, Any] = {"tuned_for": about.get("prompt")}
+    tuning["tuned_on"] = about.get("tuned_on", "")
+    if tuning["tuned_for"] and int(about["samscope_format"]) < 4:
+        # Such a model learned from photos that were each scaled by their own values.
+        tuning["ranges"] = {INTEGERS: [], FLOATS: []}
+    tuning |= json.loads(about.get("settings", "{}"))
+    tuning |= {"tuned": found.path, "tuned_sha256": found.sha256}
+    if not (alone := replace(found, source=about["base_source"], **tuning)).uses_sam:
+        return alone
     try:
         base = _find_base(found.name, about)
     except InputError as error:
         raise InputError(f"{found.source} needs the model that it was tuned on: {error}") from error
     if base.sha256 != about["base_sha256"]:
         raise InputError(f"{found.source} was tuned on other weights than {base.source} now has.")
-    tuning = {"tuned_for": about.get("prompt"), "tuned_on": about.get("tuned_on", "")}
-    if tuning["tuned_for"] and int(about["samscope_format"]) < 4:
-        # Such a model learned from photos that were each scaled by their own values.
-        tuning["ranges"] = {INTEGERS: [], FLOATS: []}
-    tuning |= json.loads(about.get("settings", "{}"))
-    return replace(base, tuned=found.path, tuned_sha256=found.sha256, **tuning)
+    return replace(base, **tuning)
 
 
 def tuned_checksum(content: bytes, metadata: dict[str, str]) -> str:

@@ -3,16 +3,17 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import NamedTuple, Self, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from samscope.core.errors import DamagedFileError, UnusableFileError
 from samscope.core.file_io import read_json, write_json
 from samscope.core.images import digest_pixels
-from samscope.core.masks import rle_area
+from samscope.core.masks import decode_rle, encode_rle, rle_area
 from samscope.core.messages import track, warn
 from samscope.core.paths import SEGMENT_RECORD, normalised_stem, printable
 from samscope.core.photo_values import PhotoRules
@@ -23,7 +24,7 @@ from samscope.methods.scores import Row
 from samscope.segmenting.exports import Exports, write_coco, write_review_page
 from samscope.segmenting.formats import ImageExporter
 from samscope.segmenting.inference import Settings
-from samscope.segmenting.marks import UNCHECKED, Marks
+from samscope.segmenting.marks import REJECTED, UNCHECKED, Marks
 from samscope.segmenting.mask_files import MaskFiles
 
 REVIEW_COLUMNS = ["image", "object", "predicted_iou", "risk", "category", "area", "status"]
@@ -142,8 +143,9 @@ class SegmentFolder:
         """Yield each image whose masks a person has all checked, without its rejected objects.
 
         A rejected mask was wrong, which doesn't say that nothing is there. So with no prompt, where
-        all else counts as background, an image that has one is left out. The photos are read by
-        the `rules` of the data set that they join, and otherwise as they were for `segment`.
+        all else counts as background, an image that has one is left out. But a rejected object that
+        the model found only becomes void. The photos are read by the `rules` of the data set that
+        they join, and otherwise as they were for `segment`.
         """
         own = PhotoRules(self.settings.bands, self.settings.ranges)
         settings = replace(self.settings, **asdict(rules.over(own) if rules else own))
@@ -160,7 +162,9 @@ class SegmentFolder:
                     "leaves it out. To use it, accept its masks in `samscope review`."
                 )
                 continue
-            is_complete = len(marks.kept) == len(marks.objects) > 0 and image not in lacking_a_box
+            rejected = [each.mask for each in marks.objects if each.status == REJECTED]
+            is_complete = marks.kept and image not in lacking_a_box
+            is_complete = is_complete and (marks.finds_objects or not rejected)
             kept = [each for each in marks.kept if rle_area(each.mask, marks.shape)]
             is_usable = is_complete if prompt == "none" else kept
             if is_usable and all(each.status != UNCHECKED for each in marks.objects):
@@ -169,7 +173,7 @@ class SegmentFolder:
                 yield InMemoryRecord(
                     *(USER_DATASET, name, name, *marks.shape),
                     digest=digest_pixels(load()),
-                    void_rle=marks.nodata,
+                    void_rle=_void(marks, rejected if marks.finds_objects else []),
                     categories=[each.class_name for each in kept],
                     objects=[str(each.number) for each in kept],
                     object_rles=[each.mask for each in kept],
@@ -186,6 +190,12 @@ class SegmentFolder:
             if path.is_file() and path not in known and normalised_stem(name) not in explained:
                 reason = "it is in no export, since no segmented photo has this mask file"
                 yield f"masks/{name}", reason, ""
+
+
+def _void(marks: Marks, unknown: Sequence[str]) -> str:
+    """Join an image's no-data pixels with these masks, as run lengths."""
+    masks = [decode_rle(each, marks.shape) for each in (marks.nodata, *unknown) if each]
+    return encode_rle(reduce(np.logical_or, masks)) if masks else ""
 
 
 def review_rows(name: str, marks: Marks) -> list[Row]:

@@ -103,8 +103,8 @@ class ImageExporter:
         fill = _fill_as_yolo if (is_yolo := name == "yolo") else _fill_as_labelme
         nodata = decode_rle(marks.nodata, marks.shape) if marks.nodata else None
         for each in marks.kept:
-            # A line is one instance. With no prompt, the pieces are all that there is to go by.
-            as_one = is_yolo and bool(each.box)
+            # A line is one instance. In a class's mask, the pieces are all that there is to go by.
+            as_one = is_yolo and (bool(each.box) or marks.finds_objects)
             polygons, iou = to_polygons(each.mask, marks.shape, fill, is_yolo, as_one, nodata)
             if polygons:
                 self.ious[name].append((iou, f"object {each.number} of {image}"))

@@ -19,7 +19,8 @@ from samscope.datasets.object_set import ImageRecord
 from samscope.inference.tiling import TiledSam
 from samscope.methods.scores import Row, chosen_output
 from samscope.models.postprocessing import Postprocessing
-from samscope.segmenting.risk import quality_features
+from samscope.models.unet_decoder import UNetDecoder
+from samscope.segmenting.risk import quality_features, with_novelty
 from samscope.workspace import Workspace, find_model
 
 
@@ -29,7 +30,8 @@ class Settings:
 
     `model` finds the weights from any folder, and `base` finds them without their tuning. `digests`
     are the hashes of both. `threshold` and `min_area` are None unless the user gave them.
-    `bands` and `ranges` are the `PhotoRules` of the folder's photos.
+    `bands` and `ranges` are the `PhotoRules` of the folder's photos. A U-Net has `classes`, and
+    may find their separate objects.
     """
 
     name: str
@@ -43,6 +45,8 @@ class Settings:
     threshold: float | None = None
     min_area: int | None = None
     ranges: Mapping[str, Range] = field(default_factory=dict)
+    classes: Sequence[str] = ()
+    finds_objects: bool = False
 
     def load_photo(self, path: Path) -> Photo:
         """Read a photo as the model sees it. The exports and `review` read it in no other way."""
@@ -63,10 +67,14 @@ class Settings:
 
 @dataclass(frozen=True)
 class MaskPredictor:
-    """Predicts masks. It loads the model only when it is first asked for one."""
+    """Predicts masks. It loads the model only when it is first asked for one.
+
+    `unlike` names the images that it has found to be unlike those that the model was tuned on.
+    """
 
     workspace: Workspace
     settings: Settings
+    unlike: list[str] = field(default_factory=list)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -78,6 +86,25 @@ class MaskPredictor:
         prompts = [Prompt() if box is None else Prompt(box=np.array(box)) for box in boxes]
         rows = dict(self._predict(record, prompts))
         return [rows[index] for index in range(len(prompts))]
+
+    def find(self, record: ImageRecord) -> list[Row]:
+        """Return such a row for each class or object that a U-Net finds, with its `category`."""
+        decoder, void, rows = self._sam.sam.decoder, record.void(), []
+        assert isinstance(decoder, UNetDecoder)
+        logits, novelty = self._sam.draw(record)
+        if novelty > 1:
+            self.unlike.append(record.image)
+        for category, part, (_, drawn, predicted_iou, _), peak in decoder.find(logits):
+            masks = drawn[0].numpy() if void is None else drawn[0].numpy() & ~void[part]
+            if not masks[0].any() and self.settings.finds_objects:
+                continue
+            # An empty mask is as doubtful as the pixel that came nearest to being in it.
+            quality = quality_features(masks, predicted_iou[0].numpy(), 0, None)
+            risk = quality.risk() if masks[0].any() else peak
+            row = {"mask": encode_rle_part(masks[0], record.shape, part), "category": category + 1}
+            row |= {"predicted_iou": float(predicted_iou[0, 0])}
+            rows.append(row | {"risk": with_novelty(risk, novelty)})
+        return rows
 
     @cached_property
     def _sam(self) -> TiledSam:

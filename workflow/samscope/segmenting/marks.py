@@ -59,7 +59,8 @@ class Marks:
     `photo` and `pixels` are the digests of its file and of its decoded pixels, and `made_by` is the
     predictor's fingerprint. Each is empty if it isn't known. `retired` has the user's objects whose
     boxes are gone, in case those come back. `nodata` has the run lengths of any pixels that the
-    photo declares to be no data, which are in no mask.
+    photo declares to be no data, which are in no mask. With `finds_objects`, a model found the
+    objects one by one, and the user may add more.
 
     `file` is the digest of the mask file when it was last read or written, or None if there may be
     no such file yet. Until that file has caught up with the objects, `painted` has its masks.
@@ -75,6 +76,7 @@ class Marks:
     file: str | None = None
     painted: Mapping[int, str] | None = None
     nodata: str = ""
+    finds_objects: bool = False
 
     @property
     def kept(self) -> list[MarkedObject]:

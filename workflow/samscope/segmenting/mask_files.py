@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ from samscope.core.masks import (
     Slices,
     box_slices,
     decode_rle_part,
+    empty_rle,
     enclosing_box,
     encode_rle_part,
     rle_box,
@@ -247,10 +248,14 @@ def _with_edit(marks: Marks, path: Path, new: Sequence[MarkedObject]) -> Marks:
     band = slice(top := min(rows, default=0), max(rows, default=0) + 1)
     added = labels[band] * (labels[band] != before[band])
     values = np.unique(added[added != 0])
+    if marks.finds_objects:
+        new = _added_objects(marks, values.tolist())
     for value in np.setdiff1d(values, [each.number for each in (*marks.objects, *new)]):
+        next_number = max((each.number for each in marks.objects), default=0) + 1
+        how = f"the number {next_number}" if marks.finds_objects else "a box first"
         raise MaskFileError(
             f"{path} has the value {value}, but its image has no object {value}. Paint with a "
-            "hard brush in an object's number, and give a new object a box first"
+            f"hard brush in an object's number, and give a new object {how}"
         )
     gains = {
         number: (part[1].start, top + part[0].start, part[1].stop - 1, top + part[0].stop - 1)
@@ -270,6 +275,14 @@ def _with_edit(marks: Marks, path: Path, new: Sequence[MarkedObject]) -> Marks:
     marks = replace(marks, objects=objects)
     is_in_step = not _differing_rows(labels, paint(marks.shape, marks.masks, spare=before))
     return replace(marks, painted=None if is_in_step else masks_in(labels))
+
+
+def _added_objects(marks: Marks, painted: Sequence[int]) -> list[MarkedObject]:
+    """Return an object for each painted value that carries on the numbers, in the last's class."""
+    last = max(marks.objects, key=lambda each: each.number)
+    numbers = takewhile(painted.__contains__, count(last.number + 1))
+    empty = MarkedObject(0, empty_rle(marks.shape), UNCHECKED, None, last.category, last.class_name)
+    return [replace(empty, number=number) for number in numbers]
 
 
 def _differing_rows(first: NDArray[Any], second: NDArray[Any]) -> list[int]:

@@ -6,6 +6,8 @@ neither settles it, the object counts as new, so that no correction goes to anot
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -42,6 +44,24 @@ def match_objects(earlier: Marks, objects: Objects) -> Matches:
     in_use, retired = ([x for x in xs if not x.box] for xs in (earlier.objects, earlier.retired))
     unboxed = [each for each in objects if not each.box]
     return matches | _by_class_and_pixels(in_use or retired, unboxed, earlier.shape)
+
+
+def around_users_objects(users: Objects, found: Objects, shape: Shape) -> list[MarkedObject]:
+    """Keep the user's objects as they are, and number those `found` that lie mostly outside them.
+
+    A new mask may split or join the earlier ones, so it is compared with all of them together.
+    """
+    if users and found:
+        size = list(shape)
+        masks = (mask for each in users for mask in (each.mask, each.predicted) if mask)
+        taken = coco_mask.merge([{"size": size, "counts": mask} for mask in masks])
+        # For a crowd, the union is the new mask alone.
+        shares = coco_mask.iou([{"size": size, "counts": x.mask} for x in found], [taken], [1])
+        found = [each for each, [share] in zip(found, shares, strict=True) if share <= 0.5]
+    used = {each.number for each in users}
+    free = (number for number in count(1) if number not in used)
+    numbered = [replace(each, number=next(free)) for each in found]
+    return sorted([*users, *numbered], key=lambda each: each.number)
 
 
 def _by_box(earlier: Objects, objects: Objects) -> Matches:

@@ -49,5 +49,13 @@ def quality_features(
     )
 
 
+def with_novelty(risk: float, novelty: float) -> float:
+    """Raise the risk of a mask in an image that is unlike the training images, past a novelty of 1.
+
+    A model is often sure of its mistakes on such an image, so its own doubt would miss them.
+    """
+    return 1 - (1 - risk) / max(novelty, 1) ** 2
+
+
 def _area(box: NDArray[Any]) -> float:
     return float((box[2:] - box[:2] + 1).clip(0).prod())

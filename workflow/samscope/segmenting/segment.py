@@ -62,7 +62,7 @@ def segment(
         A model, named as for `load_model`.
     boxes : str or Path, optional
         The objects' boxes, in any label format that `read_dataset` takes. Without them, the model
-        must have been tuned with no prompt.
+        must have been tuned with no prompt, and gives a mask for each class or each object.
     mask : {"confident", "first", "single"}
         Which of SAM's masks to take, as an audit recommends for this model. The first is nearly
         always the largest of SAM's three for ViT-B, and the smallest for ViT-H.
@@ -82,7 +82,7 @@ def segment(
     min_area : int, optional
         The fewest pixels that a piece of a mask needs. By default it is the tuned model's, or 0.
     class_name : str, optional
-        The class of the objects that have none, in the place of "object".
+        The name of a tuned model's only class, or of boxes that have none. The default is "object".
     device : {"auto", "cpu", "cuda"}
         Where the networks run.
     precision : {"auto", "fp32", "bf16", "int8"}
@@ -107,8 +107,6 @@ def segment(
     tile, formats = checked_tile(tile), _checked_formats(format)
     Postprocessing().overridden(threshold, min_area)
     batch = list_unlabelled(images, Path(boxes).expanduser() if boxes else None, ignored=out)
-    for key, name in batch.categories.items():
-        batch.categories[key] = (class_name or name) if name == UNNAMED_CLASS else name
     rules = PhotoRules.of(checked_reading({"bands": bands, "range": range}))
     workspace, weights = Workspace(out, device, precision), find_model(model)
     workspace.check()
@@ -117,6 +115,11 @@ def segment(
             f"{model} needs a prompt. Give --boxes, or a --model from "
             "`samscope tune --prompt none`."
         )
+    if not boxes and weights.classes:
+        batch.categories = dict(enumerate(weights.classes, start=1))
+    is_lone = not boxes and len(batch.categories) == 1
+    for key, name in batch.categories.items():
+        batch.categories[key] = (class_name or name) if is_lone or name == UNNAMED_CLASS else name
     _check_destination(out, images)
     for name, given in product(formats, filter(None, (images, boxes))):
         if Path(given).expanduser().resolve().is_relative_to(out.resolve() / name):
@@ -135,6 +138,8 @@ def segment(
         tile=tile,
         threshold=threshold and float(threshold),
         min_area=min_area and int(min_area),
+        classes=() if boxes else weights.classes,
+        finds_objects=weights.finds_objects and not boxes,
     )
 
     with lock_folder(out):
@@ -143,7 +148,7 @@ def segment(
         )
     if exported.review.empty:
         raise InputError(f"No mask could be made or read. {out / 'skipped.csv'} says why.")
-    summary = _summary(out, exported, settings.precision)
+    summary = _summary(out, exported, settings)
     return {"review": exported.review, "skipped": exported.skipped, "summary": summary}
 
 
@@ -223,12 +228,15 @@ def _check_same_source(earlier: SegmentFolder, settings: Settings, has_others: b
             raise InputError(f"--out: {out} holds masks from {source}. Name another folder.")
 
 
-def _summary(out: Path, exported: Exported, precision: str) -> str:
+def _summary(out: Path, exported: Exported, settings: Settings) -> str:
     """Say in words what was written, what the user has corrected, and what was skipped."""
     statuses = exported.review["status"].value_counts()
-    objects = counted(len(exported.review) - statuses.get(REJECTED, 0), "object")
+    is_object = exported.review["status"] != REJECTED
+    if settings.classes:  # An empty mask says that the model found nothing.
+        is_object &= exported.review["area"] > 0
+    objects = counted(int(is_object.sum()), "object")
     images = counted(exported.images, "image")
-    lines = [f"{out / 'masks'} has {objects} in {images}{int8_remark(precision)}."]
+    lines = [f"{out / 'masks'} has {objects} in {images}{int8_remark(settings.precision)}."]
     if checked := [f"{statuses[name]:,} {name}" for name in STATUSES[1:] if name in statuses]:
         lines.append(f"The exports follow your changes: {', '.join(checked)}.")
     for name, ious in exported.polygon_ious.items():

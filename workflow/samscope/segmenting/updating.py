@@ -23,7 +23,7 @@ from samscope.segmenting.marks import (
     read_marks,
 )
 from samscope.segmenting.mask_files import MaskFiles, set_aside
-from samscope.segmenting.object_identity import match_objects
+from samscope.segmenting.object_identity import around_users_objects, match_objects
 from samscope.segmenting.photo_identity import make_way
 
 
@@ -57,6 +57,11 @@ class MarksUpdater:
                 f"The range leaves {counted(len(self._clipped), 'photo')} all black or mostly "
                 f"white, as {self._clipped[0]}. --range sets another."
             )
+        if unlike := self.predictor.unlike:
+            warn(
+                f"The model was tuned on no photos like {counted(len(unlike), 'new one')}, such as "
+                f"{unlike[0]}. Its score doesn't hold for those, so their masks have a higher risk."
+            )
         return done
 
     def _update(self, image: UnlabelledImage) -> bool:
@@ -77,14 +82,22 @@ class MarksUpdater:
         if not (wanted := self._wanted(image, shape)) and image.boxes:
             return False
         earlier = self._earlier(name, wanted)
-        objects = self._predicted(wanted, current.objects if current else (), record)
+        settings, known = self.predictor.settings, current.objects if current else ()
+        if settings.finds_objects:
+            objects = self._found(earlier, bool(current), record)
+        else:
+            objects = self._predicted(wanted, known, record)
         marks = Marks(shape, objects, photo, pixels, made_by, nodata=nodata)
+        marks = replace(marks, finds_objects=settings.finds_objects)
         if earlier is None:
             files.write(
                 name, replace(marks, file=FOREIGN_FILE if files.path(name).exists() else None)
             )
             return True
-        marks = self._with_users_work(name, marks, earlier)
+        carried = {(x.number, x.mask) for x in objects if x.is_users}
+        others = [x for x in earlier.objects if (x.number, x.mask) not in carried]
+        others = [x for x in others if x.is_users or not settings.finds_objects]
+        marks = self._with_users_work(name, marks, replace(earlier, objects=others))
         if nodata and (nodata != earlier.nodata or earlier.retired):
             marks = replace(marks, objects=files.outside_nodata(name, marks))
         numbers = [[(x.number, x.box) for x in each.objects] for each in (marks, earlier)]
@@ -131,10 +144,11 @@ class MarksUpdater:
         return None
 
     def _wanted(self, image: UnlabelledImage, shape: Shape) -> list[MarkedObject]:
-        """Return an object with an empty mask for each box that can be used."""
+        """Return an object with an empty mask for each box that can be used, or for each class."""
         empty, objects = empty_rle(shape), []
         if image.boxes is None:
-            return [MarkedObject(1, empty, class_name=self.categories[1])]
+            classes = self.categories.items()
+            return [MarkedObject(n, empty, category=n, class_name=name) for n, name in classes]
         for number, box in enumerate(image.boxes, start=1):
             try:
                 corners = box.corners(shape)
@@ -157,24 +171,40 @@ class MarksUpdater:
             for x in known
             if x.predicted
         }
-        if missing := [each for each in wanted if _key(each) not in rows]:
+        missing = [each for each in wanted if _key(each) not in rows]
+        if missing and self.predictor.settings.classes:
+            rows |= zip(map(_key, wanted), self.predictor.find(record()), strict=True)
+        elif missing:
             made = self.predictor.predict(record(), [each.box for each in missing])
             rows |= zip(map(_key, missing), made, strict=True)
-        return [
-            replace(
-                each,
-                mask=row["mask"],
-                predicted=row["mask"],
-                predicted_iou=row["predicted_iou"],
-                risk=row["risk"],
-            )
-            for each in wanted
-            if (row := rows[_key(each)])
+        return [_with_prediction(each, rows[_key(each)]) for each in wanted]
+
+    def _found(
+        self, earlier: Marks | None, is_current: bool, record: Callable[[], ImageRecord]
+    ) -> list[MarkedObject]:
+        """Return the separate objects that the model finds, around those that the user checked."""
+        if earlier and is_current:
+            return [replace(x, class_name=self.categories[x.category]) for x in earlier.objects]
+        numbers = {name: number for number, name in self.categories.items()}
+        only = 1 if len(numbers) == 1 else None
+        users = [
+            replace(each, category=number, class_name=self.categories[number])
+            for each in (earlier.objects if earlier and earlier.finds_objects else ())
+            if each.is_users and (number := numbers.get(each.class_name, only))
         ]
+        found = [
+            _with_prediction(MarkedObject(0, "", category=n, class_name=self.categories[n]), row)
+            for row in self.predictor.find(record())
+            if (n := row["category"])
+        ]
+        shape = record().shape
+        # An image with no object gets an empty one, in which a reviewer can draw what was missed.
+        nothing = MarkedObject(1, empty_rle(shape), class_name=self.categories[1])
+        return around_users_objects(users, found, shape) or [nothing]
 
     def _with_users_work(self, name: str, marks: Marks, earlier: Marks) -> Marks:
         """Carry each mask and status of the user's over to its object, or else set it aside."""
-        matches = match_objects(earlier, marks.objects)
+        matches = match_objects(earlier, [each for each in marks.objects if not each.is_users])
         objects = [
             replace(each, mask=old.mask, status=old.status, is_in_doubt=old.is_in_doubt)
             if (old := matches.get(each.number)) and old.is_users
@@ -203,4 +233,9 @@ class MarksUpdater:
 
 
 def _key(marked: MarkedObject) -> tuple[float, ...]:
-    return tuple(marked.box or ())
+    return tuple(marked.box or [marked.category])
+
+
+def _with_prediction(marked: MarkedObject, row: Row) -> MarkedObject:
+    mask, predicted_iou, risk = row["mask"], row["predicted_iou"], row["risk"]
+    return replace(marked, mask=mask, predicted=mask, predicted_iou=predicted_iou, risk=risk)

@@ -350,11 +350,12 @@ LIMITS: dict[str, Artifact] = {
             ["dataset", "prompt", "labelled", "remedy"],
             ["statistic"],
             [
-                Panel("", ["untuned", "tuned", "no_sam", "ridge_filter"]),
-                Panel("Paired differences.", ["tuned_less_untuned", "tuned_less_no_sam"]),
+                Panel("", ["untuned", "tuned", "plain_unet", "ridge_filter"]),
+                Panel("Paired differences.", ["tuned_less_untuned", "tuned_less_plain_unet"]),
             ],
-            note="The model without SAM is the detail head alone, trained as long. The ridge "
-            "filter is Sato's, with its scale, sign and threshold fitted on the labelled images.",
+            note="The plain U-Net starts from ResNet-18, and with boxes it sees only the box. The "
+            "ridge filter is Sato's, with its scale, sign and threshold fitted on the labelled "
+            "images.",
         ),
     ),
     "figure1": Gallery(

@@ -98,10 +98,12 @@ def after_tuning(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     for dataset in results.datasets:
         for labelled, rows in scores[scores["dataset"] == dataset].groupby("labelled"):
             ious = rows.pivot(index=[*OBJECT_KEY, "group"], columns="way", values="iou")
-            ways = [name for name in ("untuned", "tuned", "no_sam", "ridge_filter") if name in ious]
+            ways = [
+                name for name in ("untuned", "tuned", "plain_unet", "ridge_filter") if name in ious
+            ]
             columns = {name: ious[name] for name in ways} | {
                 "tuned_less_untuned": ious["tuned"] - ious["untuned"],
-                "tuned_less_no_sam": ious["tuned"] - ious["no_sam"],
+                "tuned_less_plain_unet": ious["tuned"] - ious["plain_unet"],
             }
             keys = {name: rows[name].iloc[0] for name in ("dataset", "model", "prompt", "remedy")}
             for name, values in columns.items():

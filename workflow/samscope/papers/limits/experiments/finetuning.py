@@ -8,9 +8,10 @@ from samscope.core.cache import Cache
 from samscope.core.hashing import stable_hash
 from samscope.core.table_files import write_table
 from samscope.datasets.object_set import OBJECT_KEY, read_object_set
-from samscope.finetuning.cross_validation import TUNED, make_folds
-from samscope.finetuning.registry import NO_SAM
+from samscope.finetuning.cross_validation import TUNED
+from samscope.finetuning.labelling import read_labelling, with_classes
 from samscope.finetuning.trainer import FINAL_EFFORT, Trainer
+from samscope.finetuning.unet_trainer import UNetTrainer
 from samscope.inference.cached_sam import CachedSam
 from samscope.models.devices import resolve_device, resolve_precision
 from samscope.models.embedding_cache import EmbeddingCache
@@ -18,6 +19,7 @@ from samscope.models.finetuned import UNTUNED
 from samscope.models.postprocessing import Postprocessing
 from samscope.models.predictor import later_blocks, load_decoder
 from samscope.models.weights import Weights
+from samscope.papers.limits.experiments.plain_unet import PLAIN_UNET, score_plain_unet
 from samscope.papers.limits.experiments.ridge_filter import RIDGE_FILTER, score_ridge_filter
 from samscope.stats.estimates import MIN_N
 
@@ -37,6 +39,7 @@ _COLUMNS = [
 def evaluate_finetuning(
     object_sets: list[Path],
     weights: Path,
+    resnet: Path,
     out: Path,
     *,
     prompt: str,
@@ -61,20 +64,29 @@ def evaluate_finetuning(
     if len(pool) < max(labelled, MIN_N):
         write_table(out, pd.DataFrame(columns=_COLUMNS))
         return
-    trainer = Trainer(records, prompt, model, Cache(Path(cache_dir)), seed)
-    training = pool[:labelled]
-    model.encode(record for record in records if record.group in {*training, *tested})
-    method, postprocessing, _ = trainer.choose(training)
-    without_sam = trainer.postprocessing(NO_SAM, list(make_folds(training, seed)), on_test=True)
-    ways = {
-        UNTUNED: trainer.score(UNTUNED, training, tested, Postprocessing()),
-        TUNED: trainer.score(method, training, tested, postprocessing, FINAL_EFFORT),
-        NO_SAM: trainer.score(NO_SAM, training, tested, without_sam, FINAL_EFFORT),
-    }
+    training, encoder, results = (
+        pool[:labelled],
+        Weights.from_record(resnet),
+        Cache(Path(cache_dir)),
+    )
+    used = [each for each in records if each.group in {*training, *tested}]
+    model.encode(used)
+    halves = [[each for each in used if each.group in part] for part in (training, tested)]
     if prompt == "none":
-        ways[RIDGE_FILTER] = score_ridge_filter(
-            *([each for each in records if each.group in part] for part in (training, tested))
-        )
+        labelling, merged = read_labelling(halves[0], "merged", {})
+        unets = UNetTrainer(merged, labelling, encoder, model, results, seed, hardware, "off")
+        test = [with_classes(each, labelling.classes) for each in halves[1]]
+        method = (choice := unets.choose(training)).method
+        ways = {UNTUNED: unets.score_untuned(test), TUNED: unets.score(choice, training, test)}
+        ways[RIDGE_FILTER] = score_ridge_filter(*halves)
+    else:
+        trainer = Trainer(used, model, results, seed)
+        method, postprocessing, _ = trainer.choose(training)
+        ways = {
+            UNTUNED: trainer.score(UNTUNED, training, tested, Postprocessing()),
+            TUNED: trainer.score(method, training, tested, postprocessing, FINAL_EFFORT),
+        }
+    ways[PLAIN_UNET] = score_plain_unet(halves[0], halves[1], prompt, encoder, seed, hardware)
     about = {"model": model.name, "prompt": prompt, "labelled": labelled, "remedy": method}
     parts = [rows.assign(**about, way=way) for way, rows in ways.items()]
     write_table(out, pd.concat(parts)[_COLUMNS])

@@ -10,7 +10,7 @@ from samscope.core.messages import track
 from samscope.core.stand_ins import merge_stand_ins
 from samscope.core.table_files import write_table
 from samscope.datasets.object_set import OBJECT_KEY, read_object_set
-from samscope.finetuning.training import prompt_for
+from samscope.finetuning.training import box_prompt
 from samscope.inference.cached_sam import CachedSam
 from samscope.methods.controls import convex_hull
 from samscope.methods.scores import chosen_output, count_pixels, iou_of
@@ -27,7 +27,7 @@ def score_gaps(object_set: Path, weights: Path, embedded: Path, out: Path, *, de
         labels = merge_stand_ins([record.stand_ins, model.stand_in])
         about = record.group, record.origin, record.variant, model.name, labels
         for name, truth in record.masks():
-            [decoded] = model.predict(model.features(record), [prompt_for(truth, "box")])
+            [decoded] = model.predict(model.features(record), [box_prompt(truth)])
             masks, predicted = decoded.masks[0].cpu().numpy(), decoded.predicted_iou[0].cpu()
             masks = np.stack([*masks, through_grid(truth, model.decoder.stretches)])
             ious = iou_of(*count_pixels(masks, truth, record.void()))

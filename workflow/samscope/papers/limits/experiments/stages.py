@@ -27,8 +27,8 @@ from samscope.core.table_files import write_table
 from samscope.datasets.object_set import ImageRecord, one_of_each_group, read_object_set
 from samscope.finetuning.training import (
     Example,
+    box_prompt,
     join_objects,
-    prompt_for,
     train_mask_decoder,
     train_prompt_tokens,
 )
@@ -166,7 +166,7 @@ class Conditions:
         return segment
 
     def _examples(self) -> list[Example]:
-        return [Example(record, "box", self.model) for record in self.training]
+        return [Example(record, self.model) for record in self.training]
 
     def _many_points(self, record: ImageRecord) -> Mask:
         counts, rng = (_MANY_POINTS, _MANY_POINTS), self._rng(record, "many points")
@@ -196,7 +196,7 @@ def paint_plainly(mask: Mask, rng: Generator) -> RGB:
 
 
 def _box(record: ImageRecord) -> Prompt:
-    return prompt_for(record.mask("all"), "box")
+    return box_prompt(record.mask("all"))
 
 
 def _decoder_tokens(features: Features) -> Tensor:

@@ -1,0 +1,188 @@
+"""Reading labels as classes or as separate objects, and turning them into a U-Net's targets."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from samscope.core.errors import InputError, setting
+from samscope.core.masks import (
+    Mask,
+    Slices,
+    box_slices,
+    decode_rle_part,
+    encode_rle_part,
+    label_components,
+    rle_area,
+    rle_box,
+)
+from samscope.datasets.object_set import ImageRecord
+from samscope.datasets.reading import classes_of
+from samscope.datasets.unlabelled import UNNAMED_CLASS
+from samscope.models.unet import Labelling
+from samscope.segmenting.marks import paint
+
+LEARN = ("auto", "classes", "objects", "merged")
+MOST_CLASSES = 32
+# Classes overlap on purpose if one has this share of its pixels in another.
+_OVERLAP_SHARE = 0.2
+# An object's inside lies this share of its radius from its edge, but no more of the U-Net's pixels.
+_RIM_SHARE, _WIDEST_RIM = 0.35, 3
+
+
+def read_labelling(
+    records: Sequence[ImageRecord], learn: str, class_numbers: Mapping[str, int]
+) -> tuple[Labelling, list[ImageRecord]]:
+    """Decide what a model learns from these labels, and give their objects its classes' names.
+
+    Unless `learn` settles it, labels number separate objects if an image has two of one class.
+    """
+    records = [_with_values_as(record, learn, classes_of(records)) for record in records]
+    classes = sorted(classes_of(records), key=lambda name: (class_numbers.get(name, np.inf), name))
+    if learn == "merged":
+        classes = classes if len(classes) == 1 else []
+    if len(classes) > MOST_CLASSES:
+        raise InputError(
+            f"The labels have {len(classes):,} classes, but a model learns at most {MOST_CLASSES}. "
+            f"Pick some with {setting('categories')} or, if the values number separate objects, "
+            "give --learn objects."
+        )
+    if len(classes) > 1 and any(not x.category(name) for x in records for name in x.objects):
+        classes.append(UNNAMED_CLASS)
+    records = [with_classes(record, classes or [UNNAMED_CLASS]) for record in records]
+    repeats = any(max(Counter(each.categories).values(), default=0) > 1 for each in records)
+    finds_objects = learn == "objects" or (learn == "auto" and repeats)
+    if finds_objects and not repeats:
+        records = list(map(_in_pieces, records))
+    labelling = Labelling(classes or [UNNAMED_CLASS], finds_objects)
+    return replace(labelling, classes_overlap=_classes_overlap(records, labelling)), records
+
+
+def with_classes(record: ImageRecord, classes: Sequence[str]) -> ImageRecord:
+    """Keep the objects of these classes. A lone class takes every object."""
+    names = [record.category(name) or UNNAMED_CLASS for name in record.objects]
+    names = [classes[0]] * len(names) if len(classes) == 1 else names
+    return of_classes(replace(record, categories=names), classes)
+
+
+def of_classes(record: ImageRecord, classes: Sequence[str]) -> ImageRecord:
+    """Return the same image with only the objects that are named as one of these classes."""
+    kept = [index for index, name in enumerate(record.categories) if name in classes]
+    objects, rles, categories = (
+        [values[index] for index in kept]
+        for values in (record.objects, record.object_rles, record.categories)
+    )
+    return replace(record, objects=objects, object_rles=rles, categories=categories)
+
+
+def describe(labelling: Labelling) -> str:
+    """Say how the labels were read, and which flag reads them otherwise."""
+    classes = labelling.classes
+    named = f"{len(classes)} class{'es' * (len(classes) > 1)} ({', '.join(classes)})"
+    if labelling.finds_objects:
+        return (
+            f"The labels are read as separate objects of {named}, which the model finds one by "
+            "one. For one mask of each class, give --learn classes."
+        )
+    return (
+        f"The labels are read as {named}, with one mask for each class. To find separate objects, "
+        "give --learn objects."
+    )
+
+
+def class_masks(record: ImageRecord, classes: Sequence[str], part: Slices | None = None) -> Mask:
+    """Return the (classes, H, W) masks of an image, or of a part of it."""
+    rows, columns = part = part or np.s_[0 : record.height, 0 : record.width]
+    masks = np.zeros((len(classes), rows.stop - rows.start, columns.stop - columns.start), bool)
+    for index, inner, mask in _objects_in(record, part):
+        masks[classes.index(record.categories[index])][inner] |= mask
+    return masks
+
+
+def insides(record: ImageRecord, labelling: Labelling, part: Slices, scale: float) -> Mask:
+    """Return each layer's objects less their rims, which parts those that touch."""
+    layers = []
+    for layer in labelling.layers:
+        objects = of_classes(record, labelling.classes[layer.start : layer.stop])
+        labels = paint(record.shape, dict(enumerate(objects.object_rles, start=1)))[part]
+        inside = np.zeros(labels.shape, bool)
+        for number, box in enumerate(ndimage.find_objects(labels), start=1):
+            if box:  # The image's border is no object's edge, so the margin stops there.
+                x0, x1, y0, y1 = box[1].start, box[1].stop, box[0].start, box[0].stop
+                around = box_slices((x0, y0, x1 - 1, y1 - 1), 1)
+                depth = _depth(labels[around] == number)
+                inside[around] |= depth > min(_RIM_SHARE * depth.max(), _WIDEST_RIM / scale)
+        layers.append(inside)
+    return np.stack(layers)
+
+
+def thickness(records: Sequence[ImageRecord], labelling: Labelling) -> float:
+    """Return how many pixels thick the thinner of the labels are, as twice area over outline."""
+    by_class: dict[str, list[float]] = {}
+    for record in records:
+        whole = np.s_[0 : record.height, 0 : record.width]
+        for index, _, mask in _objects_in(record, whole):
+            padded = np.pad(mask, 1)
+            outline = sum(np.count_nonzero(np.diff(padded, axis=axis)) for axis in (0, 1))
+            by_class.setdefault(record.categories[index], []).append(2 * mask.sum() / outline)
+    quantile = 0.25 if labelling.finds_objects else 0.5
+    return float(min(np.quantile(values, quantile) for values in by_class.values()))
+
+
+def smallest_area(records: Sequence[ImageRecord]) -> int:
+    """Return an area well below those of nearly all the labelled objects."""
+    areas = [rle_area(rle, record.shape) for record in records for rle in record.object_rles]
+    return int(np.quantile(areas, 0.05) / 2) if areas else 0
+
+
+def _depth(mask: Mask) -> NDArray[np.float32]:
+    return np.asarray(cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, 3), np.float32)
+
+
+def _objects_in(record: ImageRecord, part: Slices) -> Iterator[tuple[int, Slices, Mask]]:
+    """Yield the index of each object whose box meets a part, where it does, and its mask there."""
+    rows, columns = part
+    for index, rle in enumerate(record.object_rles):
+        x0, y0, x1, y1 = rle_box(rle, record.shape) or (0, 0, -1, -1)
+        top, bottom = max(y0, rows.start), min(y1 + 1, rows.stop)
+        left, right = max(x0, columns.start), min(x1 + 1, columns.stop)
+        if top < bottom and left < right:
+            down = slice(top - rows.start, bottom - rows.start)
+            across = slice(left - columns.start, right - columns.start)
+            mask = decode_rle_part(rle, record.shape, np.s_[top:bottom, left:right])
+            yield index, (down, across), mask
+
+
+def _with_values_as(record: ImageRecord, learn: str, classes: Sequence[str]) -> ImageRecord:
+    """Take a label image's unnamed values for classes or for objects, if the user said which."""
+    if learn == "objects" and all(map(str.isdecimal, classes)):
+        is_label_image = list(record.objects) == list(record.categories)
+        return replace(record, categories=()) if is_label_image else record
+    if learn == "classes" and not classes and all(map(str.isdecimal, record.objects)):
+        return replace(record, categories=record.objects)
+    return record
+
+
+def _in_pieces(record: ImageRecord) -> ImageRecord:
+    """Make an object of each connected piece of an image's masks."""
+    rles, categories = [], []
+    for category, (_, mask) in zip(record.categories, record.masks(), strict=True):
+        labels = label_components(mask)[0]
+        for number, part in enumerate(ndimage.find_objects(labels), start=1):
+            rles.append(encode_rle_part(labels[part] == number, record.shape, part))
+            categories.append(category)
+    names = [str(number) for number in range(1, len(rles) + 1)]
+    return replace(record, objects=names, object_rles=rles, categories=categories)
+
+
+def _classes_overlap(records: Sequence[ImageRecord], labelling: Labelling) -> bool:
+    shared, areas = np.zeros((2, len(labelling.classes)))
+    for record in records if len(labelling.classes) > 1 else ():
+        masks = class_masks(record, labelling.classes)
+        areas += masks.sum(axis=(1, 2))
+        shared += masks[:, masks.sum(axis=0, dtype=np.uint8) > 1].sum(axis=1)
+    return bool((shared > _OVERLAP_SHARE * areas).any())
