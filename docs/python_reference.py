@@ -12,6 +12,7 @@ from samscope.models.predictor import Model
 
 PUBLIC = {name: getattr(samscope, name) for name in samscope.__all__}
 PUBLIC |= {"Model.embed": Model.embed, "Model.predict": Model.predict}
+PUBLIC |= {"Model.predict_objects": Model.predict_objects}
 _HEADING = "## Reference\n"
 
 

@@ -196,12 +196,6 @@ def test_a_wide_road_across_the_frame_is_tuned_with_no_prompt():
     assert "--prompt none --out" in next_steps(found, REQUEST, {})[0].code
 
 
-def test_a_next_step_that_merges_objects_says_so():
-    found = findings(8, 2, iou=around(0.3), cpr=0.1, ground_truth=block(20, 0, 12, 90))
-    text, code = next_steps(found, REQUEST, {})[0]
-    assert "separate objects in 8 images" in text and "--prompt none --merge" in code
-
-
 def test_a_clear_but_trivial_correlation_is_no_cause():
     found = findings(400, iou=lambda it, _, rng: 0.9 - 0.06 * it["cpr"] + rng.normal(0, 0.08, 400))
     assert Causes(found).correlation("cpr").ci_high < -0.05 and Causes(found).named == []

@@ -1,10 +1,11 @@
-"""What the release 16bd2d1 wrote goes on working. That release's own code writes it here."""
+"""What earlier releases wrote goes on working. Each release's own code writes it here."""
 
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import samscope
 from support.commands import line_scene, write_lines
@@ -41,6 +42,18 @@ for name in {MODELS}:
 run(f"segment images --out boxed --boxes boxes {{common}} sam.pth")
 run(f"segment images --out whole {{common}} audit/head-none")
 """
+WRITE_FORMAT_3 = """
+from dataclasses import replace
+import samscope
+from samscope.finetuning import registry, training
+
+training._CROP_SIDE, training._DECODER_RATE, training._BLOCK_STEPS_PER_STEP = 32, 0.01, 0.1
+methods, data = registry.FINETUNING_METHODS, samscope.read_dataset("images", "masks")
+for name, steps in (("head", 15), ("decoder", 2)):
+    methods[name], model = replace(methods[name], steps=steps), f"{name}.model"
+    samscope.tune(data, model, prompt="none", method=name, model="sam.pth", precision="fp32")
+    samscope.segment("new", f"{name}_then", model=model, precision="fp32")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +80,22 @@ def test_a_tuned_model_predicts_as_it_did(name):
     earlier_masks, earlier_iou = np.load(f"{name}.npz").values()
     assert earlier_masks.any() and (masks != earlier_masks).mean() < 1e-3
     assert predicted_iou == pytest.approx(earlier_iou, abs=1e-3)
+
+
+def test_models_of_format_3_give_the_masks_that_they_gave(tmp_path, small_sam_path):
+    write_lines(folder := tmp_path / "work", range(6))
+    (folder / "sam.pth").write_bytes(small_sam_path.read_bytes())
+    save(folder / "new/wide.png", np.hstack([line_scene(seed)[0] for seed in range(10, 22)]))
+    (release := tmp_path / "release").mkdir()
+    run_in_release("f5e9210", WRITE_FORMAT_3, folder, release)
+    for method in ("head", "decoder"):
+        samscope.segment(
+            folder / "new", folder / method, model=folder / f"{method}.model", precision="fp32"
+        )
+        now, earlier = (
+            np.array(Image.open(folder / x / "masks/wide.png")) for x in (method, f"{method}_then")
+        )
+        assert 0 < earlier.mean() < 1 and np.array_equal(now, earlier)
 
 
 def test_an_audit_gives_the_same_outputs(written):

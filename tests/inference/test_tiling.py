@@ -117,10 +117,11 @@ def test_small_pieces_go_but_a_prompted_object_never_vanishes():
 
 
 def test_the_postprocessing_is_the_best_that_the_images_show():
-    ious = np.full((3, 5, 7, 6), 0.5)
-    assert choose_postprocessing(ious) == Postprocessing(0.5, 0, 0.5)
+    ious, shares = np.full((3, 5, 7, 6), 0.5), (0, 0.25, 0.5, 0.75, 1)
+    assert choose_postprocessing(ious, shares)[0] == Postprocessing(0.5, 0, 0.5)
     ious[:, 3, 1, 2:5] = 0.6
-    assert choose_postprocessing(ious) == Postprocessing(0.3, 30, 0.75)
+    chosen, under_it = choose_postprocessing(ious, shares)
+    assert chosen == Postprocessing(0.3, 30, 0.75) and list(under_it) == [0.6] * 3
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +142,7 @@ def tuned(tmp_path_factory, small_sam_path):
 def test_empty_masks_count_and_a_named_method_is_the_only_one_tried(tuned):
     result = tuned[1]
     assert result["held_out"]["tuned"]["n"] == 6 and result["held_out"]["tuned"]["value"] > 0.7
-    assert not {"decoder", "single", "no_sam"} & set(result["held_out"])
+    assert not {"decoder", "single", "unet"} & set(result["held_out"])
     assert "clDice" in result["summary"] and f"probability of {result['threshold']}" in " ".join(
         result["summary"].split()
     )
@@ -154,7 +155,7 @@ def test_a_scene_is_segmented_at_the_scale_of_the_training_images(tuned, tmp_pat
     mask = np.array(Image.open(tmp_path / "out/masks/scene.png")) > 0
     assert (mask & truth).sum() / (mask | truth).sum() > 0.7
     printed = capsys.readouterr().err
-    assert "tiles of 90 px" in printed and "parts of scene.png: 0 of 16" in printed
+    assert "--tile 180" in printed and "parts of scene.png: 0 of 16" in printed
 
 
 def test_flags_override_the_threshold_and_the_minimum_area(tuned, tmp_path):

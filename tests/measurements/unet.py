@@ -2,7 +2,8 @@
 
 `tune:SET:SEED` tunes on ten images of roads, cracks, drive or nuclei, and scores new ones.
 `plain:SET:SEED:STEPS` does so with the plain U-Net, whose steps fill the time that `tune` took.
-`voc:A,B` learns those classes of VOC in one model. `unlike` needs `tune:roads:0`.
+`voc:A,B` learns those classes of VOC in one model.
+`unlike:MODEL` needs a model of the roads.
 """
 
 import json
@@ -155,19 +156,19 @@ def voc(names):
     report(f"voc {names}", rows, **dict(zip(classes, (shared / unions).round(4), strict=True)))
 
 
-def unlike():
+def unlike(tuned):
     """Show the model of the roads the 30 other roads, and ten photos of each other set."""
     roads = labelled(DATA, "roads")
     sets = {"roads": [*roads[:20], *roads[30:]]} | {
         name: labelled(DATA, name)[:10] for name in ("cracks", "drive")
     }
-    decoder = (model := samscope.load_model(WORK / "roads_0_unet"))._decoder
+    decoder = (model := samscope.load_model(WORK / tuned))._decoder
     for name, pairs in sets.items():
         novelty = np.array([decoder.draw_unet(model.embed(np.array(x))).novelty for x, _ in pairs])
         print(f"RESULT unlike {name}: {(novelty > 1).sum()} of {len(pairs)} are noticed")
         if name == "roads":
             folders = write(WORK / "unlike", pairs)
-            (copy := WORK / "unlike/model").write_bytes((WORK / "roads_0_unet").read_bytes())
+            (copy := WORK / "unlike/model").write_bytes((WORK / tuned).read_bytes())
             rows, review, _ = segment(copy, folders, *records_of(folders, {}))
             ious, risk = np.array([x["iou"] for x in rows]), review.sort_values("image")["risk"]
             doubt = 1 - (1 - risk) * np.maximum(novelty, 1) ** 2

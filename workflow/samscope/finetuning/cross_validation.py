@@ -114,8 +114,10 @@ def has_clear_gain(held_out: pd.DataFrame, method: str) -> bool:
     return all(clearly_beats(with_object, method, rival) for rival in rivals)
 
 
-def clearly_beats(ious: pd.DataFrame, method: str, other: str) -> bool:
+def clearly_beats(
+    ious: pd.DataFrame, method: str, other: str, standard_errors: float = _STANDARD_ERRORS
+) -> bool:
     """Tell whether one column's gain over another is more than chance would give."""
     gains = (ious[method] - ious[other]).groupby(ious["group"]).mean()
-    margin = _STANDARD_ERRORS * gains.sem() if len(gains) > 1 else 0
+    margin = standard_errors * gains.sem() if len(gains) > 1 else 0
     return bool(gains.mean() - margin > _LEAST_GAIN)

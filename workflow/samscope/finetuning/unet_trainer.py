@@ -166,7 +166,8 @@ class UNetTrainer:
             if self._labelling.finds_objects:  # A small object counts for little in the IoU.
                 min_area = smallest_area(self._among_records(groups))
             cleaning[name] = replace(chosen, min_area=min_area)
-        gains = len(names) > 1 and clearly_beats(table, HEAD, UNET)
+        # A wrong choice costs only time, so the usual rule for preferring a simpler model will do.
+        gains = len(names) > 1 and clearly_beats(table, HEAD, UNET, standard_errors=1)
         return HEAD if gains else names[0], cleaning
 
     def _sweep(self, training: Sequence[str], test: Sequence[str]) -> Arrays:

@@ -350,8 +350,11 @@ LIMITS: dict[str, Artifact] = {
             ["dataset", "prompt", "labelled", "remedy"],
             ["statistic"],
             [
-                Panel("", ["untuned", "tuned", "plain_unet", "ridge_filter"]),
-                Panel("Paired differences.", ["tuned_less_untuned", "tuned_less_plain_unet"]),
+                Panel("", ["untuned", "tuned", "plain_unet", "no_sam", "ridge_filter"]),
+                Panel(
+                    "Paired differences.",
+                    ["tuned_less_untuned", "tuned_less_plain_unet", "tuned_less_no_sam"],
+                ),
             ],
             note="The plain U-Net starts from ResNet-18, and with boxes it sees only the box. The "
             "ridge filter is Sato's, with its scale, sign and threshold fitted on the labelled "

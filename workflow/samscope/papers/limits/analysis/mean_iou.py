@@ -98,13 +98,13 @@ def after_tuning(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     for dataset in results.datasets:
         for labelled, rows in scores[scores["dataset"] == dataset].groupby("labelled"):
             ious = rows.pivot(index=[*OBJECT_KEY, "group"], columns="way", values="iou")
+            # Bundles of earlier releases have `no_sam` in the place of the plain U-Net.
+            rivals = [name for name in ("untuned", "plain_unet", "no_sam") if name in ious]
             ways = [
-                name for name in ("untuned", "tuned", "plain_unet", "ridge_filter") if name in ious
+                name for name in ("untuned", "tuned", *rivals[1:], "ridge_filter") if name in ious
             ]
-            columns = {name: ious[name] for name in ways} | {
-                "tuned_less_untuned": ious["tuned"] - ious["untuned"],
-                "tuned_less_plain_unet": ious["tuned"] - ious["plain_unet"],
-            }
+            columns = {name: ious[name] for name in ways}
+            columns |= {f"tuned_less_{name}": ious["tuned"] - ious[name] for name in rivals}
             keys = {name: rows[name].iloc[0] for name in ("dataset", "model", "prompt", "remedy")}
             for name, values in columns.items():
                 estimate = bootstrap.mean(values, ious.index.to_frame(index=False))
