@@ -81,7 +81,13 @@ def records_of(folders, reading):
 
 def report(run, rows, **more):
     means = pd.DataFrame(rows).filter(["iou", "cldice", "f1", "count_error", "true_count"]).mean()
+    if "f1" in means:  # By chance, all ten training images are fluorescent, and five others aren't.
+        more["f1_fluorescent"] = round(np.mean([x["f1"] for x in rows if x["is_dark"]]), 4)
     print("RESULT", run, json.dumps(means.round(4).to_dict() | {"n": len(rows)} | more), flush=True)
+
+
+def score(record, labelling, found):
+    return score_masks(record, labelling, found) | {"is_dark": record.pixels().mean() < 100}
 
 
 def segment(model, folders, labelling, records):
@@ -93,7 +99,7 @@ def segment(model, folders, labelling, records):
         labels = np.array(Image.open(out / "masks" / record.image))
         parts = ((n, x) for n, x in enumerate(ndimage.find_objects(labels), start=1) if x)
         found = [(0 if labelling.finds_objects else n - 1, x, labels[x] == n) for n, x in parts]
-        rows.append({"image": record.image} | score_masks(record, labelling, found))
+        rows.append(score(record, labelling, found))
     return rows, review, round(seconds, 2)
 
 
@@ -130,7 +136,7 @@ def plain(name, seed, steps):
                 labels = split_touching(pieces[part] == piece, logits[1][part], 4)
                 masks = (labels == n for n in range(1, labels.max() + 1))
                 found += [(0, part, mask) for mask in masks if mask.sum() >= smallest]
-        rows.append(score_masks(record, labelling, found))
+        rows.append(score(record, labelling, found))
     report(run, rows, steps=int(steps), s=seconds)
 
 

@@ -12,6 +12,7 @@ import transformers
 from PIL import Image
 from segment_anything import SamPredictor
 
+import samscope
 from samscope.bench.style_transfer import random_vgg, save_vgg
 from samscope.core.masks import encode_rle
 from samscope.core.prompts import Prompt
@@ -29,6 +30,7 @@ from samscope.models.vgg import StyleFeatures
 from samscope.models.weights import find_weights
 from samscope.papers.limits.experiments.style_transfer import Style
 from samscope.papers.prompting.experiments.finetuning import Example, finetune
+from support.commands import few_steps, line_scene, write_lines
 from support.networks import save_small_hq_sam, small_sam
 from support.simulated_gpu import simulated_gpu
 
@@ -249,13 +251,13 @@ def test_the_prompt_encoder_is_tuned_as_on_the_cpu(weights, features, tmp_path):
 def test_tuning_follows_the_cpus_losses(weights, features, train, monkeypatch):
     record = ImageRecord("", "", "", *CUP.shape, objects=["1"], object_rles=[encode_rle(CUP)])
     monkeypatch.setattr(ImageRecord, "pixels", lambda _: IMAGE)
-    losses, compute_loss = {"cpu": [], "cuda": []}, training._loss
+    losses, compute_loss = {"cpu": [], "cuda": []}, training.segmentation_loss
 
     def recorded(logits, targets):
         losses[logits.device.type].append(loss := compute_loss(logits, targets))
         return loss
 
-    monkeypatch.setattr(training, "_loss", recorded)
+    monkeypatch.setattr(training, "segmentation_loss", recorded)
     for device in (CPU, CUDA):
         moved = Features({"embedding": features.maps["embedding"].to(device)}, CUP.shape)
         model = SimpleNamespace(
@@ -265,6 +267,22 @@ def test_tuning_follows_the_cpus_losses(weights, features, train, monkeypatch):
         train([training.Example(record, model)], 5, np.random.default_rng(0), "")
     on_cpu, on_gpu = (torch.stack(each).tolist() for each in losses.values())
     assert len(on_gpu) == 5 and on_gpu == pytest.approx(on_cpu, rel=0.02)
+
+
+def test_a_u_net_is_tuned_and_finds_objects_on_the_gpu(tmp_path, small_sam_path):
+    data = samscope.read_dataset(*write_lines(tmp_path, range(5)))
+    options = {"prompt": "none", "method": "head", "learn": "objects", "device": "cuda"}
+    with few_steps():
+        samscope.tune(data, tmp_path / "model", model=small_sam_path, precision="fp32", **options)
+    (image, truth), masks = line_scene(9), []
+    for device in ("cpu", "cuda"):
+        model = samscope.load_model(tmp_path / "model", device, "fp32")
+        masks.append(np.any([x.mask for x in model.predict_objects(model.embed(image))], axis=0))
+    assert (masks[0] != masks[1]).mean() < 1e-3 and (masks[1] == truth).mean() > 0.98
+    options = {"model": tmp_path / "model", "device": "cuda", "precision": "fp32", "tile": 64}
+    assert samscope.segment(tmp_path / "images", tmp_path / "out", **options)["review"][
+        "area"
+    ].any()
 
 
 def test_encoding_goes_on_after_running_out_of_memory(weights, features):

@@ -9,7 +9,7 @@ from samscope.core.hashing import fingerprint
 from samscope.core.locks import hold_shared_lock
 from samscope.core.paths import PROJECT
 from samscope.papers.artifacts import PUBLISHED, stands_for
-from samscope.papers.limits.inputs import LABELLED, computed_on
+from samscope.papers.limits.inputs import computed_on
 from samscope.papers.registry import ARTIFACTS
 from samscope.pipeline.baselines import TABLES, TAKEN
 from samscope.pipeline.commands import Commands, python_command

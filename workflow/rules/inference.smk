@@ -181,7 +181,7 @@ rule evaluate_finetuning:
     benchmark:
         RESULTS / "benchmarks/evaluate_finetuning/{dataset}/{labelled}.tsv"
     wildcard_constraints:
-        labelled=one_of(LABELLED),
+        labelled=r"\d+",
     conda:
         conda_env("models")
     resources:

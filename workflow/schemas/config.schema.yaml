@@ -230,6 +230,13 @@ properties:
         type: object
         propertyNames: {$ref: "#/$defs/dataset_name"}
         additionalProperties: {enum: [box, none]}
+      remedy_images:
+        description: The numbers of labelled images that `limits_remedies` tunes on.
+        type: array
+        items: {type: integer, minimum: 5, maximum: 100}
+        minItems: 1
+        uniqueItems: true
+        default: [5, 10, 20]
       stages:
         description: >-
           The data sets of `limits_stages`, each with its models. The controls run for the first.

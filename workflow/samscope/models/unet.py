@@ -19,9 +19,6 @@ _PRIOR_LOGIT = -4
 # The mean of a rectified standard normal. Without it, the last layer's first steps make all its
 # weights negative, and no logit can rise above the bias for hundreds of steps.
 _MEAN_ACTIVATION = 0.4
-# An image is novel if it is this many times as far from its nearest training image as those are
-# from their own nearest, at the median.
-_NOVEL_DISTANCE = 1.5
 
 
 @dataclass(frozen=True)
@@ -124,11 +121,14 @@ class UNet(nn.Module):
         return functional.pixel_shuffle(self.last(values - _MEAN_ACTIVATION), 2)
 
     def _novelty(self, descriptor: Tensor) -> float:
-        """Compare an image's distance from the training images with theirs from each other."""
+        """Divide an image's distance from its nearest training image by the largest among those.
+
+        Of images that are like n training images, about one in n + 1 comes out above 1.
+        """
         if len(self.seen) < 2 or len(seen := self.seen.unique(dim=0)) < 2:
             return 0
-        usual = torch.cdist(seen, seen).fill_diagonal_(torch.inf).amin(dim=1).median()
-        return float((seen - descriptor).norm(dim=1).min() / (_NOVEL_DISTANCE * usual))
+        largest = torch.cdist(seen, seen).fill_diagonal_(torch.inf).amin(dim=1).max()
+        return float((seen - descriptor).norm(dim=1).min() / largest)
 
 
 def rescaled(planes: Tensor, scale: float) -> Tensor:

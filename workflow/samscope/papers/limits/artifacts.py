@@ -343,7 +343,7 @@ LIMITS: dict[str, Artifact] = {
         ),
     ),
     "remedies": Table(
-        "IoU before and after tuning on 5, 10 and 20 images, beside baselines with no SAM.",
+        "IoU before and after tuning on a few images, beside baselines with no SAM.",
         FineTuned("remedies", models="first"),
         Layout(
             "Mean IoU on the half of each data set that fine-tuning never saw.",

@@ -19,9 +19,6 @@ _PAPER_KINDS = {
 }
 
 
-LABELLED = ("5", "10", "20")
-
-
 def models_on(config: Config, dataset: str) -> list[str]:
     """List the models that the config asks to have scored on a data set."""
     if dataset in (held_out := config["limits"].get("held_out", {})).get("datasets", []):
@@ -214,7 +211,8 @@ class FineTuned(Roles):
         return ["a SAM, and not a class, first in limits.models"] * ("class" in first)
 
     def inputs(self, config: Config) -> dict[str, Selection]:
-        return {"finetuning": {"datasets": self.datasets(config), "labelled": LABELLED}}
+        labelled = list(map(str, config["limits"]["remedy_images"]))
+        return {"finetuning": {"datasets": self.datasets(config), "labelled": labelled}}
 
 
 @dataclass(frozen=True)
