@@ -33,7 +33,8 @@ from samscope.papers.limits.experiments.plain_unet import train_plain_unet
 
 # The first 20 roads and cracks, and the 16 nuclei of dsb2018, were for designing the method.
 FIRST = {"roads": 20, "cracks": 20, "drive": 0, "nuclei": 0}
-VOC = {"boat": 4, "car": 7, "chair": 9, "person": 15}
+# Only its people are common in these photos, so the second class is VOC's group of vehicles.
+VOC = {"person": [15], "vehicle": [1, 2, 4, 6, 7, 14, 19]}
 
 
 def labelled(data, name):
@@ -141,16 +142,13 @@ def plain(name, seed, steps):
 
 
 def voc(names):
-    """Every photo has a person. Those with a car or a boat are dealt in turn to each half."""
+    """The photos are dealt in turn to each half, those with a vehicle last."""
     root, classes, pairs = DATA / "whats_the_point/VOC2012", names.split(","), []
     for path in sorted((root / "SegmentationClass").iterdir()):
-        values = np.array(Image.open(path))
-        if np.isin(values, [VOC["car"], VOC["boat"]]).any():
-            labels = np.select([values == VOC[x] for x in classes], range(1, len(classes) + 1))
-            labels = np.where(values == 255, 255, labels).astype(np.uint8)
-            pairs.append(
-                (VOC["car"] in values, Image.open(root / f"JPEGImages/{path.stem}.jpg"), labels)
-            )
+        values, photo = np.array(Image.open(path)), Image.open(root / f"JPEGImages/{path.stem}.jpg")
+        labels = np.select([np.isin(values, VOC[x]) for x in classes], range(1, len(classes) + 1))
+        labels = np.where(values == 255, 255, labels).astype(np.uint8)
+        pairs.append((np.isin(values, VOC["vehicle"]).any(), photo, labels))
     pairs = [each[1:] for each in sorted(pairs, key=lambda each: each[0])]
     train, test = (write(WORK / f"voc_{names}_{n}", pairs[n::2]) for n in (0, 1))
     for _, masks in (train, test):

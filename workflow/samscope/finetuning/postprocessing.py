@@ -49,12 +49,14 @@ def choose_postprocessing(
 ) -> tuple[Postprocessing, NDArray[np.float64]]:
     """Choose from a stack of sweeps by mean IoU, and give each sweep's IoU under that choice.
 
-    Of settings that tie, it takes the cleanest and then the most even.
+    Of settings that tie, it takes the cleanest and then the most even. The last axis may be cut
+    short, to leave out the larger minimum areas.
     """
-    means, settings = ious.mean(axis=0), list(product(block_shares, _THRESHOLDS, _MIN_AREAS))
+    min_areas = _MIN_AREAS[: ious.shape[-1]]
+    means, settings = ious.mean(axis=0), list(product(block_shares, _THRESHOLDS, min_areas))
     tied = [x for x, iou in zip(settings, means.flat, strict=True) if iou >= means.max() - _TIE]
     # A minimum area that removed nothing here may only be one that these images can't test.
-    useful = [0, *(area for n, area in enumerate(_MIN_AREAS[1:]) if np.diff(ious)[..., n].any())]
+    useful = [0, *(area for n, area in enumerate(min_areas[1:]) if np.diff(ious)[..., n].any())]
     share, threshold, min_area = chosen = max(
         (each for each in tied if each[2] in useful),
         key=lambda each: (each[2], -abs(each[1] - 0.5), -abs(each[0] - 0.5)),

@@ -161,7 +161,10 @@ class UNetTrainer:
         cleaning, table = {}, pd.DataFrame({"group": groups})
         for name in names:
             shares = slice(1, len(_BLOCK_SHARES)) if name == HEAD else slice(0, 1)
-            chosen, table[name] = choose_postprocessing(ious[:, shares], _BLOCK_SHARES[shares])
+            # The folds' networks draw more specks than the one that is kept, in which a minimum
+            # area that suits them removes true pieces. So only the two smallest are tried.
+            swept = ious[:, shares, :, :2]
+            chosen, table[name] = choose_postprocessing(swept, _BLOCK_SHARES[shares])
             min_area = round(chosen.min_area / self._scale**2)
             if self._labelling.finds_objects:  # A small object counts for little in the IoU.
                 min_area = smallest_area(self._among_records(groups))
