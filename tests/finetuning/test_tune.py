@@ -130,10 +130,8 @@ def test_the_score_has_its_interval_and_says_where_it_holds(tuned, small_sam_pat
 
 def test_a_head_on_sams_features_is_kept_only_if_it_is_named_or_earns_it(tuned, small_sam_path):
     assert report_of(tuned[1])["remedy"] == "unet"
-    assert (
-        tune([*tuned[0], "--method=head"], out := tuned[1].with_name("head"), small_sam_path)
-        is None
-    )
+    out = tuned[1].with_name("head")
+    assert tune([*tuned[0], "--method=head"], out, small_sam_path) is None
     with_head, without = map(samscope.load_model, (out, tuned[1]))
     image, ground_truth = line_scene(99)
     features = with_head.embed(image)

@@ -41,8 +41,11 @@ def read_labelling(
 
     Unless `learn` settles it, labels number separate objects if an image has two of one class.
     """
-    records = [_with_values_as(record, learn, classes_of(records)) for record in records]
-    classes = sorted(classes_of(records), key=lambda name: (class_numbers.get(name, np.inf), name))
+    named = classes_of(records)
+    records = [_with_values_as(record, learn, named) for record in records]
+    numbers = {name: int(name) for name in classes_of(records) if name.isdecimal()}
+    numbers |= class_numbers
+    classes = sorted(classes_of(records), key=lambda name: (numbers.get(name, np.inf), name))
     if learn == "merged":
         classes = classes if len(classes) == 1 else []
     if len(classes) > MOST_CLASSES:

@@ -93,7 +93,7 @@ def after_tuning(results: Results, bootstrap: Bootstrap) -> Iterator[Cell]:
     scores = read_shards(results.finetuning, OBJECT_KEY)
     if scores.empty:
         raise InputError(
-            "limits.remedies: no data set has twice the images of the smallest limits.remedy_images."
+            "limits.remedies: no data set has twice the fewest images of limits.remedy_images."
         )
     for dataset in results.datasets:
         for labelled, rows in scores[scores["dataset"] == dataset].groupby("labelled"):
