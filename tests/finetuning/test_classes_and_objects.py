@@ -1,6 +1,7 @@
 """With no prompt, `tune` keeps classes and objects apart, and so does all that follows it."""
 
 import json
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -8,11 +9,16 @@ import pytest
 from PIL import Image
 
 import samscope
+from samscope.core.masks import bounding_box, encode_rle
 from samscope.datasets.data_files import DataFiles
+from samscope.finetuning import unet_trainer
 from samscope.finetuning.training_set import read_training_set
+from samscope.inference.tiling import Tiling
+from samscope.segmenting.marks import MarkedObject
 from samscope.segmenting.migration import open_folder
+from samscope.segmenting.object_identity import around_users_objects
 from support.commands import few_steps, run
-from support.layouts import save
+from support.layouts import block, save
 from support.segmenting import accept_all
 
 RED, GREEN = (220, 40, 40), (40, 220, 40)
@@ -55,7 +61,7 @@ def write(folder, scene, seeds):
 
 def tuned(folder, scene):
     data = samscope.read_dataset(*write(folder, scene, range(6)))
-    with few_steps():
+    with few_steps(), patch.object(unet_trainer, "UNET_STEPS", (45, 20)):
         return folder / "model", samscope.tune(data, folder / "model", prompt="none", method="unet")
 
 
@@ -143,10 +149,40 @@ def test_checked_and_added_objects_outlive_a_new_prediction_and_are_tuned_on(of_
     assert len(added.objects) == 5 and 100 < added.void().sum() < 400
 
 
+def test_a_box_gets_only_the_object_or_class_that_fits_it(of_cells, of_classes):
+    for (path, _), (image, ids) in ((of_cells, cells(50)), (of_classes, field(50))):
+        model, x0, y0, x1, y1 = samscope.load_model(path), *bounding_box(ids == 1)
+        box = max(x0 - 30, 0), max(y0 - 30, 0), x1 + 30, y1 + 30
+        box = (x0, y0, x1 + 6, y1) if ids.max() > 2 else box
+        mask = model.predict(model.embed(image), box=box).masks[0]
+        assert matched(mask, ids == 1) == 1 and (mask & (ids == 2)).sum() < 15
+
+
+def test_a_tile_twice_as_long_halves_any_image():
+    assert {Tiling(2048, 1024).zoom((side, side)) for side in (512, 1600, 2048)} == {0.5}
+
+
+def test_checked_objects_replace_only_the_new_ones_that_repeat_them():
+    def marked(number, left, width, category=1, **more):
+        return MarkedObject(
+            number, encode_rle(block(5, left, 10, width)), category=category, **more
+        )
+
+    clump = marked(1, 0, 20).mask
+    users = [
+        marked(1, 0, 10, status="edited", predicted=clump),
+        marked(3, 40, 9, status="rejected"),
+    ]
+    again, other_half, inner = marked(0, 1, 9), marked(0, 10, 10), marked(0, 2, 3, category=2)
+    found = [again, marked(0, 0, 20), other_half, inner, marked(0, 40, 10)]
+    objects = around_users_objects(users, found, block().shape)
+    assert [x.mask for x in objects] == [x.mask for x in (users[0], other_half, users[1], inner)]
+
+
 def test_an_image_with_no_object_exports_none(of_cells, tmp_path):
     save(tmp_path / "images/dark.png", cells(0)[0].clip(0, 30))
     result = samscope.segment(tmp_path / "images", tmp_path / "out", model=of_cells[0])
-    assert "has 0 objects in 1 image" in result["summary"]
+    assert result["review"]["risk"][0] < 1 and "has 0 objects in 1 image" in result["summary"]
     assert json.loads((tmp_path / "out/coco.json").read_text())["annotations"] == []
 
 
@@ -155,9 +191,7 @@ def test_an_unlike_image_is_named_and_comes_first(of_classes, tmp_path, capsys):
     save(images / "other.png", np.where(field(60)[1][..., None] > 0, field(60)[0], 255))
     review = samscope.segment(images, tmp_path / "out", model=of_classes[0])["review"]
     assert list(review["image"][:2]) == ["other.png"] * 2
-    assert "no photos like 1 new one, such as other.png" in " ".join(
-        capsys.readouterr().err.split()
-    )
+    assert "unlike 1 photo, such as other.png" in " ".join(capsys.readouterr().err.split())
 
 
 def test_a_folder_that_lacks_what_is_learned_is_refused(of_cells, of_classes, tmp_path):

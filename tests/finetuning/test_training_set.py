@@ -40,6 +40,8 @@ def read(data, reviewed=(), learn="auto", **reading):
         (lambda n: [1, 2, 3, 4, 5], "", "auto", ["object"], True),
         (lambda n: [1, 2, 3, 4, 5], "", "classes", list("12345"), False),
         (lambda n: [1, 2], "", "objects", ["object"], True),
+        (lambda n: [7, 2][: 1 + n % 2], "", "objects", ["object"], True),
+        (lambda n: [1, 2, 1, 2], "", "objects", ["1", "2"], True),
     ],
 )
 def test_it_says_how_it_read_the_labels_and_a_flag_settles_it(

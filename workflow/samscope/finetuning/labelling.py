@@ -30,6 +30,8 @@ LEARN = ("auto", "classes", "objects", "merged")
 MOST_CLASSES = 32
 # Classes overlap on purpose if one has this share of its pixels in another.
 _OVERLAP_SHARE = 0.2
+# Values are classes, and not objects, if this share of them has several pieces in an image.
+_SPLIT_SHARE = 0.2
 # An object's inside lies this share of its radius from its edge, but no more of the U-Net's pixels.
 _RIM_SHARE, _WIDEST_RIM = 0.35, 3
 
@@ -41,8 +43,7 @@ def read_labelling(
 
     Unless `learn` settles it, labels number separate objects if an image has two of one class.
     """
-    named = classes_of(records)
-    records = [_with_values_as(record, learn, named) for record in records]
+    records = _with_values_as(records, learn)
     numbers = {name: int(name) for name in classes_of(records) if name.isdecimal()}
     numbers |= class_numbers
     classes = sorted(classes_of(records), key=lambda name: (numbers.get(name, np.inf), name))
@@ -57,9 +58,8 @@ def read_labelling(
     if len(classes) > 1 and any(not x.category(name) for x in records for name in x.objects):
         classes.append(UNNAMED_CLASS)
     records = [with_classes(record, classes or [UNNAMED_CLASS]) for record in records]
-    repeats = any(max(Counter(each.categories).values(), default=0) > 1 for each in records)
-    finds_objects = learn == "objects" or (learn == "auto" and repeats)
-    if finds_objects and not repeats:
+    finds_objects = learn == "objects" or (learn == "auto" and _repeats_a_class(records))
+    if finds_objects and not _repeats_a_class(records):
         records = list(map(_in_pieces, records))
     labelling = Labelling(classes or [UNNAMED_CLASS], finds_objects)
     return replace(labelling, classes_overlap=_classes_overlap(records, labelling)), records
@@ -87,10 +87,11 @@ def describe(labelling: Labelling) -> str:
     classes = labelling.classes
     named = f"{len(classes)} class{'es' * (len(classes) > 1)} ({', '.join(classes)})"
     if labelling.finds_objects:
-        return (
-            f"The labels are read as separate objects of {named}, which the model finds one by "
-            "one. For one mask of each class, give --learn classes."
-        )
+        other = "For one mask of each class, give --learn classes."
+        if list(classes) == [UNNAMED_CLASS]:
+            other = "For one mask of them all, give --learn merged. If the masks' values are "
+            other += "classes, give --learn classes."
+        return f"The labels are read as separate objects of {named}. {other}"
     return (
         f"The labels are read as {named}, with one mask for each class. To find separate objects, "
         "give --learn objects."
@@ -137,9 +138,12 @@ def thickness(records: Sequence[ImageRecord], labelling: Labelling) -> float:
 
 
 def smallest_area(records: Sequence[ImageRecord]) -> int:
-    """Return an area well below those of nearly all the labelled objects."""
-    areas = [rle_area(rle, record.shape) for record in records for rle in record.object_rles]
-    return int(np.quantile(areas, 0.05) / 2) if areas else 0
+    """Return an area well below those of nearly all the labelled objects of each class."""
+    areas: dict[str, list[int]] = {}
+    for record in records:
+        for category, rle in zip(record.categories, record.object_rles, strict=True):
+            areas.setdefault(category, []).append(rle_area(rle, record.shape))
+    return min((int(np.quantile(each, 0.05) / 2) for each in areas.values()), default=0)
 
 
 def _depth(mask: Mask) -> NDArray[np.float32]:
@@ -160,14 +164,22 @@ def _objects_in(record: ImageRecord, part: Slices) -> Iterator[tuple[int, Slices
             yield index, (down, across), mask
 
 
-def _with_values_as(record: ImageRecord, learn: str, classes: Sequence[str]) -> ImageRecord:
-    """Take a label image's unnamed values for classes or for objects, if the user said which."""
-    if learn == "objects" and all(map(str.isdecimal, classes)):
-        is_label_image = list(record.objects) == list(record.categories)
-        return replace(record, categories=()) if is_label_image else record
-    if learn == "classes" and not classes and all(map(str.isdecimal, record.objects)):
-        return replace(record, categories=record.objects)
-    return record
+def _repeats_a_class(records: Sequence[ImageRecord]) -> bool:
+    return any(max(Counter(each.categories).values(), default=0) > 1 for each in records)
+
+
+def _with_values_as(records: Sequence[ImageRecord], learn: str) -> Sequence[ImageRecord]:
+    """Take label images' unnamed values for classes or for objects, if the user said which."""
+    classes = classes_of(records)
+    is_numbered = all(name.isdecimal() for record in records for name in record.objects)
+    if learn == "classes" and is_numbered and not classes:
+        return [replace(record, categories=record.objects) for record in records]
+    is_unnamed = bool(classes) and all(map(str.isdecimal, classes))
+    if learn == "objects" and is_unnamed and not _repeats_a_class(records):
+        is_split = [len(label_components(x)[1]) > 1 for each in records for _, x in each.masks()]
+        if np.mean(is_split) < _SPLIT_SHARE:
+            return [replace(record, categories=()) for record in records]
+    return records
 
 
 def _in_pieces(record: ImageRecord) -> ImageRecord:

@@ -63,6 +63,8 @@ def read_training_set(
     for path in reviewed:
         records = _read_reviewed(folder := open_folder(path), prompt, rules, labelled)
         if labelling:
+            if (wanted := read.listing.settings.get("categories")) and len(folder.categories) > 1:
+                records = [of_classes(record, wanted) for record in records]
             records = _labelled_alike(records, folder, labelling, learn)
         checked |= {record.digest: replace(record, group=record.digest) for record in records}
     if len(checked) > MOST_IMAGES:
@@ -129,11 +131,13 @@ def _labelled_alike(
 
     Where there is only one class on both sides, it may have any name.
     """
-    path, settings, theirs = folder.files.out, folder.settings, list(folder.categories.values())
-    if labelling.finds_objects and settings.classes and not settings.finds_objects:
+    path, theirs = folder.files.out, sorted(folder.categories.values())
+    checked = (folder.files.read(record.image.partition("/")[2]) for record in records)
+    by_class = (not (x.box or marks.finds_objects) for marks in checked for x in marks.objects)
+    if labelling.finds_objects and any(by_class):
         raise InputError(
             f"--reviewed: {path} has one mask for each class, but the labels have separate "
-            "objects. Leave it out, or give --learn classes."
+            "objects. Leave it out, or give --learn merged."
         )
     if learn != "merged" and len(theirs) + len(labelling.classes) > 2:
         if missing := [name for name in labelling.classes if name not in theirs]:

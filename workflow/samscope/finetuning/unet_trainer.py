@@ -79,8 +79,8 @@ class UNetTrainer:
         self._training_only = training_only
         self._side = int(np.median([max(record.shape) for record in records]))
         scale = min(max(_THICKNESS / thickness(records, labelling), _SHORTEST / self._side), 1)
-        length = {"auto": round(INPUT_SIDE / scale), "off": self._side}.get(str(tile)) or int(tile)
-        self._trained_at = min(length, self._side)
+        longest = min(round(INPUT_SIDE / scale), self._side) if tile == "auto" else self._side
+        self._trained_at = tile if isinstance(tile, int) else longest
         self._scale = round(min(scale, INPUT_SIDE / self._trained_at), 3)
         self._tiling = Tiling(tile, self._trained_at, self._side > self._trained_at)
         crop = Cropper()

@@ -25,7 +25,7 @@ from samscope.inference.cached_sam import CachedSam
 from samscope.methods.scores import Outputs
 from samscope.models.decoder import Decoded
 from samscope.models.encoder import INPUT_SIDE
-from samscope.models.finetuned import TrainedDecoder, warn_of_scale, whole_frame
+from samscope.models.finetuned import TrainedDecoder, inside_box, warn_of_scale, whole_frame
 from samscope.models.unet_decoder import Drawing, UNetDecoder
 
 _OVERLAP = 0.25
@@ -89,7 +89,9 @@ class Tiling:
 
         With `auto`, objects are taken to be as many pixels wide as they were there.
         """
-        return 1 if self.tile == "auto" or not self.trained_at else self.trained_at / max(shape)
+        if self.tile == "auto" or not self.trained_at:
+            return 1
+        return self.trained_at / (self.tile if isinstance(self.tile, int) else max(shape))
 
     def crop(self, shape: Shape, prompt: Prompt) -> Window:
         """Choose the window in which a prompt is answered. Points alone get the whole image.
@@ -213,12 +215,9 @@ class TiledSam:
     ) -> Iterator[tuple[Window, Decoded]]:
         """Predict as `predict` does, but give only the window outside which the masks are empty."""
         if decoder := self._dense_decoder:
-            logits = self.draw(record).logits
-            everything = decoder.finish(decoder.foreground(logits))
-            for index, prompt in enumerate(prompts):
-                window = _inside(prompt, record.shape)
-                masks = everything.masks[(..., *window.slices)]
-                yield window, everything._replace(indices=[index], masks=masks)
+            windows = [_inside(prompt, record.shape) for prompt in prompts]
+            answers = decoder.within(self.draw(record).logits, prompts)
+            yield from zip(windows, answers, strict=True)
             return
         by_window: dict[Window, list[int]] = {}
         for index, prompt in enumerate(prompts):
@@ -274,10 +273,8 @@ def _fades(starts: set[int], side: int) -> dict[int, Tensor]:
 
 def _inside(prompt: Prompt, shape: Shape) -> Window:
     """Return the pixels in a prompt's box, or the whole image if it has none."""
-    if prompt.box is None:
-        return Window(0, 0, *shape)
-    x0, y0, x1, y1 = prompt.box.clip(0).round().astype(int).tolist()
-    return Window(y0, x0, max(min(y1 + 1, shape[0]) - y0, 0), max(min(x1 + 1, shape[1]) - x0, 0))
+    rows, columns = inside_box(prompt, shape)
+    return Window(rows.start, columns.start, rows.stop - rows.start, columns.stop - columns.start)
 
 
 def _pasted(batch: Decoded, window: Window, shape: Shape) -> Iterator[Decoded]:

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from samscope.core.errors import InputError
 from samscope.core.file_io import FORMAT_VERSION, atomic
-from samscope.core.masks import Shape, bounding_box
+from samscope.core.masks import Shape, Slices, bounding_box
 from samscope.core.messages import warn
 from samscope.core.paths import without_home
 from samscope.core.prompts import Prompt
@@ -43,6 +43,13 @@ UNTUNED = "untuned"
 def whole_frame(shape: Shape) -> Prompt:
     """Return the box around a whole image, which SAM gets where a user gives no prompt."""
     return Prompt(box=np.array([0, 0, shape[1] - 1, shape[0] - 1]))
+
+
+def inside_box(prompt: Prompt, shape: Sequence[int]) -> Slices:
+    """Return the pixels in a prompt's box, or the whole image if it has none."""
+    box = [0, 0, shape[1] - 1, shape[0] - 1] if prompt.box is None else prompt.box
+    x0, y0, x1, y1 = np.clip(box, 0, None).round().astype(int).tolist()
+    return np.s_[y0 : max(min(y1 + 1, shape[0]), y0), x0 : max(min(x1 + 1, shape[1]), x0)]
 
 
 def warn_of_scale(weights: Weights, shape: tuple[int, ...], is_tiled: bool) -> bool:
@@ -139,9 +146,12 @@ class TrainedDecoder(FinetunedDecoder):
         """Compute the (H, W) logits of a prompt's mask, at the image's own size."""
         return self._enlarge(self._draw(features, prompt)[0], features.image_shape)[0, 0]
 
-    def foreground(self, logits: Tensor) -> Tensor:
-        """Reduce (outputs, H, W) logits to those of the one mask that has all that is found."""
-        return logits[0]
+    def within(self, logits: Tensor, prompts: Sequence[Prompt]) -> Iterator[Decoded]:
+        """Answer each prompt from an image's (1, H, W) logits, with masks as large as its box."""
+        everything = self.finish(logits[0])
+        for index, prompt in enumerate(prompts):
+            masks = everything.masks[(..., *inside_box(prompt, logits.shape[1:]))]
+            yield everything._replace(indices=[index], masks=masks)
 
     def finish(self, logits: Tensor, drawn: Tensor | None = None) -> Decoded:
         """Turn (H, W) logits into four outputs, with the IoU that their probabilities expect.

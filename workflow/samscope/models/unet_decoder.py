@@ -1,6 +1,6 @@
 """Running a tuned U-Net: from a photo to each class's logits, and from those to separate masks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +11,12 @@ from skimage.segmentation import watershed
 from torch import Tensor
 from torch.nn import functional
 
-from samscope.core.masks import Mask, Shape, Slices, label_components
+from samscope.core.masks import Mask, Shape, Slices, bounding_box, label_components
 from samscope.core.prompts import Prompt
 from samscope.models.block_head import BlockHead
 from samscope.models.decoder import Decoded
 from samscope.models.encoder import LOGIT_SIDE, Features
-from samscope.models.finetuned import BACKGROUND_LOGIT, TrainedDecoder
+from samscope.models.finetuned import BACKGROUND_LOGIT, TrainedDecoder, inside_box
 from samscope.models.postprocessing import Postprocessing
 from samscope.models.unet import Labelling, UNet
 
@@ -51,6 +51,27 @@ class Found(NamedTuple):
     @property
     def mask(self) -> Mask:
         return self.decoded.masks[0, 0].cpu().numpy()
+
+    def within(self, box: Slices) -> Tensor:
+        """Return the (1, 4, h, w) masks within another part of the image."""
+        masks = self.decoded.masks.new_zeros(1, 4, *(each.stop - each.start for each in box))
+        if shared := _intersection(self.part, box):
+            masks[(..., *_relative(shared, box))] = self.decoded.masks[
+                (..., *_relative(shared, self.part))
+            ]
+        return masks
+
+    def fit(self, box: Slices, is_object: bool) -> tuple[float, int]:
+        """Rate how much of a box the mask spans, and then how much it fills.
+
+        An object also loses for the share of it that lies outside.
+        """
+        shared = _intersection(self.part, box)
+        if not (shared and (inside := self.mask[_relative(shared, self.part)]).any()):
+            return 0, 0
+        (x0, y0, x1, y1), area = bounding_box(inside), int(inside.sum())
+        spanned = (x1 - x0 + 1) * (y1 - y0 + 1)
+        return spanned * (area / int(self.mask.sum()) if is_object else 1), area
 
 
 class UNetDecoder(TrainedDecoder):
@@ -94,8 +115,29 @@ class UNetDecoder(TrainedDecoder):
             drawing.logits[: len(coarse)].lerp_(coarse, share)
         return drawing
 
-    def foreground(self, logits: Tensor) -> Tensor:
-        return logits[: len(self.labelling.classes)].amax(dim=0)
+    @torch.no_grad()
+    def decode(
+        self, features: Features, prompts: Sequence[Prompt], by_column: bool = False
+    ) -> Iterator[Decoded]:
+        answers = self.within(self.draw_all(features).logits, prompts)
+        for prompt, answer in zip(prompts, answers, strict=True):
+            masks = answer.masks.new_zeros(1, 4, *features.image_shape)
+            masks[(..., *inside_box(prompt, features.image_shape))] = answer.masks
+            yield answer._replace(masks=masks)
+
+    def within(self, logits: Tensor, prompts: Sequence[Prompt]) -> Iterator[Decoded]:
+        """Answer a box with the class or object that fits it best, and no box with all of them."""
+        classes = len(self.labelling.classes)
+        answers = super().within(logits[:classes].amax(dim=0, keepdim=True), prompts)
+        has_box = any(prompt.box is not None for prompt in prompts)
+        found = list(self.find(logits)) if has_box and self.labelling.outputs > 1 else []
+        for prompt, answer in zip(prompts, answers, strict=True):
+            if found and prompt.box is not None:
+                box = inside_box(prompt, logits.shape[1:])
+                best = max(found, key=lambda each: each.fit(box, self.labelling.finds_objects))
+                masks, predicted_iou = best.within(box), best.decoded.predicted_iou
+                answer = answer._replace(masks=masks, predicted_iou=predicted_iou)
+            yield answer
 
     def find(self, logits: Tensor) -> Iterator[Found]:
         """Yield each class's mask, even an empty one, or else each object that is found."""
@@ -138,7 +180,9 @@ class UNetDecoder(TrainedDecoder):
         return Found(category, part, self.finish(logits), float(logits.max().float().sigmoid()))
 
     def _draw(self, features: Features, prompt: Prompt) -> tuple[Tensor, Tensor]:
-        logits = self.foreground(self.draw_all(features).logits)[None, None]
+        logits = (
+            self.draw_all(features).logits[: len(self.labelling.classes)].amax(dim=0)[None, None]
+        )
         return logits, functional.interpolate(logits, LOGIT_SIDE, mode="bilinear")
 
     def _enlarge(self, drawn: Tensor, shape: Shape) -> Tensor:
@@ -154,6 +198,21 @@ def split_touching(piece: Mask, insides: NDArray[Any], smallest_seed: float) -> 
         return piece.astype(np.int32)
     markers = (is_large.cumsum() * is_large)[seeds]
     return np.asarray(watershed(-insides, markers, connectivity=2, mask=piece))
+
+
+def _intersection(first: Slices, second: Slices) -> Slices | None:
+    rows, columns = (
+        slice(max(a.start, b.start), min(a.stop, b.stop))
+        for a, b in zip(first, second, strict=True)
+    )
+    return (rows, columns) if rows.start < rows.stop and columns.start < columns.stop else None
+
+
+def _relative(inner: Slices, outer: Slices) -> Slices:
+    rows, columns = (
+        slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True)
+    )
+    return rows, columns
 
 
 def _widened(part: Slices, shape: tuple[int, ...]) -> Slices:

@@ -185,7 +185,7 @@ def write_review_page(
         pixels = settings.read_photo(root / str(name))
         objects = {each.number: each for each in files.read(str(name)).objects}
         for index, number in rows["object"].items():
-            cards[index] = _pictures(pixels, objects[number])
+            cards[index] = _pictures(pixels, objects[number], settings.finds_objects)
     page = render_template(
         Path(__file__).with_name("review.html.jinja"),
         cards=[row | cards[index] for index, row in shown.to_dict("index").items()],
@@ -196,11 +196,12 @@ def write_review_page(
     write_text(path, page)
 
 
-def _pictures(pixels: RGB, marked: MarkedObject) -> dict[str, Any]:
+def _pictures(pixels: RGB, marked: MarkedObject, is_object: bool) -> dict[str, Any]:
     """Crop the photo to a mask and its box, and give it with and without the mask painted on."""
     shape = height, width = pixels.shape[0], pixels.shape[1]
-    prompt = marked.box or (0, 0, width - 1, height - 1)
-    x0, y0, x1, y1 = box = enclosing_box([prompt, rle_box(marked.mask, shape) or prompt])
+    own = rle_box(marked.mask, shape)
+    prompt = marked.box or (own if is_object else None) or (0, 0, width - 1, height - 1)
+    x0, y0, x1, y1 = box = enclosing_box([prompt, own or prompt])
     rows, columns = part = box_slices(box, max(x1 - x0, y1 - y0) // 4 + _SURROUNDINGS)
     mask = decode_rle_part(marked.mask, shape, part)
     region = np.zeros_like(mask)

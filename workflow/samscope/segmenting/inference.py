@@ -11,7 +11,7 @@ from samscope.core.code_hash import code_hash
 from samscope.core.errors import InputError, UnusableFileError
 from samscope.core.hashing import stable_hash
 from samscope.core.images import RGB
-from samscope.core.masks import encode_rle_part
+from samscope.core.masks import empty_rle, encode_rle_part
 from samscope.core.photo_values import Range
 from samscope.core.prompts import Prompt
 from samscope.datasets.image_files import Photo, load_photo
@@ -104,7 +104,12 @@ class MaskPredictor:
             row = {"mask": encode_rle_part(masks[0], record.shape, part), "category": category + 1}
             row |= {"predicted_iou": float(predicted_iou[0, 0])}
             rows.append(row | {"risk": with_novelty(risk, novelty)})
-        return rows
+        if rows:
+            return rows
+        # An image with no object gets an empty one, in which a reviewer can draw what was missed.
+        peak = float(logits[: len(self.settings.classes)].max().float().sigmoid())
+        row = {"mask": empty_rle(record.shape), "category": 1, "predicted_iou": 0.0}
+        return [row | {"risk": with_novelty(peak, novelty)}]
 
     @cached_property
     def _sam(self) -> TiledSam:

@@ -282,7 +282,7 @@ def _added_objects(marks: Marks, painted: Sequence[int]) -> list[MarkedObject]:
     last = max(marks.objects, key=lambda each: each.number)
     numbers = takewhile(painted.__contains__, count(last.number + 1))
     empty = MarkedObject(0, empty_rle(marks.shape), UNCHECKED, None, last.category, last.class_name)
-    return [replace(empty, number=number) for number in numbers]
+    return [replace(empty, number=number, predicted=empty.mask) for number in numbers]
 
 
 def _differing_rows(first: NDArray[Any], second: NDArray[Any]) -> list[int]:

@@ -7,7 +7,7 @@ neither settles it, the object counts as new, so that no correction goes to anot
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import compress, count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,8 +16,15 @@ from pycocotools import mask as coco_mask
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 
-from samscope.core.masks import Shape, box_slices, decode_rle_part, enclosing_box, rle_area
-from samscope.segmenting.marks import MarkedObject, Marks
+from samscope.core.masks import (
+    Shape,
+    box_slices,
+    decode_rle_part,
+    empty_rle,
+    enclosing_box,
+    rle_area,
+)
+from samscope.segmenting.marks import REJECTED, MarkedObject, Marks
 
 Objects: TypeAlias = Sequence[MarkedObject]
 # Earlier objects, by the numbers that they now have.
@@ -25,7 +32,7 @@ Matches: TypeAlias = dict[int, MarkedObject]
 
 # In pixels. Converting labels to another format rounds their corners by less than this.
 _ROUNDING = 0.99
-_SAME_OBJECT_IOU = 0.5
+_SAME_OBJECT_IOU, _REPEAT_IOU = 0.5, 0.7
 # An object whose box wasn't recorded keeps its number, unless another fits better by this IoU.
 _SAME_NUMBER_BONUS = 0.25
 
@@ -47,17 +54,23 @@ def match_objects(earlier: Marks, objects: Objects) -> Matches:
 
 
 def around_users_objects(users: Objects, found: Objects, shape: Shape) -> list[MarkedObject]:
-    """Keep the user's objects as they are, and number those `found` that lie mostly outside them.
+    """Keep the user's objects as they are, and number those `found` that don't repeat them.
 
-    A new mask may split or join the earlier ones, so it is compared with all of them together.
+    A repeat lies mostly in the user's masks of its class, or is much like a mask that they checked.
     """
+    if users:
+        found = [each for each in found if rle_area(each.mask, shape)]
     if users and found:
-        size = list(shape)
-        masks = (mask for each in users for mask in (each.mask, each.predicted) if mask)
-        taken = coco_mask.merge([{"size": size, "counts": mask} for mask in masks])
-        # For a crowd, the union is the new mask alone.
-        shares = coco_mask.iou([{"size": size, "counts": x.mask} for x in found], [taken], [1])
-        found = [each for each, [share] in zip(found, shares, strict=True) if share <= 0.5]
+        new = _rles([each.mask for each in found], shape)
+        checked = _rles([mask for x in users for mask in (x.mask, x.predicted) if mask], shape)
+        is_repeat = coco_mask.iou(new, checked, [0] * len(checked)).max(axis=1) > _REPEAT_IOU
+        for category in {each.category for each in users}:
+            masks = [x.mask for x in users if x.category == category and x.status != REJECTED]
+            taken = coco_mask.merge(_rles([*masks, empty_rle(shape)], shape))
+            # For a crowd, the union is the new mask alone.
+            is_covered = coco_mask.iou(new, [taken], [1])[:, 0] > 0.5
+            is_repeat |= is_covered & [each.category == category for each in found]
+        found = list(compress(found, ~is_repeat))
     used = {each.number for each in users}
     free = (number for number in count(1) if number not in used)
     numbered = [replace(each, number=next(free)) for each in found]
@@ -128,11 +141,12 @@ def _may_lie_in(marked: MarkedObject, box: list[float] | None, shape: Shape) -> 
 
 def _ious(earlier: Objects, objects: Objects, shape: Shape) -> NDArray[Any]:
     """Compare the model's earlier masks, or else the user's, with its new ones."""
-    old, new = (
-        [{"size": list(shape), "counts": each.predicted or each.mask} for each in side]
-        for side in (earlier, objects)
-    )
+    old, new = (_rles([x.predicted or x.mask for x in side], shape) for side in (earlier, objects))
     return np.array(coco_mask.iou(old, new, [0] * len(new)))
+
+
+def _rles(masks: Sequence[str], shape: Shape) -> list[dict[str, Any]]:
+    return [{"size": list(shape), "counts": mask} for mask in masks]
 
 
 def _best(earlier: Objects, objects: Objects, scores: NDArray[Any]) -> Matches:

@@ -10,7 +10,7 @@ from samscope.core.masks import Shape, empty_rle, encode_rle
 from samscope.core.messages import counted, track, warn
 from samscope.core.photo_values import is_clipped
 from samscope.datasets.object_set import ImageRecord
-from samscope.datasets.unlabelled import UnlabelledImage, check_against
+from samscope.datasets.unlabelled import UNNAMED_CLASS, UnlabelledImage, check_against
 from samscope.datasets.user_data import record_of
 from samscope.methods.scores import Row
 from samscope.segmenting.folder import SkippedRow, report_unusable
@@ -59,8 +59,8 @@ class MarksUpdater:
             )
         if unlike := self.predictor.unlike:
             warn(
-                f"The model was tuned on no photos like {counted(len(unlike), 'new one')}, such as "
-                f"{unlike[0]}. Its score doesn't hold for those, so their masks have a higher risk."
+                f"The model's training images are unlike {counted(len(unlike), 'photo')}, such as "
+                f"{unlike[0]}. Its score may not hold there, so those masks have a higher risk."
             )
         return done
 
@@ -96,7 +96,6 @@ class MarksUpdater:
             return True
         carried = {(x.number, x.mask) for x in objects if x.is_users}
         others = [x for x in earlier.objects if (x.number, x.mask) not in carried]
-        others = [x for x in others if x.is_users or not settings.finds_objects]
         marks = self._with_users_work(name, marks, replace(earlier, objects=others))
         if nodata and (nodata != earlier.nodata or earlier.retired):
             marks = replace(marks, objects=files.outside_nodata(name, marks))
@@ -186,25 +185,24 @@ class MarksUpdater:
         if earlier and is_current:
             return [replace(x, class_name=self.categories[x.category]) for x in earlier.objects]
         numbers = {name: number for number, name in self.categories.items()}
-        only = 1 if len(numbers) == 1 else None
+        if len(numbers) == 1:  # A lone class may have been named since.
+            numbers[UNNAMED_CLASS] = 1
         users = [
             replace(each, category=number, class_name=self.categories[number])
             for each in (earlier.objects if earlier and earlier.finds_objects else ())
-            if each.is_users and (number := numbers.get(each.class_name, only))
+            if each.is_users and (number := numbers.get(each.class_name))
         ]
         found = [
             _with_prediction(MarkedObject(0, "", category=n, class_name=self.categories[n]), row)
             for row in self.predictor.find(record())
             if (n := row["category"])
         ]
-        shape = record().shape
-        # An image with no object gets an empty one, in which a reviewer can draw what was missed.
-        nothing = MarkedObject(1, empty_rle(shape), class_name=self.categories[1])
-        return around_users_objects(users, found, shape) or [nothing]
+        return around_users_objects(users, found, record().shape)
 
     def _with_users_work(self, name: str, marks: Marks, earlier: Marks) -> Marks:
         """Carry each mask and status of the user's over to its object, or else set it aside."""
-        matches = match_objects(earlier, [each for each in marks.objects if not each.is_users])
+        # The user's found objects have been carried over, and no other mask stands for one.
+        matches = {} if marks.finds_objects else match_objects(earlier, marks.objects)
         objects = [
             replace(each, mask=old.mask, status=old.status, is_in_doubt=old.is_in_doubt)
             if (old := matches.get(each.number)) and old.is_users

@@ -48,7 +48,8 @@ class PlainUNet(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         inputs = standardised(pixels)
-        *skips, values = [inputs, *self.encoder(inputs)]
+        skips = [inputs, *self.encoder(inputs)]
+        values = skips.pop()
         for layer, skip in zip(self.decoder, skips[::-1], strict=False):
             values = functional.interpolate(values, scale_factor=2, mode="bilinear")
             values = layer(torch.cat([values, skip], dim=1))
