@@ -108,8 +108,9 @@ def test_an_audit_gives_the_same_outputs(written):
     assert len(tables) == 3 and answer.keys() <= {"format", *now}
     assert all(now[key] == answer[key] for key in ("recommended", "ties", "causes", "objects"))
     for path, earlier in tables.items():
-        # That release measured texture with other weights, as the changelog says.
-        same = [name for name in earlier if not name.startswith("separability")]
+        # That release measured texture with other weights, and labelled them as a stand-in.
+        changed = ("separability", "stand_ins") if path.name == "objects.csv" else ()
+        same = [name for name in earlier if not name.startswith(changed)]
         pd.testing.assert_frame_equal(pd.read_csv(path)[same], earlier[same], atol=1e-5)
 
 
