@@ -77,7 +77,7 @@ def split(name, run):
 
 def records_of(folders, reading):
     read = DatasetSummary(list_user_data(*folders, reading | {"keeps_empty": True}))
-    return read_labelling(read.records, "auto", read.class_numbers)
+    return read_labelling(sorted(read.records, key=lambda x: x.image), "auto", read.class_numbers)
 
 
 def report(run, rows, **more):
