@@ -281,6 +281,16 @@ class Model:
         objects : list
             For each mask that isn't empty, its `class_name`, the (H, W) boolean `mask`, and its
             `predicted_iou`.
+
+        Examples
+        --------
+        >>> import samscope
+        >>> data = samscope.read_dataset("images", "masks")
+        >>> _ = samscope.tune(data, "unet.safetensors", prompt="none", method="unet")
+        >>> model = samscope.load_model("unet.safetensors")
+        >>> image = next(iter(data)).image
+        >>> [each.class_name for each in model.predict_objects(model.embed(image))]
+        ['object']
         """
         if not isinstance(decoder := self._decoder, UNetDecoder):
             raise InputError(
