@@ -108,9 +108,8 @@ class FinetunedDecoder(Decoder):
         for index, prompt in enumerate(prompts):
             masks = everything.masks
             if prompt.box is not None:
-                x0, y0, x1, y1 = prompt.box.clip(0).round().astype(int).tolist()
                 inside = torch.zeros_like(masks[0, 0])
-                inside[y0 : y1 + 1, x0 : x1 + 1] = True
+                inside[inside_box(prompt, inside.shape)] = True
                 masks = masks & inside
             yield everything._replace(indices=[index], masks=masks)
 
