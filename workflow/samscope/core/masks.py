@@ -44,6 +44,23 @@ def box_slices(box: Box, margin: int = 0) -> tuple[slice, slice]:
     return slice(max(y0 - margin, 0), y1 + margin + 1), slice(max(x0 - margin, 0), x1 + margin + 1)
 
 
+def shared_part(first: Slices, second: Slices) -> Slices | None:
+    """Return the rows and columns that two parts of an image share, if they overlap."""
+    rows, columns = (
+        slice(max(a.start, b.start), min(a.stop, b.stop))
+        for a, b in zip(first, second, strict=True)
+    )
+    return (rows, columns) if rows.start < rows.stop and columns.start < columns.stop else None
+
+
+def relative_part(inner: Slices, outer: Slices) -> Slices:
+    """Count a part's rows and columns from the corner of another part that holds it."""
+    rows, columns = (
+        slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True)
+    )
+    return rows, columns
+
+
 def border_of(values: NDArray[Any]) -> NDArray[Any]:
     """Return an array's outermost rows and columns, joined end to end."""
     return np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])

@@ -17,8 +17,10 @@ from samscope.core.masks import (
     decode_rle_part,
     encode_rle_part,
     label_components,
+    relative_part,
     rle_area,
     rle_box,
+    shared_part,
 )
 from samscope.datasets.object_set import ImageRecord
 from samscope.datasets.reading import classes_of
@@ -152,16 +154,10 @@ def _depth(mask: Mask) -> NDArray[np.float32]:
 
 def _objects_in(record: ImageRecord, part: Slices) -> Iterator[tuple[int, Slices, Mask]]:
     """Yield the index of each object whose box meets a part, where it does, and its mask there."""
-    rows, columns = part
     for index, rle in enumerate(record.object_rles):
-        x0, y0, x1, y1 = rle_box(rle, record.shape) or (0, 0, -1, -1)
-        top, bottom = max(y0, rows.start), min(y1 + 1, rows.stop)
-        left, right = max(x0, columns.start), min(x1 + 1, columns.stop)
-        if top < bottom and left < right:
-            down = slice(top - rows.start, bottom - rows.start)
-            across = slice(left - columns.start, right - columns.start)
-            mask = decode_rle_part(rle, record.shape, np.s_[top:bottom, left:right])
-            yield index, (down, across), mask
+        box = rle_box(rle, record.shape)
+        if box and (shared := shared_part(box_slices(box), part)):
+            yield index, relative_part(shared, part), decode_rle_part(rle, record.shape, shared)
 
 
 def _repeats_a_class(records: Sequence[ImageRecord]) -> bool:

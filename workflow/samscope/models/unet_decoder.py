@@ -11,7 +11,15 @@ from skimage.segmentation import watershed
 from torch import Tensor
 from torch.nn import functional
 
-from samscope.core.masks import Mask, Shape, Slices, bounding_box, label_components
+from samscope.core.masks import (
+    Mask,
+    Shape,
+    Slices,
+    bounding_box,
+    label_components,
+    relative_part,
+    shared_part,
+)
 from samscope.core.prompts import Prompt
 from samscope.models.block_head import BlockHead
 from samscope.models.decoder import Decoded
@@ -55,9 +63,9 @@ class Found(NamedTuple):
     def within(self, box: Slices) -> Tensor:
         """Return the (1, 4, h, w) masks within another part of the image."""
         masks = self.decoded.masks.new_zeros(1, 4, *(each.stop - each.start for each in box))
-        if shared := _intersection(self.part, box):
-            masks[(..., *_relative(shared, box))] = self.decoded.masks[
-                (..., *_relative(shared, self.part))
+        if shared := shared_part(self.part, box):
+            masks[(..., *relative_part(shared, box))] = self.decoded.masks[
+                (..., *relative_part(shared, self.part))
             ]
         return masks
 
@@ -66,8 +74,8 @@ class Found(NamedTuple):
 
         An object also loses for the share of it that lies outside.
         """
-        shared = _intersection(self.part, box)
-        if not (shared and (inside := self.mask[_relative(shared, self.part)]).any()):
+        shared = shared_part(self.part, box)
+        if not (shared and (inside := self.mask[relative_part(shared, self.part)]).any()):
             return 0, 0
         (x0, y0, x1, y1), area = bounding_box(inside), int(inside.sum())
         spanned = (x1 - x0 + 1) * (y1 - y0 + 1)
@@ -198,21 +206,6 @@ def split_touching(piece: Mask, insides: NDArray[Any], smallest_seed: float) -> 
         return piece.astype(np.int32)
     markers = (is_large.cumsum() * is_large)[seeds]
     return np.asarray(watershed(-insides, markers, connectivity=2, mask=piece))
-
-
-def _intersection(first: Slices, second: Slices) -> Slices | None:
-    rows, columns = (
-        slice(max(a.start, b.start), min(a.stop, b.stop))
-        for a, b in zip(first, second, strict=True)
-    )
-    return (rows, columns) if rows.start < rows.stop and columns.start < columns.stop else None
-
-
-def _relative(inner: Slices, outer: Slices) -> Slices:
-    rows, columns = (
-        slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True)
-    )
-    return rows, columns
 
 
 def _widened(part: Slices, shape: tuple[int, ...]) -> Slices:
