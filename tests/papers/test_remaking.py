@@ -1,8 +1,8 @@
 """A few objects of each committed part, made again from the samples, get the committed numbers.
 
 Results don't depend on shards, so a data set in very many of them has one with a single image.
-`limits_remedies` is left out, since its rows come from a trainer that no longer exists. So are
-the count search and the fine-tuning of Prompting, which depend on every image of their data sets.
+`limits_remedies` is left out, as are the count search and the fine-tuning of Prompting, since they
+depend on every image of their data sets.
 """
 
 import io

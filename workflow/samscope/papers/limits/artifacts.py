@@ -356,9 +356,9 @@ LIMITS: dict[str, Artifact] = {
                     ["tuned_less_untuned", "tuned_less_plain_unet", "tuned_less_no_sam"],
                 ),
             ],
-            note="The baseline is either a plain U-Net on ResNet-18 or, where it is called "
-            "without SAM, the detail head alone. The ridge filter is Sato's, with its scale, sign "
-            "and threshold fitted on the labelled images.",
+            note="With no prompt, tuning trains a U-Net, with or without a head on SAM's features. "
+            "The ridge filter is Sato's, with its scale, sign and threshold fitted on the labelled "
+            "images.",
         ),
     ),
     "figure1": Gallery(
