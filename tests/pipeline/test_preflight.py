@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from samscope.pipeline import estimate
 from samscope.pipeline.estimate import PlannedJob
 from samscope.pipeline.plan import Plan, manifest
 from samscope.pipeline.preflight import report_dry_run
@@ -45,7 +46,7 @@ def test_a_dry_run_names_all_that_is_missing_and_the_cost(tmp_path):
     cost = {row[-1]: [float(x.replace(",", "")) for x in row[:-1]] for row in rows}
     hours, gpu_hours, disk, download = cost["in all"]
     # Some 42,000 embeddings take 2 or 4 MB each, and styling alone takes 370 hours in bf16.
-    assert 88 < disk < 220 and 370 < hours < 1500 and 1 < gpu_hours < 50 and 9 < download < 11
+    assert 88 < disk < 220 and 370 < hours < 2500 and 1 < gpu_hours < 50 and 9 < download < 11
     [synthetic] = (figures for names, figures in cost.items() if "limits_table1," in names)
     assert synthetic[0] < hours / 20 and synthetic[3] == 2.9  # The two SAMs.
 
@@ -68,8 +69,19 @@ def test_missing_subsets_stop_the_run_and_the_advice_builds_from_the_rest(tmp_pa
     advice = shlex.split(re.search("add: (.*)", refusal)[1])
     plan = snakemake(tmp_path, config, "limits_table7", "-n", *advice)
     assert "these data sets: ishape_wire." in plan
-    # 35 images, where the paper has 500, take 28 s or less each for the two models.
-    assert 0.1 < float(re.search(r"([\d.]+) .* in all", plan)[1]) < 0.35
+    # 35 images, where the paper has 500, take 14 to 51 s each for the two models.
+    assert 0.1 < float(re.search(r"([\d.]+) .* in all", plan)[1]) < 0.6
+
+
+def test_the_hours_are_those_of_a_cpu_like_this_one(tmp_path, monkeypatch):
+    plan = Plan(shipped_config("config.yaml") | {"results_dir": str(tmp_path)})
+    jobs, hours = [PlannedJob("embed_images", {"dataset": "clutter", "model": "vit_b"})] * 100, {}
+    for has_bf16 in (True, False):
+        monkeypatch.setattr(estimate, "_has_bf16", lambda answer=has_bf16: answer)
+        text = estimate.describe_cost(plan, jobs)
+        hours[re.search(r"Zen \d", text)[0]] = float(re.search(r"([\d.]+) .* in all", text)[1])
+    # 500 images at the rates in docs/reproduce.md.
+    assert hours == pytest.approx({"Zen 5": 500 * 2 / 3600, "Zen 3": 500 * 7.3 / 3600}, rel=0.1)
 
 
 @pytest.mark.parametrize("name", ["dis", "dis_train"])

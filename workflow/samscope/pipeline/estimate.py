@@ -25,23 +25,24 @@ class PlannedJob(NamedTuple):
 
 
 class Rate(NamedTuple):
-    """The seconds that one piece of work takes on two Zen 5 cores, and on an H100."""
+    """The seconds that one piece of work takes on two cores of each CPU, and on an H100."""
 
-    cpu: float
+    zen5: float
+    zen3: float
     gpu: float = 0
 
 
 # docs/reproduce.md says where each rate comes from. An encoding is one image with ViT-B, and a
 # styling is one image of 512 px with 320 evaluations.
 _RATES = {
-    "job": Rate(0.6),
-    "encode bf16": Rate(2.0, 0.003),
-    "encode fp32": Rate(4.0, 0.003),
-    "style bf16": Rate(115, 0.33),
-    "style fp32": Rate(260, 0.33),
-    "decode": Rate(0.03, 0.00025),
-    "train": Rate(0.12, 0.027),
-    "texture": Rate(0.1),
+    "job": Rate(0.6, 0.6),
+    "encode bf16": Rate(2.0, 7.3, 0.003),
+    "encode fp32": Rate(4.0, 7.3, 0.003),
+    "style bf16": Rate(115, 390, 0.33),
+    "style fp32": Rate(260, 390, 0.33),
+    "decode": Rate(0.03, 0.039, 0.00025),
+    "train": Rate(0.12, 0.23, 0.027),
+    "texture": Rate(0.1, 0.1),
 }
 _EMBEDDING_MB = {"bf16": 2.1, "fp32": 4.2}
 _IMAGE_MB = 0.7
@@ -68,13 +69,14 @@ def describe_cost(plan: Plan, jobs: Sequence[PlannedJob]) -> str:
         f"  {cpu:>9,.{2 * (cpu < 10)}f} {gpu:>9.2f} {disk:>8,.1f} {download:>12,.1f}  {name}"
         for (cpu, gpu, disk, download), name in rows
     ]
+    like_this = "Zen 5 cores, which have" if _has_bf16() else "Zen 3 cores, which lack"
     return "\n".join(
         [
             "Expect roughly this, or less where targets share their work or find it cached:",
             "  CPU hours GPU hours  disk GB  download GB  target",
             *lines,
-            "The CPU hours are for two Zen 5 cores. The GPU hours are a projection for one H100, "
-            "without the work that stays on the CPU.",
+            f"The CPU hours are for two {like_this} bf16 as this machine does. The GPU hours are "
+            "a projection for one H100, without the work that stays on the CPU.",
         ]
     )
 
@@ -88,7 +90,10 @@ def _add_up(works: Sequence[Mapping[str, float]]) -> Mapping[str, float]:
 
 def _figures(work: Mapping[str, float]) -> tuple[float, ...]:
     """Return the CPU hours, GPU hours, disk and downloads of some work, rounded as they print."""
-    cpu, gpu = (sum(work[name] * rate[n] for name, rate in _RATES.items()) / 3600 for n in (0, 1))
+    cpu, gpu = (
+        sum(work[name] * getattr(rate, machine) for name, rate in _RATES.items()) / 3600
+        for machine in ("zen5" if _has_bf16() else "zen3", "gpu")
+    )
     sizes = (round(work[name] / 1000, 1) for name in ("disk", "download"))
     return round(cpu, 2 * (cpu < 10)), round(gpu, 2), *sizes
 
