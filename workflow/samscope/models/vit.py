@@ -67,15 +67,18 @@ class _FastBlock(nn.Module):
                 self._compiled.clear()
         return self.run(tokens)
 
-    def run(self, tokens: Tensor) -> Tensor:
-        projected = self.qkv(self.norm1(tokens))
+    def run(self, grid: Tensor) -> Tensor:
+        batch, side, _, channels = map(int, grid.shape)
+        # With four axes, OpenVINO copies the tokens to an image's layout, and fuses fewer steps.
+        tokens = grid.view(batch, side * side, channels)
+        projected = self.qkv(self.norm1(tokens)).view(batch, side, side, 3 * channels)
         if self._window:
             windows = _split_windows(projected, self._window, padding=self.qkv.bias)
-            attended = _join_windows(self._attend(windows), int(tokens.shape[1]))
+            attended = _join_windows(self._attend(windows), side)
         else:
             attended = self._attend(projected)
-        tokens = tokens + self.proj(attended)
-        return tokens + self.mlp(self.norm2(tokens))
+        tokens = tokens + self.proj(attended.reshape(batch, side * side, channels))
+        return (tokens + self.mlp(self.norm2(tokens))).view(batch, side, side, channels)
 
     def _attend(self, projected: Tensor) -> Tensor:
         """Attend within (B, side, side, 3 * channels) queries, keys and values."""
@@ -143,5 +146,4 @@ def _join_windows(windows: Tensor, side: int) -> Tensor:
     across = -(-side // window)
     grid = windows.view(-1, across, window, window, channels).transpose(1, 2)
     padded = grid.reshape(-1, across * window, across * window, channels)
-    # Given a mere slice, a linear layer copies its weights for every row of the grid.
-    return padded[:, :side, :side].contiguous()
+    return padded[:, :side, :side]
