@@ -36,12 +36,12 @@ class Rate(NamedTuple):
 # styling is one image of 512 px with 320 evaluations.
 _RATES = {
     "job": Rate(0.6, 0.6),
-    "encode bf16": Rate(2.0, 7.3, 0.003),
-    "encode fp32": Rate(4.0, 7.3, 0.003),
-    "style bf16": Rate(115, 390, 0.33),
-    "style fp32": Rate(260, 390, 0.33),
-    "decode": Rate(0.03, 0.039, 0.00025),
-    "train": Rate(0.12, 0.23, 0.027),
+    "encode bf16": Rate(2.0, 7.3, 0.005),
+    "encode fp32": Rate(4.0, 7.3, 0.005),
+    "style bf16": Rate(115, 390, 0.78),
+    "style fp32": Rate(260, 390, 0.78),
+    "decode": Rate(0.03, 0.039, 0.00033),
+    "train": Rate(0.12, 0.23, 0.025),
     "texture": Rate(0.1, 0.1),
 }
 _EMBEDDING_MB = {"bf16": 2.1, "fp32": 4.2}
@@ -76,7 +76,7 @@ def describe_cost(plan: Plan, jobs: Sequence[PlannedJob]) -> str:
             "  CPU hours GPU hours  disk GB  download GB  target",
             *lines,
             f"The CPU hours are for two {like_this} bf16 as this machine does. The GPU hours are "
-            "a projection for one H100, without the work that stays on the CPU.",
+            "a projection from one H100's benchmark, without the work that stays on the CPU.",
         ]
     )
 
