@@ -16,7 +16,7 @@ from PIL import Image
 from scipy.stats import spearmanr
 
 import samscope
-from measurements.unet import labelled, write
+from measurements.unet import FIRST, labelled, write
 from samscope.core.masks import encode_rle, label_components
 from samscope.segmenting.migration import open_folder
 
@@ -48,10 +48,9 @@ def segment(name, pairs, model, **options):
 
 
 def tune(name, file, **options):
-    data, start = (
-        samscope.read_dataset(*write(WORK / f"{name}_train", labelled(DATA, name)[:10])),
-        time.monotonic(),
-    )
+    """Tune on the ten images that `measurements.unet` tunes on."""
+    pairs, start = labelled(DATA, name)[FIRST[name] :][:10], time.monotonic()
+    data = samscope.read_dataset(*write(WORK / f"{name}_train", pairs))
     print(samscope.tune(data, WORK / file, prompt="none", **options)["summary"])
     print(f"RESULT tuning {file} took {time.monotonic() - start:.0f} s")
     return WORK / file
@@ -85,7 +84,7 @@ def nuclei():
 
 
 def large():
-    for side in (2500, 5000, 10000):
+    for side in (2500, 5000):
         segment_large(side, WORK / "roads_0", "auto")
 
 
@@ -102,7 +101,7 @@ def segment_large(side, model, tile):
 def one_round():
     """Correct five of 20 roads with their ground truth, tune again, and score the last ten."""
     roads = labelled(DATA, "roads")
-    pool, _ = segment("pool", roads[10:30], WORK / "roads_0")
+    pool, _ = segment("pool", roads[:20], WORK / "roads_0")
     for name in ("riskiest", "random"):
         out = shutil.copytree(pool, pool.with_name(name))
         folder = open_folder(out)
@@ -110,7 +109,7 @@ def one_round():
         chosen = review.head(5) if name == "riskiest" else review.sample(5, random_state=0)
         for number, image in enumerate(folder.images):
             if image in set(chosen["image"]):
-                folder.files.save(image, 1, encode_rle(roads[10 + number][1]), "edited")
+                folder.files.save(image, 1, encode_rle(roads[number][1]), "edited")
         segment("roads_last", roads[30:], tune("roads", f"roads_{name}", reviewed=out))
 
 
