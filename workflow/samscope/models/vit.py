@@ -69,7 +69,7 @@ class _FastBlock(nn.Module):
 
     def run(self, grid: Tensor) -> Tensor:
         batch, side, _, channels = map(int, grid.shape)
-        # With four axes, OpenVINO copies the tokens to an image's layout, and fuses fewer steps.
+        # OpenVINO reorders 4-D tokens as if they were images, and fuses fewer operators.
         tokens = grid.view(batch, side * side, channels)
         projected = self.qkv(self.norm1(tokens)).view(batch, side, side, 3 * channels)
         if self._window:
